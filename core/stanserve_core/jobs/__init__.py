@@ -1,0 +1,1 @@
+"""Job records and the one store that changes them."""

@@ -1,0 +1,143 @@
+"""Markov chain Monte Carlo: NUTS, static HMC, and fixed_param."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from stanserve_core.documents import Count, Positive, PositiveCount
+from stanserve_core.methods import starts
+from stanserve_core.methods.base import Command, Options, Output, Runner, generation_warnings, refuse, reported
+from stanserve_core.results import convergence
+from stanserve_core.results.columns import summarise
+from stanserve_core.results.summary import Summary, Timing
+from stanserve_core.settings import Settings
+from stanserve_core.stan.models import Model
+
+
+class SampleOptions(Options):
+    """For method `sample`. In a job's record, an option that has no effect on it is null."""
+
+    method = "sample"
+
+    algorithm: Literal["nuts", "hmc", "fixed_param"] = Field(
+        "nuts", description="A program without parameters always gets `fixed_param`."
+    )
+    chains: PositiveCount = 4
+    iter_warmup: Count = 1000
+    iter_sampling: PositiveCount = 1000
+    thin: PositiveCount = Field(1, description="Keep the first of every so many iterations.")
+    save_warmup: bool = False
+    inits: starts.Inits = Field(2.0, description=starts.INITS)
+    adapt_engaged: bool | None = Field(None, description="By default, true unless there is no warmup.")
+    adapt_delta: Annotated[float, Field(gt=0, lt=1)] | None = 0.8
+    max_treedepth: Annotated[PositiveCount, Field(le=30)] | None = 10
+    metric: Literal["diag_e", "dense_e", "unit_e", "diag", "dense", "unit"] | None = Field(
+        None, description="By default `diag_e`, or `dense_e` if `inv_metric` is a matrix."
+    )
+    inv_metric: list[Any] | dict[str, Any] | None = Field(
+        None, description="A vector, a matrix, or one a chain, over the unconstrained parameters."
+    )
+    step_size: Positive | list[Positive] | None = Field(
+        None, description="One, or one a chain; 1 by default. Adaptation only starts from it."
+    )
+    num_steps: PositiveCount | None = Field(None, description="For `hmc`: leapfrog steps an iteration.")
+
+    def resolve(self, model: Model, settings: Settings) -> Self:
+        if self.chains > settings.max_chains:
+            raise refuse(f"options.chains is {self.chains}, but the limit is {settings.max_chains}.")
+        if self.algorithm == "hmc" and (self.step_size is None or self.num_steps is None):
+            raise refuse('Algorithm "hmc" needs options.step_size and options.num_steps.')
+        if self.algorithm != "hmc" and self.num_steps is not None:
+            raise refuse('options.num_steps only applies with "algorithm": "hmc".')
+        changes: dict[str, Any] = {"inits": starts.check_inits(self.inits, model, self.chains)}
+        if self.algorithm == "fixed_param" or not model.signature.parameters:
+            idle = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps")
+            changes |= {"algorithm": "fixed_param", "iter_warmup": 0, "adapt_engaged": False}
+            changes |= dict.fromkeys(idle)
+        else:
+            changes |= self._hamiltonian()
+        resolved = self.model_copy(update=changes)
+        saved = self.chains * sum(resolved._saved())
+        if saved > settings.max_draws:
+            raise refuse(f"The job would save {saved} draws, but the limit is {settings.max_draws}. Raise thin.")
+        return resolved
+
+    def _hamiltonian(self) -> dict[str, Any]:
+        if self.adapt_engaged and self.iter_warmup == 0:
+            raise refuse("Adaptation needs warmup. Raise options.iter_warmup, or leave out adapt_engaged.")
+        adapting = self.iter_warmup > 0 and self.adapt_engaged is not False
+        metric = self.metric and self.metric.removesuffix("_e") + "_e"
+        if self.inv_metric is not None:
+            metric, _ = starts.check_metric(self.inv_metric, metric, self.chains)
+        if self.step_size is not None:
+            starts.for_each_chain(self.step_size, self.chains, "step_size")
+        return {
+            "adapt_engaged": adapting,
+            "adapt_delta": self.adapt_delta if adapting else None,
+            "max_treedepth": self.max_treedepth if self.algorithm == "nuts" else None,
+            "metric": metric or "diag_e",
+            "step_size": 1.0 if self.step_size is None else self.step_size,
+        }
+
+    def _saved(self) -> tuple[int, int]:
+        """Rows of draws and of warmup in each chain."""
+        warmup = self.iter_warmup if self.save_warmup else 0
+        return math.ceil(self.iter_sampling / self.thin), math.ceil(warmup / self.thin)
+
+    def run(self, runner: Runner) -> Summary:
+        metrics = self.inv_metric and starts.check_metric(self.inv_metric, self.metric, self.chains)[1]
+        commands = [self._command(chain, metrics[chain] if metrics else None) for chain in range(self.chains)]
+        outputs = runner.execute(commands)
+        draws = runner.collect(outputs, *self._saved())
+        kept = runner.keep(draws)
+
+        # The verdict covers every parameter, so that choosing `variables` cannot hide a bad fit.
+        names = {variable.name for variable in kept}
+        judged = [v for v in draws.layout.variables if v.role == "parameter" or v.name in names]
+        columns = summarise(draws, reported(judged), runner.tick)
+        rejection = next((output.last_rejection for output in outputs if output.last_rejection), None)
+        tuning = convergence.Tuning(self.adapt_delta, self.max_treedepth, rejection)
+        diagnostics, warnings = convergence.assess(draws, columns, tuning)
+        diagnostics.timings = [_timing(output) for output in outputs]
+        warnings += generation_warnings(outputs)
+        return Summary(variables=columns.rows(kept), diagnostics=diagnostics, warnings=warnings)
+
+    def _command(self, chain: int, inv_metric: Any) -> Command:
+        init, files = starts.init_argument(self.inits, chain)
+        arguments = [
+            init,
+            "method=sample",
+            f"num_samples={self.iter_sampling}",
+            f"num_warmup={self.iter_warmup}",
+            f"save_warmup={self.save_warmup:d}",
+            f"thin={self.thin}",
+            *(["adapt", f"delta={self.adapt_delta!r}"] if self.adapt_engaged else ["adapt", "engaged=0"]),
+        ]
+        if self.step_size is None:
+            arguments.append("algorithm=fixed_param")
+        else:
+            step_size = starts.for_each_chain(self.step_size, self.chains, "step_size")[chain]
+            if self.num_steps is None:
+                engine = ["engine=nuts", f"max_depth={self.max_treedepth}"]
+            else:
+                engine = ["engine=static", f"int_time={integration_time(step_size, self.num_steps)!r}"]
+            arguments += ["algorithm=hmc", *engine, f"metric={self.metric}", f"stepsize={step_size!r}"]
+        if inv_metric is not None:
+            arguments.append("metric_file=metric.json")
+            files["metric.json"] = {"inv_metric": inv_metric}
+        return Command(arguments, files, self.iter_warmup + self.iter_sampling)
+
+
+def integration_time(step_size: float, steps: int) -> float:
+    """Stan takes the whole part of time / step size, which for the rounded product can be one too few."""
+    time = step_size * steps
+    while time / step_size < steps:
+        time = math.nextafter(time, math.inf)
+    return time
+
+
+def _timing(output: Output) -> Timing:
+    seconds = {name: float(n) for n, name in re.findall(r"(\S+) seconds \((\S+)\)", "\n".join(output.messages))}
+    return Timing(warmup=seconds["Warm-up"], sampling=seconds["Sampling"])

@@ -1,0 +1,59 @@
+"""The summary document."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stanserve_core.problems import Notice
+
+
+class Row(BaseModel):
+    """One column of the draws. A statistic that is undefined or infinite is null."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: str
+    mean: float | None
+    mcse_mean: float | None = Field(description="The Monte Carlo standard error of the mean.")
+    sd: float | None
+    q2_5: float | None = Field(alias="q2.5")
+    q25: float | None
+    q50: float | None
+    q75: float | None
+    q97_5: float | None = Field(alias="q97.5")
+    ess_bulk: float | None
+    ess_tail: float | None
+    r_hat: float | None = Field(description="Split and rank-normalised; the larger of bulk and folded.")
+
+
+COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items())
+
+
+class Timing(BaseModel):
+    """One chain's seconds."""
+
+    warmup: float
+    sampling: float
+
+
+class Diagnostics(BaseModel):
+    """Counts cover saved draws after warmup. What an algorithm does not report is null."""
+
+    converged: bool | None = Field(None, description="Whether the draws pass every check.")
+    chains: int | None = None
+    draws_per_chain: int | None = None
+    max_r_hat: float | None = None
+    min_ess_bulk: float | None = None
+    min_ess_tail: float | None = None
+    divergences: int | None = None
+    max_treedepth_hits: int | None = None
+    ebfmi: list[float | None] | None = Field(None, description="By chain.")
+    step_sizes: list[float | None] | None = Field(None, description="By chain.")
+    timings: list[Timing] | None = Field(None, description="By chain.")
+
+
+class Summary(BaseModel):
+    format_version: Literal[1] = 1
+    variables: list[Row] = []
+    diagnostics: Diagnostics = Diagnostics()
+    warnings: list[Notice] = []

@@ -1,0 +1,1 @@
+"""Stan itself: the toolchain, programs, their data and their executables."""

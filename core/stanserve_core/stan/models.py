@@ -1,0 +1,87 @@
+"""A model: a Stan program with what stanc says about it."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stanserve_core.problems import Notice
+from stanserve_core.stan.toolchain import digest
+
+# What messages call the program itself, as opposed to one of its includes.
+MAIN_FILE = "model.stan"
+Base = Literal["int", "real", "complex"]
+
+
+class Type(BaseModel):
+    """A declared type without its sizes and bounds, which may depend on the data."""
+
+    type: "Base | list[Type]" = Field(description="The type of one element; a list for a tuple.")
+    dimensions: int = Field(description="0 for a scalar, 1 for a vector, 2 for a matrix, plus any array's.")
+
+
+class Signature(BaseModel):
+    model_config = ConfigDict(validate_by_name=True)
+
+    inputs: dict[str, Type]
+    parameters: dict[str, Type]
+    transformed_parameters: dict[str, Type] = Field(validation_alias="transformed parameters")
+    generated_quantities: dict[str, Type] = Field(validation_alias="generated quantities")
+
+    @property
+    def outputs(self) -> dict[str, Type]:
+        return self.parameters | self.transformed_parameters | self.generated_quantities
+
+
+class Source(BaseModel):
+    program: str
+    includes: dict[str, str] = {}
+
+    @classmethod
+    def as_saved(cls, program: str, includes: dict[str, str]) -> Self:
+        """Drop what editors add, so that the same program has the same id wherever it was saved."""
+
+        def clean(text: str) -> str:
+            return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+        return cls(program=clean(program), includes={name: clean(includes[name]) for name in sorted(includes)})
+
+    def digest(self) -> str:
+        return digest(self.model_dump_json())
+
+
+class Upgrade(BaseModel):
+    """An old program in today's syntax, with its includes inlined."""
+
+    program: str
+    # For each of its lines, the file and line that the user wrote. Empty for a very long program.
+    origins: list[tuple[str, int]]
+
+
+class Model(BaseModel):
+    format_version: Literal[1] = 1
+    id: str
+    source: Source
+    signature: Signature
+    upgrade: Upgrade | None = None
+    warnings: list[Notice] = []
+    # Only the shipped and the operator's models have a name, and the fields after it.
+    name: str | None = None
+    description: str | None = None
+    defaults: dict[str, Any] = {}
+    example: dict[str, Any] | None = None
+    # Generated quantities that have size zero unless the input `with_<name>` is 1.
+    on_demand: list[str] = []
+
+    @property
+    def submitted(self) -> bool:
+        return self.name is None
+
+    @property
+    def inputs(self) -> dict[str, Type]:
+        """The inputs that users give, which leaves out the switches for outputs on demand."""
+        switches = {f"with_{name}" for name in self.on_demand}
+        return {name: kind for name, kind in self.signature.inputs.items() if name not in switches}
+
+    @property
+    def current_source(self) -> Source:
+        return Source(program=self.upgrade.program) if self.upgrade else self.source
