@@ -1,0 +1,97 @@
+"""The RQ worker: takes a ticket when a slot is free, and runs its job in this process."""
+
+import secrets
+import signal
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from types import FrameType
+
+import redis
+from rq import Queue, SimpleWorker, worker_registration
+from rq.exceptions import DequeueTimeout
+from rq.job import Job as Ticket
+from rq.serializers import JSONSerializer
+
+from stanserve_core.jobs.attempts import Attempt
+from stanserve_core.jobs.ledger import QUEUE, Ledger, connect
+from stanserve_core.problems import StanserveError
+from stanserve_worker.attempt import run_attempt
+from stanserve_worker.runner import Equipment
+from stanserve_worker.watch import Interrupted, Shutdown
+
+_HEARTBEAT_SECONDS = 10
+
+
+class Consumer(SimpleWorker):
+    """RQ's statuses, retries and registries go unused: they lose results, and each write waits for the disk.
+
+    It does not fork for each job either. Chains are processes of their own, and the pool replaces a
+    consumer that dies.
+    """
+
+    def __init__(self, equipment: Equipment) -> None:
+        settings = equipment.confinement.settings
+        # RQ changes the timeouts of the client that it is given, so the ledger has another.
+        super().__init__(QUEUE, connection=connect(settings), serializer=JSONSerializer, worker_ttl=30)
+        self._equipment = equipment
+        self._ledger = Ledger(connect(settings))
+        self._grace = settings.grace.total_seconds()
+        self._ending = Shutdown()
+        self._next_heartbeat = 0.0
+
+    def dequeue_job_and_maintain_ttl(
+        self, timeout: int | None, max_idle_time: int | None = None
+    ) -> tuple[Ticket, Queue] | None:
+        while not self._ending.requested:
+            self.heartbeat()
+            try:
+                if taken := self._take_ticket():
+                    return taken
+            except (redis.RedisError, StanserveError):
+                self._equipment.slots.keep(0)
+                time.sleep(0.25)
+        return None
+
+    def _take_ticket(self) -> tuple[Ticket, Queue] | None:
+        slots, queue = self._equipment.slots, self.queues[0]
+        taken = None
+        with suppress(DequeueTimeout):
+            # A slot is kept from one job to the next only if that one is waiting already.
+            wait = None if slots.held else 1
+            taken = Queue.dequeue_any([queue], wait, connection=self.connection, serializer=JSONSerializer)
+        if taken is None:
+            slots.keep(0)
+        elif self._ending.requested or not (slots.held or slots.take()):
+            # Another host may have a slot now. If not, the job is still there when this one has.
+            Attempt(self._ledger, taken[0].id, "").return_ticket()
+            slots.wait_for_first(lambda: not self._ending.requested and queue.count > 0)
+            return None
+        return taken
+
+    def execute_job(self, job: Ticket, queue: Queue) -> None:
+        self._equipment.slots.touch()
+        with suppress(Interrupted):
+            run_attempt(self._equipment, Attempt(self._ledger, job.id, secrets.token_hex(8)), self._ending)
+
+    def heartbeat(self, timeout: int | None = None, pipeline: redis.client.Pipeline | None = None) -> None:
+        if time.monotonic() > self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+            with suppress(redis.RedisError):
+                super().heartbeat()
+
+    def request_stop(self, signum: int, frame: FrameType | None) -> None:
+        """SIGTERM allows the grace period; SIGINT hands the job back at once."""
+        grace = self._grace if signum == signal.SIGTERM else 0
+        self._ending.at = min(self._ending.at, time.monotonic() + grace)
+
+    def clean_registries(self) -> None:
+        """Only RQ's list of workers: the janitor recovers jobs."""
+        worker_registration.clean_worker_registry(self.queues[0])
+        self.last_cleaned_at = datetime.now(UTC)  # type: ignore[assignment]
+
+    def check_for_suspension(self, burst: bool) -> None:
+        """Left out: RQ's check ends the worker when Redis is away."""
+
+    def subscribe(self) -> None:
+        """Left out: RQ's stop commands are not used, and their thread can hang an exit."""

@@ -1,0 +1,81 @@
+"""Says why a chain failed, in the user's terms."""
+
+import re
+import signal
+from collections.abc import Sequence
+
+from stanserve_core.problems import Code, StanserveError, clip
+from stanserve_core.settings import MIB, Settings
+from stanserve_core.stan.models import MAIN_FILE
+
+# Exit codes of native/main.cpp.
+_DATA_REFUSED = 65
+_OUT_OF_MEMORY = 66
+
+_PLACE = re.compile(r" \(in '([^']*)', line (\d+)\)")
+_NOISE = re.compile(r"Exception: |program___namespace::\w+: | \(found before start of program\)| \[origin: .*\]$")
+_SIZES = re.compile(r"mismatch in .*variable name=([\w.]+);.*dims declared=\((.*?)\); dims found=\((.*?)\)")
+_NEGATIVE = re.compile(r"Found negative dim.*variable=(\w+); dimension size expression=(.*); expression value=(\S+)")
+_SUBJECT = re.compile(r"(\w+)(?:\[[^ ]*(?:, \S+)*\])* is ")
+_STARTING = ("Rejecting initial value", "Unrecoverable error evaluating", "Initialization failed")
+_REASONS = ("Exception:", "Log probability evaluates to", "Gradient evaluated at", "mismatch in")
+
+
+def plain(message: str) -> str:
+    """One of Stan's messages, without C++ names, ending in the line of the program."""
+    text = _NOISE.sub("", _PLACE.sub("", message)).strip()
+    if sizes := _SIZES.search(text):
+        declared, found = (size.replace(",", " by ") or "1" for size in (sizes[2], sizes[3]))
+        text = f"{sizes[1]} has size {found}, but the model declares size {declared}"
+    elif negative := _NEGATIVE.search(text):
+        text = f"{negative[2]} is {negative[3]}, but it is a size of {negative[1]}, so cannot be negative"
+    text = clip(re.sub(r"(?<=\d)\.000000\b", "", text).rstrip(". "), 1000)
+    place = _PLACE.search(message)
+    where = "" if not place else f" (line {place[2]})" if place[1] == MAIN_FILE else f" ({place[1]}, line {place[2]})"
+    return f"{text}{where}."
+
+
+def output_limit(settings: Settings) -> StanserveError:
+    return StanserveError(
+        "output_limit",
+        f"The job wrote more than {settings.max_output / MIB:g} MiB. Raise `thin`, lower `iter_sampling`, "
+        "or move large variables that you do not need into local blocks.",
+    )
+
+
+def explain(chain: int, status: int, messages: Sequence[str], started: bool, settings: Settings) -> StanserveError:
+    last = messages[-1] if messages else ""
+    reason = next((line for line in reversed(messages) if line.lstrip().startswith(_REASONS)), last)
+
+    if status == -signal.SIGXFSZ:
+        return output_limit(settings)
+    if status == _OUT_OF_MEMORY or last.endswith(("[origin: bad_alloc]", "std::bad_alloc")):
+        return StanserveError(
+            "out_of_memory",
+            f"Chain {chain} needed more than its {settings.chain_memory / MIB:.0f} MiB of memory. "
+            "Check the sizes that the program declares, or ask the operator for a higher limit.",
+        )
+    if status < 0:
+        return StanserveError(
+            "sampler_failed",
+            f"Chain {chain} crashed with {signal.strsignal(-status)!r}. The usual causes are a function "
+            "that calls itself without end, and integer division by zero.",
+        )
+    if status == _DATA_REFUSED:
+        subject = _SUBJECT.match(plain(reason)) or _SIZES.search(reason)
+        return _located("invalid_data", "The data does not fit the model: ", reason, subject and subject[1])
+    if not started and "stage=parameter initialization" in reason:
+        return _located("invalid_data", f"The inits of chain {chain} do not fit the model: ", reason)
+    if not started and (sizes := _SIZES.search(reason or "")) and sizes[1] == "inv_metric":
+        return _located("invalid_data", "The metric needs a row for each unconstrained parameter: ", reason)
+    if not started and any(line.startswith(_STARTING) for line in messages):
+        advice = " Give `inits` at which the density is positive, or check the parameters' bounds."
+        return _located("initialization_failed", f"Chain {chain} could not start: ", reason, advice=advice)
+    return _located("sampler_failed", f"Chain {chain} stopped: ", last or f"exit code {status}")
+
+
+def _located(code: Code, lead: str, reason: str, variable: str | None = None, advice: str = "") -> StanserveError:
+    place = _PLACE.search(reason)
+    file, line = (place[1], int(place[2])) if place else (MAIN_FILE, None)
+    detail = lead + plain(reason) + advice
+    return StanserveError(code, detail, variable=variable, line=line, file=None if file == MAIN_FILE else file)

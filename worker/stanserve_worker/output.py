@@ -1,0 +1,98 @@
+"""Reads chains' output, trusting nothing about it: a chain may exit with 0 and still be incomplete."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from cmdstanpy.utils.stancsv import parse_header
+
+from stanserve_core.problems import StanserveError
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Layout, Shape, Variable
+from stanserve_core.results.transposer import Floats, Transposer
+from stanserve_core.stan.models import Model, Type
+
+_CHUNK = 2**23
+_COMMENT = re.compile(rb"\n#[^\n]*")
+
+
+def _damaged(what: str) -> StanserveError:
+    return StanserveError("sampler_failed", f"Stan's output is incomplete, so none of it was kept: {what}.")
+
+
+def read_draws(
+    folders: Sequence[Path], model: Model, draws: int, warmup: int, table: Transposer, tick: Callable[[], None]
+) -> Draws:
+    try:
+        variables = _read_variables(folders[0] / "sizes.txt", model)
+        header = _header(folders[0] / "output.csv")
+        names = parse_header(header.decode())
+        statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
+        layout = Layout(chains=len(folders), warmup=warmup, draws=draws, variables=statistics + variables)
+        if len(names) != layout.width or list(names) != [n for v in layout.variables for n in v.column_names()]:
+            raise _damaged("its columns are not those that the program declares")
+        gaps = np.zeros(len(names), dtype=bool)
+        for chain, folder in enumerate(folders, 1):
+            before = table.rows
+            for slab in _slabs(folder / "output.csv", header, len(names)):
+                tick()
+                gaps |= np.isnan(slab).any(axis=0)
+                table.append(slab)
+            if table.rows - before != warmup + draws:
+                raise _damaged(f"chain {chain} has {table.rows - before} rows, not {warmup + draws}")
+            (folder / "output.csv").unlink()
+    except (ValueError, LookupError, FileNotFoundError, StopIteration):
+        raise _damaged("it could not be read") from None
+    for variable, span in zip(layout.variables, layout.spans().values(), strict=True):
+        variable.has_gaps = bool(gaps[span.start : span.stop].any())
+    return Draws(layout, table.read)
+
+
+def _read_variables(path: Path, model: Model) -> list[Variable]:
+    """Each line of the file has a variable or tuple slot, its degrees of freedom, and its sizes."""
+    described = {name: list(map(int, rest)) for name, *rest in map(str.split, path.read_text().splitlines())}
+
+    def first_leaf(name: str, declared: Type) -> list[int]:
+        return first_leaf(f"{name}.1", declared.type[0]) if isinstance(declared.type, list) else described[name]
+
+    def shape(name: str, declared: Type, outer: int) -> Shape:
+        inner = outer + declared.dimensions
+        sizes = first_leaf(name, declared)[1:][outer:inner]
+        if not isinstance(declared.type, list):
+            return Shape(sizes=sizes, element=declared.type)
+        slots = [shape(f"{name}.{number}", slot, inner) for number, slot in enumerate(declared.type, 1)]
+        return Shape(sizes=sizes, element=slots)
+
+    return [
+        Variable(
+            name=name,
+            shape=shape(name, declared, 0),
+            role="parameter" if name in model.signature.parameters else "derived",
+            freedom=first_leaf(name, declared)[0],
+        )
+        for name, declared in model.signature.outputs.items()
+    ]
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return next(line for line in file if not line.startswith(b"#")).rstrip()
+
+
+def _slabs(path: Path, header: bytes, width: int) -> Iterator[Floats]:
+    """Parses all cells as one column, since a CSV reader's cost a column is ruinous for a wide fit."""
+    with path.open("rb") as file:
+        if next(line for line in file if not line.startswith(b"#")).rstrip() != header:
+            raise _damaged("its chains have different columns")
+        while chunk := file.read(_CHUNK) + file.readline():
+            if not chunk.endswith(b"\n"):
+                raise _damaged("its last row is cut short")
+            lines = _COMMENT.sub(b"", b"\n" + chunk).split()
+            if lines:
+                cells = pc.split_pattern(pa.array(lines, pa.binary()).view(pa.string()), ",")
+                if (np.diff(cells.offsets) != width).any():
+                    raise _damaged("a row has the wrong number of values")
+                yield cells.values.cast(pa.float64()).to_numpy().reshape(-1, width)

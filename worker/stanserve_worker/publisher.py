@@ -1,0 +1,67 @@
+"""Writes one attempt's files to the artifact store."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.jobs.inputs import LOGS
+from stanserve_core.problems import StanserveError
+from stanserve_worker.watch import Watch
+
+# Small files are sent together, because each `put` waits for the disk.
+_GATHER_BYTES = 2**22
+_LOG_SECONDS = 2
+
+
+class Publisher:
+    def __init__(self, store: ArtifactStore, prefix: str, watch: Watch) -> None:
+        self._store = store
+        self._prefix = prefix
+        self._watch = watch
+        self._pending: dict[str, bytes] = {}
+        self._logging: threading.Thread | None = None
+        self._logged = (time.monotonic(), 0)
+
+    def add(self, files: Iterable[tuple[str, bytes]]) -> None:
+        for name, content in files:
+            self._watch.check()
+            self._pending[name] = content
+            if sum(map(len, self._pending.values())) > _GATHER_BYTES:
+                self._flush()
+
+    def _flush(self) -> None:
+        self._watch.persist(lambda: self._store.put(self._prefix, self._pending))
+        self._pending = {}
+
+    def show_logs(self, size: int, text: Callable[[], str]) -> None:
+        """Now and then, and in the background, since a slow store must not delay a cancellation."""
+        when, shown = self._logged
+        busy = self._logging and self._logging.is_alive()
+        if size != shown and not busy and time.monotonic() - when > _LOG_SECONDS:
+            self._logged = (time.monotonic(), size)
+            self._logging = threading.Thread(target=self._try_logs, args=[text()], daemon=True)
+            self._logging.start()
+
+    def _try_logs(self, text: str) -> None:
+        with suppress(StanserveError):
+            self._store.put(self._prefix, {LOGS: text.encode()})
+
+    def _settle(self) -> None:
+        if self._logging:
+            self._logging.join()
+
+    def complete(self, logs: str) -> None:
+        """When this returns, everything that was added is in the store."""
+        self._settle()
+        self._pending[LOGS] = logs.encode()
+        self._flush()
+
+    def withdraw(self, logs: str | None) -> None:
+        """Remove whatever was sent, leaving only logs, if any are given."""
+        self._settle()
+        with suppress(StanserveError):
+            self._store.delete(self._prefix)
+        if logs:
+            self._try_logs(logs)
