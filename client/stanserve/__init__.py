@@ -1,0 +1,1 @@
+"""stanserve: a REST sampling service for Stan."""

@@ -1,0 +1,15 @@
+"""The `stanserve` command."""
+
+import typer
+
+from stanserve.cli import operator
+
+app = typer.Typer(
+    help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for command in (operator.serve, operator.api, operator.worker, operator.setup):
+    app.command(rich_help_panel="Running the service")(command)
+
+
+def main() -> None:
+    app()

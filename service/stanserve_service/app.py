@@ -1,0 +1,43 @@
+"""Puts the application together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from stanserve_core.jobs.janitor import Janitor
+from stanserve_service import openapi
+from stanserve_service.access import Access
+from stanserve_service.replies import explain_errors
+from stanserve_service.routes import batches, health, jobs, models, results
+from stanserve_service.service import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        janitor = Janitor(service.settings, service.ledger, service.store)
+        janitor.start()
+        listening = asyncio.create_task(service.changes.listen())
+        yield
+        listening.cancel()
+        janitor.stop()
+        service.uploads.close()
+
+    app = FastAPI(
+        title="stanserve",
+        version=version("stanserve"),
+        description="Send a Stan model and data; get back draws, a summary, and a verdict on them.",
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.add_middleware(Access, service.settings)
+    explain_errors(app)
+    for routes in (jobs, results, models, batches, health):
+        app.include_router(routes.router)
+    openapi.complete(app)
+    return app

@@ -1,0 +1,88 @@
+"""A batch's summaries as one long table."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.jobs.inputs import SUMMARY
+from stanserve_core.jobs.records import Record
+from stanserve_core.jobs.store import JobStore
+from stanserve_core.results.summary import COLUMNS
+from stanserve_service.exports.tables import csv_rows, parquet_file
+
+_OWN_COLUMNS = ("item", "job", "converged", *COLUMNS)
+_READERS = 16
+_ROWS_A_PIECE = 10_000
+
+
+@dataclass(frozen=True)
+class _Item:
+    number: int | None
+    job: str
+    labels: dict[str, str]
+    converged: bool | None
+    results: str
+
+    @classmethod
+    def of(cls, record: Record) -> "_Item":
+        job = record.job
+        return cls(job.item, job.id, job.labels, job.converged, record.results)
+
+
+def _as_text(label: str | None) -> str | None:
+    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+    return f"'{label}" if label and (label[0] in "\t\r\n" or label.lstrip()[:1] in tuple("=+-@")) else label
+
+
+class BatchTable:
+    """Holds the items that had succeeded when it was made."""
+
+    def __init__(self, jobs: JobStore, store: ArtifactStore, batch: str) -> None:
+        self._store = store
+        records = (record for page in jobs.items(batch, 200) for record in page)
+        self._items = [_Item.of(record) for record in records if record.job.status == "succeeded"]
+        self._labels = list(dict.fromkeys(name for item in self._items for name in item.labels))
+        # No label's name holds a colon, so this cannot make two columns alike.
+        shown = [f"label:{name}" if name in _OWN_COLUMNS else name for name in self._labels]
+        self._columns = ["item", "job", *shown, "converged", *COLUMNS]
+
+    def _rows(self) -> Iterator[list[Any]]:
+        with ThreadPoolExecutor(_READERS) as readers:
+            for start in range(0, len(self._items), _READERS):
+                items = self._items[start : start + _READERS]
+                stored = readers.map(self._store.get, [f"{item.results}/{SUMMARY}" for item in items])
+                for item, content in zip(items, stored, strict=True):
+                    lead = [item.number, item.job, *map(item.labels.get, self._labels), item.converged]
+                    for row in orjson.loads(content)["variables"]:
+                        yield [*lead, *map(row.get, COLUMNS)]
+
+    def _pieces(self) -> Iterator[list[list[Any]]]:
+        rows = self._rows()
+        while piece := list(islice(rows, _ROWS_A_PIECE)):
+            yield piece
+
+    def json(self) -> Iterator[bytes]:
+        yield b'{"rows":['
+        for index, piece in enumerate(self._pieces()):
+            rows = orjson.dumps([dict(zip(self._columns, row, strict=True)) for row in piece])
+            yield (b"," if index else b"") + rows[1:-1]
+        yield b"]}"
+
+    def csv(self) -> Iterator[bytes]:
+        yield csv_rows([list(map(_as_text, self._columns))])
+        end = 2 + len(self._labels)
+        for piece in self._pieces():
+            yield csv_rows([*row[:2], *map(_as_text, row[2:end]), *row[end:]] for row in piece)
+
+    def parquet(self) -> Iterator[bytes]:
+        texts = [pa.string()] * (1 + len(self._labels))
+        types = [pa.int32(), *texts, pa.bool_(), pa.string(), *[pa.float64()] * (len(COLUMNS) - 1)]
+        schema = pa.schema(zip(self._columns, types, strict=True))
+        tables = (pa.table(list(map(list, zip(*piece, strict=True))), schema=schema) for piece in self._pieces())
+        return parquet_file(schema, tables)

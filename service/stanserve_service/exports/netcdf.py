@@ -1,0 +1,74 @@
+"""Draws as NetCDF, in the groups and under the names that ArviZ expects."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Cells, Variable
+
+_STATISTICS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+}
+_SLAB_CELLS = 2**20
+
+
+def stream(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path) -> Iterator[bytes]:
+    import h5netcdf  # Loading HDF5 takes time and memory that most APIs never need to spend.
+
+    layout = draws.layout
+    skipped = layout.warmup if warmup else 0
+    stretches = [("warmup_", range(skipped)), ("", range(skipped, skipped + layout.draws))]
+    # HDF5 seeks as it writes, so the file is made whole before any of it is sent.
+    with tempfile.TemporaryFile(dir=scratch) as content:
+        with h5netcdf.File(content, "w") as file:
+            for variable in variables:
+                targets = [
+                    (_declare(file, prefix, variable, name, base, cells, layout.chains, len(rows)), cells, rows)
+                    for prefix, rows in stretches
+                    for name, base, cells in variable.shape.leaves(variable.name)
+                    if rows and cells.size
+                ]
+                for chain, first, slab in draws.slabs([variable], scratch, warmup=warmup, cells=_SLAB_CELLS):
+                    for target, cells, rows in targets:
+                        low, high = max(first, rows.start), min(first + len(slab), rows.stop)
+                        if low < high:
+                            values = slab[low - first : high - first, cells].astype(target.dtype)
+                            target[chain, low - rows.start : high - rows.start] = values
+        content.seek(0)
+        while chunk := content.read(2**20):
+            yield chunk
+
+
+def _declare(
+    file: Any, prefix: str, variable: Variable, name: str, base: str, cells: Cells, chains: int, draws: int
+) -> Any:
+    group_name = "posterior"
+    if variable.role == "statistic":
+        group_name, name = "sample_stats", _STATISTICS.get(name, name.removesuffix("__"))
+    elif name == "log_lik":
+        group_name = "log_likelihood"
+    if prefix + group_name not in file.groups:
+        file.create_group(prefix + group_name).attrs["inference_library"] = "stanserve"
+    group = file[prefix + group_name]
+    if name in ("chain", "draw"):  # Legal in Stan, but the names of ArviZ's axes.
+        name += "__"
+
+    axes = {"chain": chains, "draw": draws} | {f"{name}_dim_{i}": size for i, size in enumerate(cells.shape)}
+    for axis, size in axes.items():
+        if axis not in group.dimensions:
+            group.dimensions[axis] = size
+            group.create_variable(axis, (axis,), data=np.arange(size))
+    if variable.name == "divergent__":  # NetCDF has no booleans; this is how xarray marks them.
+        target = group.create_variable(name, tuple(axes), np.int8)
+        target.attrs["dtype"] = "bool"
+        return target
+    return group.create_variable(name, tuple(axes), np.int64 if base == "int" and not variable.has_gaps else np.float64)

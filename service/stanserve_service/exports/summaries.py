@@ -1,0 +1,62 @@
+"""A summary as CSV, and as a table for people to read."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+from stanserve_core.jobs.records import Job
+from stanserve_core.results.summary import COLUMNS, Row, Summary
+from stanserve_service.exports.tables import csv_rows
+
+_HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
+
+
+def as_csv(summary: Summary) -> bytes:
+    return csv_rows([COLUMNS, *(vars(row).values() for row in summary.variables)])
+
+
+def as_text(job: Job, summary: Summary) -> str:
+    table = [_HEADINGS, *map(_cells, summary.variables)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table]
+    sections = (_heading(job, summary), lines if summary.variables else (), _verdict(summary))
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def _heading(job: Job, summary: Summary) -> Iterator[str]:
+    yield f"Inference for Stan model: {job.model or job.model_id}. Method: {job.method}; seed: {job.seed}."
+    found, options = summary.diagnostics, job.options
+    if found.chains and found.draws_per_chain and "iter_warmup" in options:
+        yield (
+            f"{found.chains} chains, each with iter_warmup={options['iter_warmup']}; "
+            f"iter_sampling={options['iter_sampling']}; thin={options['thin']}; "
+            f"total post-warmup draws={found.chains * found.draws_per_chain}."
+        )
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    """Enough decimals to show two digits of the sd, so that neither 1e-6 nor 1e6 +- 0.1 is rounded away."""
+    scale = row.sd or abs(row.mean or 0) or 1
+    decimals = max(2, 1 - math.floor(math.log10(scale)))
+
+    def estimate(value: float | None, more: int = 0) -> str:
+        if value is None:
+            return "NA"
+        if decimals <= 6 and abs(value) < 1e12:
+            return f"{value:z.{decimals + more}f}"
+        digits = math.ceil(math.log10(abs(value)) - math.log10(scale)) + 1 if value else 2
+        return f"{value:.{min(max(digits, 2), 16)}e}"
+
+    estimates = map(estimate, (row.sd, row.q2_5, row.q25, row.q50, row.q75, row.q97_5))
+    sizes = ("NA" if size is None else f"{size:.0f}" for size in (row.ess_bulk, row.ess_tail))
+    r_hat = "NA" if row.r_hat is None else f"{row.r_hat:.3f}" if row.r_hat < 1000 else f"{row.r_hat:.1e}"
+    return row.name, estimate(row.mean), estimate(row.mcse_mean, 1), *estimates, *sizes, r_hat
+
+
+def _verdict(summary: Summary) -> Iterator[str]:
+    found = summary.diagnostics
+    if found.converged is not None:
+        divergences = "" if found.divergences is None else f" Divergences: {found.divergences}."
+        yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}"
+    for warning in summary.warnings:
+        yield textwrap.fill(f"Warning ({warning.code}): {warning.message}", 100, subsequent_indent="  ")

@@ -1,0 +1,151 @@
+"""Turns request bodies into queued work: parse, check, store the input, then create the record."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.documents import validate
+from stanserve_core.jobs import inputs
+from stanserve_core.jobs.ledger import Ledger, connect
+from stanserve_core.jobs.records import BUILD, Batch, Job, Spec
+from stanserve_core.jobs.store import Idempotency, JobStore, Submission, new_id
+from stanserve_core.methods import METHODS
+from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve_core.settings import Settings
+from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
+from stanserve_core.stan.models import Model
+from stanserve_core.stan.setup import Stan
+from stanserve_service import parsing
+from stanserve_service.items import check_items
+from stanserve_service.library import Entry, Library
+from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
+
+_LARGEST_SHOWN_OPTION = 4096
+
+
+@dataclass(frozen=True)
+class Sent:
+    owner: str
+    body: bytes
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True)
+class _Plan:
+    entry: Entry
+    spec: Spec
+    task: inputs.Task
+    defaults: Data
+    given: Checked
+
+
+class Intake:
+    def __init__(self, stan: Stan) -> None:
+        self.stan = stan
+        self.settings = stan.confinement.settings
+        self.ledger = Ledger(connect(self.settings))
+        self.store = ArtifactStore(self.settings)
+        self.library = Library(stan, self.store)
+
+    def _open(self, sent: Sent, kind: str) -> tuple[JobStore, Any, Idempotency | None]:
+        document = parsing.parse(sent.body, self.settings.max_nesting)
+        idempotency = None
+        if sent.idempotency_key is not None:
+            texts = (sent.idempotency_key, kind + json.dumps(document, sort_keys=True))
+            idempotency = Idempotency(*(hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts))
+        return JobStore(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency
+
+    def submit_job(self, sent: Sent) -> Job:
+        jobs, document, idempotency = self._open(sent, "job")
+        if earlier := jobs.replay(idempotency):
+            return jobs.job(earlier).job
+        plan = self._plan(jobs, validate(JobRequest, document))
+        plan.spec.warnings += check_complete(plan.entry.model, plan.given.data, plan.given.unused)
+        id = new_id()
+        files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data)}
+        model_home = self._stage(jobs, plan.entry, f"jobs/{id}", files)
+        return jobs.create_job(Submission(id, plan.spec, f"jobs/{id}", (), model_home, idempotency)).job
+
+    def submit_batch(self, sent: Sent) -> Batch:
+        jobs, document, idempotency = self._open(sent, "batch")
+        if earlier := jobs.replay(idempotency):
+            return jobs.batch(earlier)
+        listed, most = isinstance(document, dict) and document.get("items"), self.settings.max_batch_items
+        if isinstance(listed, list) and len(listed) > most:
+            raise StanserveError("too_large", f"A batch may have at most {most} items, not {len(listed)}. Split it.")
+        request = validate(BatchRequest, document)
+        plan = self._plan(jobs, request)
+        id = new_id()
+        items, own_data = check_items(id, plan.entry.model, plan.spec, plan.given, request.items)
+        plan.spec.warnings = list({w.message: w for item in items for w in item.spec.warnings}.values())[:10]
+        files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data), inputs.ITEMS: own_data}
+        model_home = self._stage(jobs, plan.entry, f"batches/{id}", files)
+        return jobs.create_batch(Submission(id, plan.spec, f"batches/{id}", items, model_home, idempotency))
+
+    def submit_model(self, sent: Sent) -> Entry:
+        jobs, document, _ = self._open(sent, "model")
+        request = validate(ModelRequest, document)
+        entry = self.library.read_program(jobs, request.program, request.includes)
+        if not entry.is_new and entry.document().status != "failed":
+            return entry
+        id, model = new_id(), entry.model
+        spec = Spec(model=None, model_id=model.id, method=BUILD, seed=0, options={}, timeout=0)
+        files = {inputs.INPUT: inputs.encode(inputs.Task(model=model, options={}), {})}
+        model_home = self._stage(jobs, entry, f"jobs/{id}", files)
+        jobs.create_job(Submission(id, spec, f"jobs/{id}", (), model_home))
+        return self.library.find(jobs, model.id)
+
+    def _plan(self, jobs: JobStore, request: JobRequest) -> _Plan:
+        if request.method not in METHODS:
+            detail = f"There is no method {clip(request.method)!r}. {suggestion(request.method, METHODS)}"
+            raise StanserveError("invalid_request", detail)
+        options = validate(METHODS[request.method], request.options, "options")
+        if request.program is None:
+            entry = self.library.find(jobs, request.model or "")
+        else:
+            entry = self.library.read_program(jobs, request.program, request.includes)
+        model = entry.model
+        resolved = options.resolve(model, self.settings).model_dump()
+        spec = Spec(
+            model=model.name,
+            model_id=model.id,
+            method=request.method,
+            seed=secrets.randbits(32) if request.seed is None else request.seed,
+            options={name: v for name, v in resolved.items() if len(json.dumps(v)) <= _LARGEST_SHOWN_OPTION},
+            variables=_check_variables(model, request.variables),
+            keep_draws=request.keep_draws,
+            timeout=check_timeout(request.timeout, self.settings),
+            labels=request.labels,
+        )
+        defaults = check_inputs(model, model.defaults).data
+        return _Plan(
+            entry, spec, inputs.Task(model=model, options=resolved), defaults, check_inputs(model, request.data)
+        )
+
+    def _stage(self, jobs: JobStore, entry: Entry, home: str, files: dict[str, bytes]) -> str | None:
+        """Store the input, and the model if it is new to this key. Returns where that went."""
+        self.store.require_room(needed=sum(map(len, files.values())))
+        jobs.reserve(home)
+        self.store.put(home, files)
+        return self.library.store(jobs, entry.model) if entry.is_new else None
+
+
+def check_timeout(timeout: float | None, settings: Settings) -> float:
+    longest = settings.job_timeout.total_seconds()
+    if timeout is not None and timeout > longest:
+        raise StanserveError("invalid_request", f"timeout is {timeout:g}, but the limit is {longest:g} seconds.")
+    return timeout or longest
+
+
+def _check_variables(model: Model, chosen: list[str] | None) -> list[str] | None:
+    if chosen is None:
+        return None
+    outputs = model.signature.outputs
+    for name in chosen:
+        if name not in outputs and name != "lp__":
+            detail = f"variables names {clip(name)}, which is not an output. {suggestion(name, outputs)}"
+            raise StanserveError("invalid_request", detail)
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,55 @@
+"""Checks a batch's items, and makes a job of each."""
+
+from collections.abc import Sequence
+
+from stanserve_core.jobs import inputs
+from stanserve_core.jobs.records import Spec
+from stanserve_core.jobs.store import NewJob, new_id
+from stanserve_core.problems import ItemProblem, StanserveError, listed
+from stanserve_core.stan.data import Checked, check_complete, check_inputs
+from stanserve_core.stan.models import Model
+from stanserve_service.requests import Item
+
+# Odd, so that no two items share a seed; large, so that batches with neighbouring seeds share none either.
+_SEED_STEP = 0x9E3779B9
+_MOST_FAULTS = 100
+_MOST_LABEL_NAMES = 64
+
+
+def check_items(
+    batch: str, model: Model, spec: Spec, common: Checked, items: Sequence[Item]
+) -> tuple[list[NewJob], bytes]:
+    """The jobs, and the file that holds each one's own data."""
+    if len({name for item in items for name in item.labels}) > _MOST_LABEL_NAMES:
+        detail = f"A batch's items may use at most {_MOST_LABEL_NAMES} label names, since each is a column."
+        raise StanserveError("invalid_request", detail)
+    jobs: list[NewJob] = []
+    faults: list[ItemProblem] = []
+    content = bytearray()
+    # Most items have the same keys, and looking for slips among them is slow.
+    complete = {}
+    for number, item in enumerate(items):
+        try:
+            own = check_inputs(model, item.data)
+            if (keys := tuple(item.data)) not in complete:
+                complete[keys] = check_complete(model, common.data | own.data, own.unused + common.unused[:20])
+        except StanserveError as error:
+            faults.append(ItemProblem(item=number, detail=str(error)))
+            if len(faults) == _MOST_FAULTS:
+                break
+            continue
+        start = len(content)
+        content += inputs.encode_data(own.data)
+        particular = {
+            "batch": batch,
+            "item": number,
+            "seed": (spec.seed + (number + 1) * _SEED_STEP) % 2**32,
+            "labels": spec.labels | item.labels,
+            "warnings": complete[keys],
+        }
+        jobs.append(NewJob(new_id(), spec.model_copy(update=particular), (start, len(content))))
+    if faults:
+        numbers = listed(str(fault.item) for fault in faults)
+        detail = f"Nothing was queued, because of item {numbers} (from 0). Item {faults[0].item}: {faults[0].detail}"
+        raise StanserveError("invalid_data", detail, items=faults)
+    return jobs, bytes(content)

@@ -1,0 +1,105 @@
+"""The models that a key can use: the named ones, and those that it has submitted."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.jobs.records import Registration
+from stanserve_core.jobs.store import JobStore, new_id
+from stanserve_core.problems import Notice, Problem, StanserveError, clip, suggestion
+from stanserve_core.stan.analysis import analyse
+from stanserve_core.stan.models import Model, Source, Type
+from stanserve_core.stan.setup import Stan
+
+_FILE = "model.json"
+
+
+class ModelDocument(BaseModel):
+    id: str = Field(description="A digest of the program and its includes.")
+    name: str | None = Field(description="Null for a submitted program.")
+    status: Literal["building", "ready", "failed"]
+    error: Problem | None
+    description: str | None
+    program: str
+    includes: dict[str, str]
+    upgraded_program: str | None = Field(description="What runs, if `program` is in Stan's old syntax.")
+    inputs: dict[str, Type]
+    defaults: dict[str, Any] = Field(description="For the inputs that may be left out.")
+    parameters: dict[str, Type] = Field(description="The outputs that `inits` can name.")
+    outputs: dict[str, Type]
+    outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")
+    example: dict[str, Any] | None = Field(description="Data to try the model with.")
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class Entry:
+    model: Model
+    registration: Registration | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return self.model.submitted and self.registration is None
+
+    def document(self) -> ModelDocument:
+        model, outputs = self.model, self.model.signature.outputs
+        return ModelDocument(
+            id=model.id,
+            name=model.name,
+            status=self.registration.status if self.registration else "ready",
+            error=self.registration.error if self.registration else None,
+            description=model.description,
+            program=model.source.program,
+            includes=model.source.includes,
+            upgraded_program=model.upgrade.program if model.upgrade else None,
+            inputs=model.inputs,
+            defaults=model.defaults,
+            parameters=model.signature.parameters,
+            outputs={name: kind for name, kind in outputs.items() if name not in model.on_demand},
+            outputs_on_demand={name: outputs[name] for name in model.on_demand},
+            example=model.example,
+            warnings=model.warnings,
+        )
+
+
+class Library:
+    def __init__(self, stan: Stan, store: ArtifactStore) -> None:
+        self.named = [Entry(model) for model in stan.catalog.values()]
+        self._stan = stan
+        self._store = store
+        self._by_reference = {key: entry for entry in self.named for key in (entry.model.id, entry.model.name)}
+        # A home is written once and never reused, so its contents can be remembered.
+        self._load = functools.lru_cache(64)(lambda home: Model.model_validate_json(store.get(f"{home}/{_FILE}")))
+
+    def look_up(self, jobs: JobStore, reference: str) -> Entry | None:
+        if reference in self._by_reference:
+            return self._by_reference[reference]
+        registration = jobs.model(reference)
+        return Entry(self._load(registration.home), registration) if registration else None
+
+    def find(self, jobs: JobStore, reference: str) -> Entry:
+        if entry := self.look_up(jobs, reference):
+            return entry
+        advice = suggestion(reference, self._stan.catalog)
+        if "{" in reference:
+            advice = "Send Stan source text as `program`."
+        raise StanserveError("not_found", f"There is no model {clip(reference)!r}. {advice}")
+
+    def read_program(self, jobs: JobStore, program: str, includes: dict[str, str]) -> Entry:
+        limit = self._stan.confinement.settings.max_program
+        if sum(len(text.encode()) for text in (program, *includes, *includes.values())) > limit:
+            raise StanserveError("too_large", f"A program with its includes may be at most {limit:,} bytes.")
+        source = Source.as_saved(program, includes)
+        entry = self.look_up(jobs, source.digest())
+        if entry is None or entry.model.submitted:
+            self._stan.confinement.require_for_submitted_programs()
+        return entry or Entry(analyse(self._stan.confinement, source))
+
+    def store(self, jobs: JobStore, model: Model) -> str:
+        home = f"models/{new_id()}"
+        jobs.reserve(home)
+        self._store.put(home, {_FILE: model.model_dump_json().encode()})
+        return home

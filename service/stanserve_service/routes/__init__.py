@@ -1,0 +1,1 @@
+"""Routes parse a request, call one function, and reply."""

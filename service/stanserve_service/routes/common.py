@@ -1,0 +1,30 @@
+"""Parameters that several routes share."""
+
+from typing import Annotated, Any
+
+from fastapi import Header
+from pydantic import ConfigDict, Field
+
+from stanserve_core.documents import Document
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=255, description="Repeating a request with the same key returns what the first created."),
+]
+NEXT = "Pass as `cursor` for the next page; null on the last."
+
+
+class Parameters(Document):
+    """A query string, where everything arrives as text."""
+
+    model_config = ConfigDict(strict=False)
+
+
+class Page(Parameters):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: int | None = Field(None, ge=0, le=2**53, description="The `next` of the page before.")
+
+
+def formats(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """Documents a reply's formats besides JSON."""
+    return {200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in media_types}}}

@@ -1,0 +1,108 @@
+"""Creating, reading and ending jobs."""
+
+import re
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
+from pydantic import BaseModel, Field
+
+from stanserve_core.jobs import janitor
+from stanserve_core.jobs.records import ENDED, Job, Status
+from stanserve_core.problems import StanserveError
+from stanserve_service.changes import Wait
+from stanserve_service.intake import Intake
+from stanserve_service.openapi import body
+from stanserve_service.replies import json_reply
+from stanserve_service.requests import JobRequest
+from stanserve_service.routes.common import NEXT, IdempotencyKey, Page
+from stanserve_service.service import Caller, CurrentCaller
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+# Sooner than the 5 s after which common clients give up on a silent stream.
+_PING_SECONDS = 3
+
+
+class Filters(Page):
+    status: Status | None = None
+    model: str | None = Field(None, description="A name or an id.")
+    batch: str | None = None
+    label: list[Annotated[str, Field(pattern=r"^[^=:]+[=:]")]] = Field(
+        [], max_length=32, description="`name=value`. Repeat it to require several."
+    )
+
+
+class JobList(BaseModel):
+    jobs: list[Job]
+    next: str | None = Field(description=NEXT)
+
+
+async def _settled(caller: Caller, job: Job, wait: float) -> Job:
+    async def read() -> Job:
+        return (await caller.job(job.id)).job
+
+    return await caller.service.changes.settle(job, read, lambda job: job.status in ENDED, [job.id], wait)
+
+
+@router.post("", status_code=201, response_model=Job, openapi_extra=body(JobRequest))
+async def create_job(
+    request: Request, caller: CurrentCaller, wait: Wait, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Check a request and queue it. Once this has answered 201, the job will not be lost."""
+    job = await caller.service.uploads.take(request, Intake.submit_job, idempotency_key)
+    return json_reply(await _settled(caller, job, wait), created_at=job.links["self"])
+
+
+@router.get("", response_model=JobList)
+def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Response:
+    """Newest first."""
+    single = (("status", query.status), ("model", query.model), ("batch", query.batch))
+    filters = [(name, value) for name, value in single if value is not None]
+    filters += [("label", re.sub("[=:]", "=", label, count=1)) for label in query.label]
+    records, following = caller.jobs.jobs(filters, query.limit, query.cursor)
+    return json_reply(JobList(jobs=[record.job for record in records], next=following))
+
+
+@router.get("/{id}", response_model=Job)
+async def get_job(id: str, caller: CurrentCaller, wait: Wait) -> Response:
+    """The job, with its progress by chain."""
+    return json_reply(await _settled(caller, (await caller.job(id)).job, wait))
+
+
+@router.post("/{id}/cancel", response_model=Job)
+def cancel_job(id: str, caller: CurrentCaller) -> Response:
+    """Stop the job. One that has ended stays as it is."""
+    return json_reply(caller.jobs.cancel_job(id).job)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_job(id: str, caller: CurrentCaller) -> None:
+    """Stop the job if need be, and remove all that is stored for it."""
+    janitor.empty_soon(caller.service.ledger, caller.service.store, caller.jobs.delete_job(id))
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
+async def follow_job(id: str, caller: CurrentCaller) -> Response:
+    """Server-sent events. Each one's data is the job; the last has its final state."""
+    job, changes = (await caller.job(id)).job, caller.service.changes
+
+    async def events(job: Job) -> AsyncIterator[bytes]:
+        told = None
+        with changes.watch([id, f"{id} progress"]) as change:
+            while not changes.closed:
+                try:
+                    job = (await caller.job(id)).job
+                except StanserveError as error:
+                    if error.problem.code == "not_found":
+                        yield format_sse_event(event="problem", data_str=error.problem.model_dump_json())
+                        return
+                yield b": ping\n\n" if job == told else format_sse_event(data_str=job.model_dump_json())
+                if job.status in ENDED:
+                    return
+                told = job
+                await change(_PING_SECONDS)
+
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(events(job), media_type="text/event-stream", headers=headers)

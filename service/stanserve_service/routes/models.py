@@ -1,0 +1,65 @@
+"""The named models, and programs that clients submit."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from stanserve_core.jobs import janitor
+from stanserve_core.problems import StanserveError
+from stanserve_service.changes import Wait
+from stanserve_service.intake import Intake
+from stanserve_service.library import Entry, ModelDocument
+from stanserve_service.openapi import body
+from stanserve_service.replies import json_reply
+from stanserve_service.requests import ModelRequest
+from stanserve_service.routes.common import NEXT, Page
+from stanserve_service.service import Caller, CurrentCaller
+
+router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+class ModelList(BaseModel):
+    models: list[ModelDocument]
+    next: str | None = Field(description=NEXT)
+
+
+async def _settled(caller: Caller, entry: Entry, wait: float) -> ModelDocument:
+    async def read() -> ModelDocument:
+        return (await run_in_threadpool(caller.service.library.find, caller.jobs, entry.model.id)).document()
+
+    topics = [entry.model.id, entry.registration.builder] if entry.registration else []
+    return await caller.service.changes.settle(entry.document(), read, lambda m: m.status != "building", topics, wait)
+
+
+@router.post("", status_code=201, response_model=ModelDocument, openapi_extra=body(ModelRequest))
+async def create_model(request: Request, caller: CurrentCaller, wait: Wait) -> Response:
+    """Check a program and have it built. Jobs may name it at once. Sending it again changes nothing."""
+    entry = await caller.service.uploads.take(request, Intake.submit_model)
+    return json_reply(await _settled(caller, entry, wait), created_at=f"/v1/models/{entry.model.id}")
+
+
+@router.get("", response_model=ModelList)
+def list_models(caller: CurrentCaller, query: Annotated[Page, Query()]) -> Response:
+    """The named models, on the first page; then your own, newest first."""
+    library = caller.service.library
+    ids, following = caller.jobs.model_ids(query.limit, query.cursor)
+    own = filter(None, (library.look_up(caller.jobs, id) for id in ids))
+    entries = [*(library.named if query.cursor is None else ()), *own]
+    return json_reply(ModelList(models=[entry.document() for entry in entries], next=following))
+
+
+@router.get("/{id}", response_model=ModelDocument)
+async def get_model(id: str, caller: CurrentCaller, wait: Wait) -> Response:
+    """A model, by name or id."""
+    entry = await run_in_threadpool(caller.service.library.find, caller.jobs, id)
+    return json_reply(await _settled(caller, entry, wait))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_model(id: str, caller: CurrentCaller) -> None:
+    """Forget a submitted program. Jobs that use it keep their own copy, and are not affected."""
+    if not caller.service.library.find(caller.jobs, id).model.submitted:
+        raise StanserveError("conflict", "This model belongs to the service. Only submitted ones can be deleted.")
+    janitor.empty_soon(caller.service.ledger, caller.service.store, *caller.jobs.delete_model(id))

@@ -1,0 +1,101 @@
+"""What a job produced: its summary, draws and logs, and the request that reproduces it."""
+
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, Field
+
+from stanserve_core.jobs import inputs
+from stanserve_core.problems import StanserveError
+from stanserve_core.results.summary import Summary
+from stanserve_core.stan import data as stan_data
+from stanserve_service import fits
+from stanserve_service.exports import json_draws, netcdf, summaries, tables
+from stanserve_service.replies import PLAIN, attachment
+from stanserve_service.routes.common import Parameters, formats
+from stanserve_service.service import CurrentCaller
+from stanserve_service.streaming import stream_reply
+
+router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
+PARQUET = "application/vnd.apache.parquet"
+_NETCDF = "application/x-netcdf"
+_FILES = {
+    "csv": (tables.stream_csv, "text/csv", "csv"),
+    "parquet": (tables.stream_parquet, PARQUET, "parquet"),
+    "netcdf": (netcdf.stream, _NETCDF, "nc"),
+}
+
+
+class SummaryQuery(Parameters):
+    format: Literal["json", "text", "csv"] = "json"
+
+
+class DrawsQuery(Parameters):
+    format: Literal["json", "csv", "parquet", "netcdf"] = "json"
+    variables: list[str] = Field([], description="Names, separated by commas; all by default.")
+    warmup: bool = Field(False, description="Put saved warmup first.")
+
+
+class JsonDraws(BaseModel):
+    """Ints are ints, complex values `[re, im]`, tuples `{"1": ...}`; `"NaN"`, `"Inf"`, `"-Inf"` are strings."""
+
+    draws: dict[str, list[list[Any]]] = Field(description="Each as [chain][draw][declared shape].")
+    sample_stats: dict[str, list[list[float | str]]] = Field(description="Each as [chain][draw].")
+    warmup: int = Field(description="How many of each chain's first draws are warmup.")
+
+
+@router.get("/summary", response_model=Summary, responses=formats("text/plain", "text/csv"))
+async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQuery, Query()]) -> Response:
+    """Statistics for each column, diagnostics, and warnings that say what to try next."""
+    record = fits.succeeded(await caller.job(id))
+
+    def reply() -> Response:
+        stored = caller.service.store.get(f"{record.results}/{inputs.SUMMARY}")
+        if query.format == "json":
+            return Response(stored, media_type="application/json")
+        summary = Summary.model_validate_json(stored)
+        if query.format == "text":
+            return PlainTextResponse(summaries.as_text(record.job, summary), headers=PLAIN)
+        return Response(summaries.as_csv(summary), media_type="text/csv", headers=attachment(f"{id}-summary.csv"))
+
+    return await run_in_threadpool(reply)
+
+
+@router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF))
+async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery, Query()]) -> Response:
+    """The draws at full precision, with the sampler's statistics. Large replies are streamed."""
+    draws = await run_in_threadpool(fits.open_draws, caller.service.store, await caller.job(id))
+    chosen = fits.choose(draws, query.variables)
+    variables = [v for v in draws.layout.variables if v.role == "statistic" or v.name in chosen]
+    arguments = (draws, variables, query.warmup, caller.service.settings.scratch_dir)
+    if query.format == "json":
+        return await stream_reply(json_draws.stream(*arguments), "application/json")
+    stream, media_type, suffix = _FILES[query.format]
+    return await stream_reply(stream(*arguments), media_type, attachment(f"{id}-draws.{suffix}"))
+
+
+@router.get("/logs", response_class=PlainTextResponse)
+def get_logs(id: str, caller: CurrentCaller) -> Response:
+    """Each chain's console output so far. The program's own lines start with `print:`."""
+    record = caller.jobs.job(id)
+    try:
+        text = caller.service.store.get(f"{record.results}/{inputs.LOGS}") if record.token else b""
+    except StanserveError as error:
+        if error.problem.code != "not_found":
+            raise
+        text = b""
+    return PlainTextResponse(text, headers=PLAIN)
+
+
+@router.get("/request", response_model=dict[str, Any])
+def get_request(id: str, caller: CurrentCaller) -> Response:
+    """A request, with its data, seed and every option, that gives the same draws again."""
+    record = caller.jobs.job(id)
+    task, data = inputs.load(caller.service.store, record)
+    request = record.job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
+    request |= task.model.source.model_dump() if task.model.submitted else {"model": task.model.name}
+    request |= {"options": task.options, "data": orjson.Fragment(stan_data.to_json(data))}
+    return Response(orjson.dumps(request), media_type="application/json")
