@@ -1,14 +1,15 @@
 """`stanserve serve`: keeps a private Redis, the API and the workers running, and stops them in order."""
 
 import functools
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -23,6 +24,7 @@ from stanserve_service import listening
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _LONGEST_SOCKET_PATH = 100
 _RESPAWN_SECONDS = 0.5
+_PATIENCE_SECONDS = 6
 # Every write reaches the disk before it is acknowledged, so not even a power cut loses a job.
 _REDIS = (
     "--port 0 --unixsocket redis.sock --unixsocketperm 600 --appendonly yes --appendfsync always "
@@ -78,8 +80,7 @@ def supervise(settings: Settings, say: Callable[[str], None]) -> None:
             _Child("api", [*command, "api"], environment | inherited, [listener.fileno()]),
             _Child("worker", [*command, "worker"], environment),
         ]
-        url = listening.url(listener)
-        _run(stores, roles, url, lambda: say(f"stanserve is ready at {url}"), settings.grace.total_seconds())
+        _run(stores, roles, listening.url(listener), say, settings.grace.total_seconds())
 
 
 def _socket_path(folder: Path) -> str:
@@ -90,26 +91,37 @@ def _socket_path(folder: Path) -> str:
     return f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}/redis.sock"
 
 
-def _run(stores: list[_Child], roles: list[_Child], url: str, announce: Callable[[], None], grace: float) -> None:
+def _run(stores: list[_Child], roles: list[_Child], url: str, say: Callable[[str], None], grace: float) -> None:
     received: list[int] = []
     for stop in _STOPS:
         signal.signal(stop, lambda number, _: received.append(number))
-    ready = False
+    obstacle: str | None = "It is starting."
+    patience = time.monotonic() + _PATIENCE_SECONDS
     while not received:
         for child in (*stores, *roles):
             child.keep_alive()
-        if not ready and (ready := _is_ready(url)):
-            announce()
+        if obstacle is not None:
+            obstacle = _obstacle(url)
+            if obstacle is None:
+                say(f"stanserve is ready at {url}")
+            elif time.monotonic() > patience:
+                say(f"stanserve is not ready yet. {obstacle}")
+                patience += 60
         time.sleep(0.05)
     _stop(roles, received, grace + 5)
     _stop(stores, [signal.SIGTERM], 30)
 
 
-def _is_ready(url: str) -> bool:
+def _obstacle(url: str) -> str | None:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), direct.open(f"{url}/readyz", timeout=0.5):
-        return True
-    return False
+    try:
+        with direct.open(f"{url}/readyz", timeout=0.5):
+            return None
+    except urllib.error.HTTPError as refusal:
+        with refusal:
+            return str(json.load(refusal)["detail"])
+    except OSError:
+        return "The API does not answer."
 
 
 def _stop(children: list[_Child], received: list[int], seconds: float) -> None:

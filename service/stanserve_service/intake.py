@@ -119,6 +119,7 @@ class Intake:
             keep_draws=request.keep_draws,
             timeout=check_timeout(request.timeout, self.settings),
             labels=request.labels,
+            warnings=[warning for warning in model.warnings if warning.code == "old_syntax"],
         )
         defaults = check_inputs(model, model.defaults).data
         return _Plan(

@@ -45,7 +45,7 @@ def check_items(
             "item": number,
             "seed": (spec.seed + (number + 1) * _SEED_STEP) % 2**32,
             "labels": spec.labels | item.labels,
-            "warnings": complete[keys],
+            "warnings": spec.warnings + complete[keys],
         }
         jobs.append(NewJob(new_id(), spec.model_copy(update=particular), (start, len(content))))
     if faults:

@@ -45,7 +45,10 @@ class Chain:
         launch, settings = self._launch, self._launch.confinement.settings
         self._folder.mkdir()
         for name, values in self._command.files.items():
-            write_stan_json(str(self._folder / name), values)
+            if isinstance(values, bytes):
+                (self._folder / name).write_bytes(values)
+            else:
+                write_stan_json(str(self._folder / name), values)
         refresh = min(1000, max(1, self._command.iterations // 100))
         # Relative names keep the host's paths out of the logs.
         arguments = [

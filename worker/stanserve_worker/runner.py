@@ -103,7 +103,7 @@ class JobRunner:
         self._folder = self._resources.enter_context(scratch.folder(self._settings.scratch_dir))
         switches = {f"with_{name}": b"%d" % (name in (self.job.variables or ())) for name in self.model.on_demand}
         path = self._folder / "data.json"
-        path.write_bytes(stan_data.to_json(data | switches))
+        path.write_bytes(stan_data.to_cmdstan_json(self.model, data | switches))
         self._launch = Launch(self._equipment.confinement, executable, path, self.job.seed, self.job.timeout)
 
     def tick(self) -> None:

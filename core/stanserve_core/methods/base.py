@@ -21,7 +21,7 @@ class Command:
     """One run of a model's executable. The worker adds the data, the seed, the chain id and the output."""
 
     arguments: Sequence[str]
-    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Written as Stan JSON.
+    files: Mapping[str, Mapping[str, Any] | bytes] = field(default_factory=dict)  # Mappings become Stan JSON.
     iterations: int = 1
 
 

@@ -88,7 +88,9 @@ class SampleOptions(Options):
 
     def run(self, runner: Runner) -> Summary:
         metrics = self.inv_metric and starts.check_metric(self.inv_metric, self.metric, self.chains)[1]
-        commands = [self._command(chain, metrics[chain] if metrics else None) for chain in range(self.chains)]
+        commands = [
+            self._command(runner.model, chain, metrics[chain] if metrics else None) for chain in range(self.chains)
+        ]
         outputs = runner.execute(commands)
         draws = runner.collect(outputs, *self._saved())
         kept = runner.keep(draws)
@@ -104,8 +106,8 @@ class SampleOptions(Options):
         warnings += generation_warnings(outputs)
         return Summary(variables=columns.rows(kept), diagnostics=diagnostics, warnings=warnings)
 
-    def _command(self, chain: int, inv_metric: Any) -> Command:
-        init, files = starts.init_argument(self.inits, chain)
+    def _command(self, model: Model, chain: int, inv_metric: Any) -> Command:
+        init, files = starts.init_argument(self.inits, chain, model)
         arguments = [
             init,
             "method=sample",

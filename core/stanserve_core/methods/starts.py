@@ -8,6 +8,7 @@ from pydantic import Field
 from stanserve_core.methods.base import refuse
 from stanserve_core.stan.data import check_parameters
 from stanserve_core.stan.models import Model
+from stanserve_core.stan.tuples import for_cmdstan
 
 T = TypeVar("T")
 Inits = Annotated[float, Field(ge=0, le=1e6)] | dict[str, Any] | list[dict[str, Any]]
@@ -37,10 +38,12 @@ def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
     return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
 
 
-def init_argument(inits: Inits, chain: int) -> tuple[str, dict[str, Any]]:
+def init_argument(inits: Inits, chain: int, model: Model) -> tuple[str, dict[str, Any]]:
     """CmdStan's argument for a chain (from 0), and the files that it names."""
     own = inits[chain] if isinstance(inits, list) else inits
-    return ("init=inits.json", {"inits.json": own}) if isinstance(own, dict) else (f"init={own!r}", {})
+    if not isinstance(own, dict):
+        return f"init={own!r}", {}
+    return "init=inits.json", {"inits.json": for_cmdstan(own, model.signature.parameters)}
 
 
 def check_metric(given: Any, metric: str | None, chains: int) -> tuple[str, list[Any]]:

@@ -9,6 +9,7 @@ import orjson
 
 from stanserve_core.problems import Notice, StanserveError, clip, listed, nearest, suggestion
 from stanserve_core.stan.models import Model
+from stanserve_core.stan.tuples import for_cmdstan
 from stanserve_core.stan.values import conform
 
 # Each input as JSON text, so that data sets can be laid over one another without being parsed again.
@@ -69,3 +70,10 @@ def check_parameters(model: Model, sent: Mapping[str, Any], field: str) -> dict[
 
 def to_json(data: Data) -> bytes:
     return b"{" + b",".join(b'"%s":%s' % (name.encode(), value) for name, value in data.items()) + b"}"
+
+
+def to_cmdstan_json(model: Model, data: Data) -> bytes:
+    declared = model.signature.inputs
+    tuples = {name: orjson.loads(data[name]) for name in data if isinstance(declared[name].type, list)}
+    slots = {name: _encode(value) for name, value in for_cmdstan(tuples, declared).items()}
+    return to_json({name: value for name, value in data.items() if name not in tuples} | slots)

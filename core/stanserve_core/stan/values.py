@@ -33,7 +33,7 @@ def spelled(array: NDArray[Any]) -> Any:
 
 
 def conform(name: str, value: Any, declared: Type) -> Any:
-    """The value, ready for orjson. Reals are always floats: CmdStan garbles mixed ones in arrays of tuples."""
+    """The value, ready for orjson."""
     try:
         return _conform(name, value, declared)[0]
     except ValueError as error:

@@ -38,6 +38,9 @@ class _Sink(io.RawIOBase):
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, content: Any) -> int:
         self._pieces.append(bytes(content))
         return len(content)

@@ -2,6 +2,8 @@
 #ifndef STANSERVE_PRELUDE_HPP
 #define STANSERVE_PRELUDE_HPP
 
+// Leaves out the observer that starts TBB to give each thread a tape. main.cpp makes the only one.
+#define STAN_MATH_REV_CORE_INIT_CHAINABLESTACK_HPP
 #include <stan/model/model_header.hpp>
 
 namespace stanserve {
@@ -17,7 +19,7 @@ void print(std::ostream* stream, const T& value) {
 
 // Stands in for stan::model::model_base_crtp, which compiles the log density 16 times. CmdStan asks
 // for it in four forms: whole with doubles, or up to a constant with gradients, each with or without
-// the Jacobian. Compiling only those halves the build; asking for another is an error, never a guess.
+// the Jacobian. Only those are compiled; asking for another is an error, never a guess.
 template <typename Model>
 class model_base_crtp : public stan::model::model_base {
   using var = stan::math::var;

@@ -1,0 +1,53 @@
+// Runs a program's transformed parameters and generated quantities on given draws.
+//
+// CmdStan's own version gives all chains one random stream, ties it to the seed of transformed data,
+// and leaves out transformed parameters. Here draws.bin holds the parameters, keep.txt names the
+// variables wanted, output.csv gets their header, and output.bin their values, as rows of doubles.
+#include <set>
+
+inline void replay(const stan::model::model_base& model, unsigned seed, unsigned chain, size_t draws,
+                   size_t refresh) {
+  std::vector<std::string> parameters, columns;
+  model.constrained_param_names(parameters, false, false);
+  model.constrained_param_names(columns, true, true);
+  std::ifstream given("draws.bin", std::ios::binary | std::ios::ate), keep("keep.txt");
+  if (size_t(given.tellg()) != draws * parameters.size() * sizeof(double))
+    throw std::invalid_argument("the parameters have other sizes than in the fit");
+  given.seekg(0);
+
+  std::set<std::string> wanted{std::istream_iterator<std::string>(keep), {}};
+  std::vector<size_t> kept;
+  auto header = cmdstan::file::create_exact("output.csv", 17);
+  for (size_t i = 0; i < columns.size(); ++i)
+    if (wanted.count(columns[i].substr(0, columns[i].find_first_of(".:")))) {
+      *header << (kept.empty() ? "" : ",") << columns[i];
+      kept.push_back(i);
+    }
+  *header << std::endl;
+
+  auto output = cmdstan::file::create_exact("output.bin", 17);
+  stan::rng_t random = stan::services::util::create_rng(seed, chain);
+  std::vector<double> constrained(parameters.size()), unconstrained, values, row(kept.size());
+  std::vector<int> unused;
+  for (size_t draw = 0; draw < draws; ++draw) {
+    if (draw % refresh == 0)
+      std::cout << "Iteration: " << draw + 1 << " / " << draws << " [" << 100 * draw / draws
+                << "%]  (Sampling)" << std::endl;
+    given.read(reinterpret_cast<char*>(constrained.data()), constrained.size() * sizeof(double));
+    model.unconstrain_array(constrained, unconstrained, &std::cout);
+    std::stringstream printed;
+    std::string failure;
+    try {
+      model.write_array(random, unconstrained, unused, values, true, true, &printed);
+    } catch (const std::domain_error& error) {
+      failure = error.what();
+    }
+    for (const std::string& lines : {printed.str(), failure})
+      if (!lines.empty())
+        std::cout << lines << std::endl;
+    for (size_t i = 0; i < kept.size(); ++i)
+      row[i] = values[kept[i]];
+    output->write(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(double));
+  }
+  output->close();
+}

@@ -1,0 +1,156 @@
+"""Summaries and draws in each format, read back with the tools that users have."""
+
+import io
+import subprocess
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import COIN
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.problems import StanserveError
+from stanserve_core.results import draws as stored
+from stanserve_core.results.layout import Layout, Shape, Variable
+from stanserve_core.results.transposer import Transposer
+from stanserve_core.settings import Settings
+from stanserve_worker.output import read_draws
+
+with warnings.catch_warnings(action="ignore"):
+    import arviz
+
+
+@pytest.fixture(scope="module")
+def fit(api):
+    data = api.read("/v1/models/hierarchical_normal")["example"]
+    options = {"save_warmup": True, "iter_warmup": 300}
+    return api.run(model="hierarchical_normal", data=data, seed=1, options=options)
+
+
+def table(api, job, part="draws", **query):
+    return pd.read_csv(io.BytesIO(api.download(job, part, format="csv", **query)))
+
+
+def test_arviz_opens_the_netcdf_and_agrees_with_the_summary(api, fit, tmp_path):
+    (tmp_path / "fit.nc").write_bytes(api.download(fit, "draws", format="netcdf", warmup=True))
+    with arviz.rc_context({"data.load": "eager"}):
+        opened = arviz.from_netcdf(tmp_path / "fit.nc")
+    assert opened.posterior["theta"].values.tolist() == api.draws(fit)["theta"]
+    assert opened.warmup_posterior["theta"].shape == (4, 300, 8)
+    assert opened.sample_stats["diverging"].dtype == bool
+
+    theirs, ours = arviz.summary(opened, var_names="theta", round_to="none"), api.rows(fit)
+    for school in range(8):
+        for name in ("mean", "sd", "mcse_mean", "ess_bulk", "ess_tail", "r_hat"):
+            assert ours[f"theta[{school + 1}]"][name] == pytest.approx(theirs[name][f"theta[{school}]"], rel=1e-8)
+    assert api.summary(fit)["diagnostics"]["ebfmi"] == pytest.approx(arviz.bfmi(opened), rel=0.01)
+
+
+def test_stansummary_agrees_with_the_summary(api, fit, stan, tmp_path):
+    draws = table(api, fit, variables="mu,tau")
+    for chain, rows in draws.groupby(".chain"):
+        head = "# stan_version_major = 2\n# model = m\n# method = sample\n#   num_samples = 1000\n#   thin = 1\n"
+        (tmp_path / f"{chain}.csv").write_text(head + rows.iloc[:, 3:].to_csv(index=False))
+    command = [stan.confinement.toolchain.cmdstan / "bin/stansummary", "-s", "9", "-p", "2.5,50,97.5", "-c", "out"]
+    subprocess.run([*command, *sorted(tmp_path.glob("*.csv"))], cwd=tmp_path, check=True, capture_output=True)
+    theirs, ours = pd.read_csv(tmp_path / "out", comment="#", index_col="name"), api.rows(fit)
+    # stansummary does not interpolate quantiles, or split chains for the MCSE.
+    pairs = [("mean", "Mean", 1e-7), ("sd", "StdDev", 1e-7), ("r_hat", "R_hat", 1e-5), ("q50", "50%", 0.01)]
+    pairs += [("ess_bulk", "ESS_bulk", 0.01), ("ess_tail", "ESS_tail", 0.02), ("mcse_mean", "MCSE", 0.03)]
+    for name in ("mu", "tau", "lp__"):
+        for our_name, their_name, tolerance in pairs:
+            assert ours[name][our_name] == pytest.approx(theirs[their_name][name], rel=tolerance), our_name
+
+
+@pytest.mark.parametrize("warmup", [False, True])
+def test_csv_parquet_and_json_hold_the_same_numbers(api, fit, warmup):
+    csv = table(api, fit, warmup=warmup)
+    parquet = pd.read_parquet(io.BytesIO(api.download(fit, "draws", format="parquet", warmup=warmup)))
+    pd.testing.assert_frame_equal(csv, parquet, check_dtype=False, check_exact=True)
+    length = 1300 if warmup else 1000
+    assert csv[".chain"].tolist() == np.repeat([1, 2, 3, 4], length).tolist()
+    assert csv[".iteration"].tolist() == list(range(1, length + 1)) * 4
+    assert csv[".draw"].tolist() == list(range(1, 4 * length + 1))
+    assert csv["theta[3]"].tolist() == np.array(api.draws(fit, warmup=warmup)["theta"])[:, :, 2].ravel().tolist()
+    assert csv.get(".warmup", np.zeros(1)).sum() == 1200 * warmup
+
+
+def test_the_stored_file_is_plain_parquet(service, api, fit):
+    (path,) = (path for path in service.stored() if fit["id"] in str(path) and path.suffix == ".parquet")
+    kept = pd.read_parquet(path).query("`.iteration` > 0")
+    assert kept["tau"].tolist() == np.ravel(api.draws(fit)["tau"]).tolist()
+
+
+def test_variables_are_chosen_by_name(api, fit):
+    assert list(api.draws(fit, variables="tau, mu")) == ["mu", "tau"]
+    assert "Did you mean theta?" in api.get(fit["links"]["draws"] + "?variables=theta[1]").json()["detail"]
+
+
+def test_the_summary_reads_the_same_as_csv_and_as_text(api, fit):
+    assert table(api, fit, "summary").to_dict("records") == api.summary(fit)["variables"]
+    text = api.download(fit, "summary", format="text").decode()
+    (line,) = (line.split() for line in text.splitlines() if line.startswith("tau "))
+    tau = api.rows(fit)["tau"]
+    assert [float(line[i]) for i in (1, 3, 8, 11)] == pytest.approx(
+        [tau[n] for n in ("mean", "sd", "q97.5", "r_hat")], abs=0.006
+    )
+    assert "total post-warmup draws=4000" in text
+
+
+def test_the_text_table_does_not_round_small_values_away(api):
+    job = api.run(model="bernoulli", data={"n": 0, "x": [], "beta": 1e9, "alpha": 100}, seed=1)
+    text = api.download(job, "summary", format="text").decode()
+    (line,) = (line.split() for line in text.splitlines() if line.startswith("theta"))
+    assert float(line[1]) == pytest.approx(1e-7, rel=0.02)
+
+
+def test_a_job_can_keep_only_its_summary(service, api):
+    job = api.run(**COIN, keep_draws=False)
+    assert api.rows(job)["theta"]["mean"] > 0
+    assert "only its summary" in api.get(job["links"]["draws"]).json()["detail"]
+    assert not [path for path in service.stored() if job["id"] in str(path) and path.suffix == ".parquet"]
+
+
+@given(
+    st.lists(st.integers(0, 7), min_size=1, max_size=5),
+    st.integers(1, 3),
+    st.integers(0, 4),
+    st.integers(1, 40),
+    st.data(),
+)
+def test_any_table_survives_being_cut_into_files_and_slabs(tmp_path, monkeypatch, widths, chains, warmup, cells, data):
+    monkeypatch.setattr(stored, "_PART_COLUMNS", data.draw(st.integers(1, 6)))
+    variables = [Variable(name=f"v{i}", shape=Shape(sizes=[w]), role="derived") for i, w in enumerate([1, *widths])]
+    layout = Layout(chains=chains, warmup=warmup, draws=5, variables=variables)
+    values = np.arange(float(layout.rows * layout.width)).reshape(layout.rows, -1)
+    kept = [variables[0], *(v for v in variables[1:] if data.draw(st.booleans()))]
+    store = ArtifactStore(Settings(data_dir=tmp_path))
+    with Transposer(tmp_path) as written:
+        for slab in np.array_split(values, 3):
+            written.append(slab)
+        store.put("fit", dict(stored.encode(stored.Draws(layout, written.read), kept)))
+
+    read = np.vstack([slab for _, _, slab in stored.open_stored(store, "fit").slabs(kept, tmp_path, cells=cells)])
+    after_warmup = values.reshape(chains, -1, layout.width)[:, warmup:].reshape(chains * 5, -1)
+    np.testing.assert_array_equal(read, after_warmup[:, [c for v in kept for c in layout.spans()[v.name]]])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("lp__,theta\n1,2\n", "1 rows, not 2"),
+        ("lp__,theta\n1,2\n3,0.12", "cut short"),
+        ("lp__,theta\n1,2,3\n4\n", "wrong number of values"),
+        ("lp__,other\n1,2\n3,4\n", "columns"),
+        ("lp__,theta\n1,2\n3,x\n", "could not be read"),
+        ("", "could not be read"),
+    ],
+)
+def test_incomplete_output_is_never_a_result(stan, tmp_path, text, said):
+    (tmp_path / "sizes.txt").write_text("theta 1\nlog_lik 0 0\nx_rep 0 0\n")
+    (tmp_path / "output.csv").write_text(text)
+    with Transposer(tmp_path) as written, pytest.raises(StanserveError, match=said):
+        read_draws([tmp_path], stan.catalog["bernoulli"], 2, 0, written, lambda: None)
