@@ -166,7 +166,7 @@ class Service:
             assert self.process.poll() is None, self.log()
             return self.awaited in self.log()
 
-        eventually(ready, 600)
+        eventually(ready, 60)
         return self
 
     def log(self):

@@ -20,7 +20,7 @@ def batch(api):
     items = [{"data": {"x": [1] * k + [0] * (10 - k)}, "labels": {"shop": text}} for k, text in enumerate(LABELS)]
     items[3]["data"]["x"] = [1]
     items[5]["data"] |= {"n": 0, "x": []}
-    request = COIN | {"seed": 1, "items": items, "labels": {"mean": "common", "=odd": "x"}}
+    request = COIN | {"seed": 1, "items": items, "labels": {"mean": "common", "+odd": "x"}}
     return api.wait(api.create("batches", request))
 
 
@@ -49,7 +49,7 @@ def test_the_table_is_the_same_in_each_format_and_labels_stay_text(api, batch):
     table = list(csv.DictReader(io.StringIO(api.download(batch, "summary", format="csv").decode(), newline="")))
     assert [float(row["mean"]) for row in table] == [row["mean"] for row in rows]
     assert [row["shop"] for row in table[::2]] == ["'=1+1", "'+1", "'-2", "' =1", *LABELS[5:]]
-    assert "'=odd" in table[0]
+    assert "'+odd" in table[0]
 
 
 def test_refused_data_names_the_items_and_queues_nothing(api):

@@ -1,19 +1,17 @@
 """`stanserve serve`: keeps a private Redis, the API and the workers running, and stops them in order."""
 
 import functools
-import json
 import os
 import signal
 import subprocess
 import sys
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from stanserve import health
 from stanserve_core import host, logs
 from stanserve_core.locks import Lock
 from stanserve_core.problems import StanserveError
@@ -101,7 +99,7 @@ def _run(stores: list[_Child], roles: list[_Child], url: str, say: Callable[[str
         for child in (*stores, *roles):
             child.keep_alive()
         if obstacle is not None:
-            obstacle = _obstacle(url)
+            obstacle = health.obstacle(f"{url}/readyz", 0.5)
             if obstacle is None:
                 say(f"stanserve is ready at {url}")
             elif time.monotonic() > patience:
@@ -110,18 +108,6 @@ def _run(stores: list[_Child], roles: list[_Child], url: str, say: Callable[[str
         time.sleep(0.05)
     _stop(roles, received, grace + 5)
     _stop(stores, [signal.SIGTERM], 30)
-
-
-def _obstacle(url: str) -> str | None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(f"{url}/readyz", timeout=0.5):
-            return None
-    except urllib.error.HTTPError as refusal:
-        with refusal:
-            return str(json.load(refusal)["detail"])
-    except OSError:
-        return "The API does not answer."
 
 
 def _stop(children: list[_Child], received: list[int], seconds: float) -> None:

@@ -7,7 +7,7 @@ from stanserve.cli import operator
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for command in (operator.serve, operator.api, operator.worker, operator.setup):
+for command in (operator.serve, operator.api, operator.worker, operator.setup, operator.health):
     app.command(rich_help_panel="Running the service")(command)
 
 

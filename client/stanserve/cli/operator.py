@@ -106,3 +106,11 @@ def setup(cache_dir: CacheDir = None, models_dir: ModelsDir = None) -> None:
 
         stan = set_up(settings, _say)
         _say(f"Ready: {', '.join(stan.catalog)}")
+
+
+def health(port: Port = None, data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:
+    """Exit with 0 if an API or a worker on this host is alive. For a container's health check."""
+    with _configured(**locals()) as settings:
+        from stanserve.health import require_life
+
+        require_life(settings)

@@ -53,9 +53,14 @@ class Outcome(BaseModel):
     converged: bool | None = None
 
 
-class Job(Spec):
+class _Headline(BaseModel):
+    """A base of its own, so that these fields come first in a job's document."""
+
     id: str
     status: Status
+
+
+class Job(Spec, _Headline):
     phase: Phase | None = Field(description="What a running job is doing.")
     progress: Progress
     attempt: int = Field(description="0 until it starts. It rises when lost work is run again.")

@@ -12,7 +12,7 @@ from stanserve_core.stan.models import Type
 
 def for_cmdstan(values: Mapping[str, Any], declared: Mapping[str, Type]) -> dict[str, Any]:
     """Checked values, with each tuple replaced by two lists a slot: its values and its sizes."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(declared[name].type, list):
             # The name's length tells slot 1 of `a_1` from slot 1.1 of `a`.

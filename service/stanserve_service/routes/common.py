@@ -11,6 +11,7 @@ IdempotencyKey = Annotated[
     str | None,
     Header(max_length=255, description="Repeating a request with the same key returns what the first created."),
 ]
+Responses = dict[int | str, dict[str, Any]]
 NEXT = "Pass as `cursor` for the next page; null on the last."
 
 
@@ -25,6 +26,6 @@ class Page(Parameters):
     cursor: int | None = Field(None, ge=0, le=2**53, description="The `next` of the page before.")
 
 
-def formats(*media_types: str) -> dict[int | str, dict[str, Any]]:
+def formats(*media_types: str) -> Responses:
     """Documents a reply's formats besides JSON."""
     return {200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in media_types}}}

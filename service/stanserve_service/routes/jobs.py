@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
-from fastapi.sse import EventSourceResponse, format_sse_event
+from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
 
 from stanserve_core.jobs import janitor
@@ -17,12 +17,21 @@ from stanserve_service.intake import Intake
 from stanserve_service.openapi import body
 from stanserve_service.replies import json_reply
 from stanserve_service.requests import JobRequest
-from stanserve_service.routes.common import NEXT, IdempotencyKey, Page
+from stanserve_service.routes.common import NEXT, IdempotencyKey, Page, Parameters, Responses
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 # Sooner than the 5 s after which common clients give up on a silent stream.
 _PING_SECONDS = 3
+_EVENT = {"type": "object", "required": ["data"], "properties": {"data": {"type": "string"}}}
+_EVENTS: Responses = {200: {"content": {"text/event-stream": {"itemSchema": _EVENT}}}}
+_REDIRECT: Responses = {303: {"description": "The job succeeded within the wait, and `summary` was given."}}
+
+
+class Creation(Parameters):
+    summary: Literal["json", "text", "csv"] | None = Field(
+        None, description="If the job succeeds within the wait, redirect to its summary in this format."
+    )
 
 
 class Filters(Page):
@@ -46,13 +55,20 @@ async def _settled(caller: Caller, job: Job, wait: float) -> Job:
     return await caller.service.changes.settle(job, read, lambda job: job.status in ENDED, [job.id], wait)
 
 
-@router.post("", status_code=201, response_model=Job, openapi_extra=body(JobRequest))
+@router.post("", status_code=201, response_model=Job, responses=_REDIRECT, openapi_extra=body(JobRequest))
 async def create_job(
-    request: Request, caller: CurrentCaller, wait: Wait, idempotency_key: IdempotencyKey = None
+    request: Request,
+    caller: CurrentCaller,
+    wait: Wait,
+    query: Annotated[Creation, Query()],
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Check a request and queue it. Once this has answered 201, the job will not be lost."""
     job = await caller.service.uploads.take(request, Intake.submit_job, idempotency_key)
-    return json_reply(await _settled(caller, job, wait), created_at=job.links["self"])
+    job = await _settled(caller, job, wait)
+    if query.summary and job.status == "succeeded":
+        return RedirectResponse(f"{job.links['summary']}?format={query.summary}", 303)
+    return json_reply(job, created_at=job.links["self"])
 
 
 @router.get("", response_model=JobList)
@@ -83,7 +99,7 @@ def delete_job(id: str, caller: CurrentCaller) -> None:
     janitor.empty_soon(caller.service.ledger, caller.service.store, caller.jobs.delete_job(id))
 
 
-@router.get("/{id}/events", response_class=EventSourceResponse, status_code=200)
+@router.get("/{id}/events", response_class=StreamingResponse, responses=_EVENTS)
 async def follow_job(id: str, caller: CurrentCaller) -> Response:
     """Server-sent events. Each one's data is the job; the last has its final state."""
     job, changes = (await caller.job(id)).job, caller.service.changes

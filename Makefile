@@ -1,0 +1,37 @@
+PYTHON ?= python3
+PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: serve test lint bench faults
+
+serve: .venv/serve
+	exec .venv/bin/stanserve serve $(ARGS)
+
+test: .venv/dev
+	.venv/bin/stanserve setup
+	.venv/bin/pytest $(ARGS)
+
+lint: .venv/dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/dev
+	.venv/bin/python benchmarks/run.py $(ARGS)
+
+faults: .venv/dev
+	.venv/bin/python tests/fault_run.py $(ARGS)
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/serve: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo "Installing stanserve into .venv"
+	.venv/bin/python $(PIP_INSTALL) --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo "Installing stanserve and its test tools into .venv"
+	.venv/bin/python $(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/serve
