@@ -123,7 +123,8 @@ def footprint(service, folder):
             seconds = (
                 datetime.fromisoformat(made["ended_at"]) - datetime.fromisoformat(made["created_at"])
             ).total_seconds()
-            yield f"keep_draws={keep}, a job: {memory:.0f} B and {cpu * 1000:.2f} ms of Redis, {stored:.0f} B stored, {seconds / count:.3f} s"
+            in_redis = f"{memory:.0f} B and {cpu * 1000:.2f} ms of Redis"
+            yield f"keep_draws={keep}, a job: {in_redis}, {stored:.0f} B stored, {seconds / count:.3f} s"
 
 
 def main():

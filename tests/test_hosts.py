@@ -10,14 +10,15 @@ import uuid
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
-import httpx
 import obstore
 import pytest
 import rattler
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from harness import COIN, Redis, Service, eventually, listens
 
+CREDENTIALS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}
 SLOW = COIN | {"seed": 1, "options": {"chains": 1, "iter_warmup": 100_000, "iter_sampling": 100}}
 
 
@@ -49,15 +50,12 @@ class S3:
 
     def __enter__(self):
         quiet = subprocess.DEVNULL
-        self.process = subprocess.Popen(self.command, cwd=self.folder, env={}, stdout=quiet, stderr=quiet)
-
-        def writable():
-            with suppress(httpx.TransportError):
-                httpx.put(f"{self.url}/fits", trust_env=False)
-                return httpx.put(f"{self.url}/fits/probe", content=b"x", trust_env=False).is_success
-
-        eventually(lambda: listens(self.port) and writable(), 90)
+        self.process = subprocess.Popen(self.command, cwd=self.folder, env=CREDENTIALS, stdout=quiet, stderr=quiet)
         return self
+
+    def is_writable(self):
+        with suppress(BaseError, FileNotFoundError):  # The first write makes the bucket.
+            return listens(self.port) and obstore.put(S3Store("fits"), "probe", b"x")
 
     def __exit__(self, *_):
         self.process.kill()
@@ -83,8 +81,9 @@ def site(tmp_path_factory, stan):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
-        for name, value in {"ENDPOINT": s3.url, "ALLOW_HTTP": "true", "SKIP_SIGNATURE": "true"}.items():
-            patch.setenv(f"AWS_{name}", value)
+        for name, value in (CREDENTIALS | {"AWS_ENDPOINT": s3.url, "AWS_ALLOW_HTTP": "true"}).items():
+            patch.setenv(name, value)
+        eventually(s3.is_writable, 60)
 
         def host(name, role):
             cache = own_cache(root / f"{name}-cache", toolchain)
