@@ -41,6 +41,9 @@ def test_a_key_sees_only_its_own_work(keyed):
             assert other.read("/v1/jobs", **query)["jobs"] == []
         assert other.read("/v1/batches")["batches"] == []
         assert len(other.read("/v1/models")["models"]) == 5
+        assert other.refusal({"method": "generate", "fit": job["id"]})["code"] == "not_found"
+        assert other.refusal(COIN | {"options": {"warm_start": shared_key["id"]}})["code"] == "not_found"
+        assert other.get(f"/v1/compare?jobs={job['id']},{shared_key['id']}").status_code == 404
         assert other.refusal({"model": job["model_id"]})["code"] == "not_found"
         assert other.send_json("/v1/jobs", COIN, Idempotency_Key="same").json()["id"] != shared_key["id"]
 

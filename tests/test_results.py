@@ -133,7 +133,14 @@ def test_any_table_survives_being_cut_into_files_and_slabs(tmp_path, monkeypatch
             written.append(slab)
         store.put("fit", dict(stored.encode(stored.Draws(layout, written.read), kept)))
 
-    read = np.vstack([slab for _, _, slab in stored.open_stored(store, "fit").slabs(kept, tmp_path, cells=cells)])
+    read = np.vstack(
+        [
+            slab
+            for _, _, slab in stored.open_stored(lambda name: store.get(f"fit/{name}")).slabs(
+                kept, tmp_path, cells=cells
+            )
+        ]
+    )
     after_warmup = values.reshape(chains, -1, layout.width)[:, warmup:].reshape(chains * 5, -1)
     np.testing.assert_array_equal(read, after_warmup[:, [c for v in kept for c in layout.spans()[v.name]]])
 

@@ -56,7 +56,7 @@ def explain(error: ErrorDetails, within: str = "") -> str:
         return f"{subject} {error['msg']}"
     if error["type"] in ("model_type", "dict_type"):
         return f"{subject} must be a JSON object."
-    return f"{subject}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
+    return f"{subject}: {error['msg'].removeprefix('Value error, ').rstrip('.')}.".replace("?.", "?")
 
 
 def validate(kind: type[D], sent: Any, within: str = "") -> D:

@@ -11,7 +11,7 @@ from stanserve_core.jobs.janitor import Janitor
 from stanserve_service import openapi
 from stanserve_service.access import Access
 from stanserve_service.replies import explain_errors
-from stanserve_service.routes import batches, health, jobs, models, results
+from stanserve_service.routes import batches, compare, health, jobs, models, results
 from stanserve_service.service import Service
 
 
@@ -37,7 +37,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Access, service.settings)
     explain_errors(app)
-    for routes in (jobs, results, models, batches, health):
+    for routes in (jobs, results, models, batches, compare, health):
         app.include_router(routes.router)
     openapi.complete(app)
     return app

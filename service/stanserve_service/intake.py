@@ -13,7 +13,9 @@ from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.records import BUILD, Batch, Job, Spec
 from stanserve_core.jobs.store import Idempotency, JobStore, Submission, new_id
 from stanserve_core.methods import METHODS
+from stanserve_core.methods.base import Context
 from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
 from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
 from stanserve_core.stan.models import Model
@@ -41,6 +43,10 @@ class _Plan:
     defaults: Data
     given: Checked
 
+    @property
+    def new_model(self) -> Model | None:
+        return self.entry.model if self.entry.is_new and not self.spec.fit else None
+
 
 class Intake:
     def __init__(self, stan: Stan) -> None:
@@ -63,10 +69,10 @@ class Intake:
         if earlier := jobs.replay(idempotency):
             return jobs.job(earlier).job
         plan = self._plan(jobs, validate(JobRequest, document))
-        plan.spec.warnings += check_complete(plan.entry.model, plan.given.data, plan.given.unused)
+        plan.spec.warnings += check_complete(plan.entry.model, plan.defaults, plan.given.data, plan.given.unused)
         id = new_id()
         files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data)}
-        model_home = self._stage(jobs, plan.entry, f"jobs/{id}", files)
+        model_home = self._stage(jobs, plan.new_model, f"jobs/{id}", files)
         return jobs.create_job(Submission(id, plan.spec, f"jobs/{id}", (), model_home, idempotency)).job
 
     def submit_batch(self, sent: Sent) -> Batch:
@@ -79,10 +85,10 @@ class Intake:
         request = validate(BatchRequest, document)
         plan = self._plan(jobs, request)
         id = new_id()
-        items, own_data = check_items(id, plan.entry.model, plan.spec, plan.given, request.items)
+        items, own_data = check_items(id, plan.entry.model, plan.spec, plan.defaults, plan.given, request.items)
         plan.spec.warnings = list({w.message: w for item in items for w in item.spec.warnings}.values())[:10]
         files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data), inputs.ITEMS: own_data}
-        model_home = self._stage(jobs, plan.entry, f"batches/{id}", files)
+        model_home = self._stage(jobs, plan.new_model, f"batches/{id}", files)
         return jobs.create_batch(Submission(id, plan.spec, f"batches/{id}", items, model_home, idempotency))
 
     def submit_model(self, sent: Sent) -> Entry:
@@ -94,44 +100,56 @@ class Intake:
         id, model = new_id(), entry.model
         spec = Spec(model=None, model_id=model.id, method=BUILD, seed=0, options={}, timeout=0)
         files = {inputs.INPUT: inputs.encode(inputs.Task(model=model, options={}), {})}
-        model_home = self._stage(jobs, entry, f"jobs/{id}", files)
+        model_home = self._stage(jobs, model if entry.is_new else None, f"jobs/{id}", files)
         jobs.create_job(Submission(id, spec, f"jobs/{id}", (), model_home))
         return self.library.find(jobs, model.id)
 
     def _plan(self, jobs: JobStore, request: JobRequest) -> _Plan:
-        if request.method not in METHODS:
-            detail = f"There is no method {clip(request.method)!r}. {suggestion(request.method, METHODS)}"
-            raise StanserveError("invalid_request", detail)
+        def open_fit(id: str) -> Fit:
+            return Fit(self.store, jobs.job(id))
+
         options = validate(METHODS[request.method], request.options, "options")
-        if request.program is None:
-            entry = self.library.find(jobs, request.model or "")
-        else:
-            entry = self.library.read_program(jobs, request.program, request.includes)
+        fit = None if request.fit is None else open_fit(request.fit)
+        entry, defaults = self._basis(jobs, request, fit)
         model = entry.model
-        resolved = options.resolve(model, self.settings).model_dump()
+        given = check_inputs(model, request.data)
+        chosen = _check_variables(model, request.variables)
+        has_data = bool(given.data) or any(item.data for item in getattr(request, "items", ()))
+        context = Context(model, self.settings, chosen, has_data, fit, open_fit)
+        resolved = options.resolve(context).model_dump()
+        usual_seed = fit.job.seed if fit else secrets.randbits(32)
         spec = Spec(
             model=model.name,
             model_id=model.id,
             method=request.method,
-            seed=secrets.randbits(32) if request.seed is None else request.seed,
+            seed=usual_seed if request.seed is None else request.seed,
             options={name: v for name, v in resolved.items() if len(json.dumps(v)) <= _LARGEST_SHOWN_OPTION},
-            variables=_check_variables(model, request.variables),
-            keep_draws=request.keep_draws,
+            variables=options.variables(context),
+            keep_draws=request.keep_draws and options.has_draws,
             timeout=check_timeout(request.timeout, self.settings),
             labels=request.labels,
+            fit=request.fit,
             warnings=[warning for warning in model.warnings if warning.code == "old_syntax"],
         )
-        defaults = check_inputs(model, model.defaults).data
-        return _Plan(
-            entry, spec, inputs.Task(model=model, options=resolved), defaults, check_inputs(model, request.data)
-        )
+        return _Plan(entry, spec, inputs.Task(model=model, options=resolved), defaults, given)
 
-    def _stage(self, jobs: JobStore, entry: Entry, home: str, files: dict[str, bytes]) -> str | None:
+    def _basis(self, jobs: JobStore, request: JobRequest, fit: Fit | None) -> tuple[Entry, Data]:
+        """The model, and the data that the request's own is laid over."""
+        if fit:
+            task, data = inputs.load(self.store, fit.record)
+            return Entry(task.model), data
+        if request.program is None:
+            entry = self.library.find(jobs, request.model or "")
+        else:
+            entry = self.library.read_program(jobs, request.program, request.includes)
+        return entry, check_inputs(entry.model, entry.model.defaults).data
+
+    def _stage(self, jobs: JobStore, new_model: Model | None, home: str, files: dict[str, bytes]) -> str | None:
         """Store the input, and the model if it is new to this key. Returns where that went."""
         self.store.require_room(needed=sum(map(len, files.values())))
         jobs.reserve(home)
         self.store.put(home, files)
-        return self.library.store(jobs, entry.model) if entry.is_new else None
+        return self.library.store(jobs, new_model) if new_model else None
 
 
 def check_timeout(timeout: float | None, settings: Settings) -> float:

@@ -6,7 +6,7 @@ from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Spec
 from stanserve_core.jobs.store import NewJob, new_id
 from stanserve_core.problems import ItemProblem, StanserveError, listed
-from stanserve_core.stan.data import Checked, check_complete, check_inputs
+from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
 from stanserve_core.stan.models import Model
 from stanserve_service.requests import Item
 
@@ -17,7 +17,7 @@ _MOST_LABEL_NAMES = 64
 
 
 def check_items(
-    batch: str, model: Model, spec: Spec, common: Checked, items: Sequence[Item]
+    batch: str, model: Model, spec: Spec, defaults: Data, common: Checked, items: Sequence[Item]
 ) -> tuple[list[NewJob], bytes]:
     """The jobs, and the file that holds each one's own data."""
     if len({name for item in items for name in item.labels}) > _MOST_LABEL_NAMES:
@@ -32,7 +32,9 @@ def check_items(
         try:
             own = check_inputs(model, item.data)
             if (keys := tuple(item.data)) not in complete:
-                complete[keys] = check_complete(model, common.data | own.data, own.unused + common.unused[:20])
+                complete[keys] = check_complete(
+                    model, defaults, common.data | own.data, own.unused + common.unused[:20]
+                )
         except StanserveError as error:
             faults.append(ItemProblem(item=number, detail=str(error)))
             if len(faults) == _MOST_FAULTS:

@@ -20,6 +20,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "A shipped model": _COIN,
         "With options": _COIN | {"seed": 7, "options": {"chains": 2, "adapt_delta": 0.9}, "labels": {"store": "17"}},
         "Static HMC": _COIN | {"options": {"algorithm": "hmc", "step_size": 0.3, "num_steps": 5}},
+        "The mode": _COIN | {"method": "optimize"},
         "Your own program": {"program": _PROGRAM, "data": {"y": 1.5}},
     },
     ModelRequest: {"A program": {"program": _PROGRAM}},

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from stanserve_core.documents import Document, Positive, Seed
 from stanserve_core.methods import METHODS
+from stanserve_core.problems import clip, suggestion
 
 
 def _as_text(value: object) -> object:
@@ -31,6 +32,7 @@ class JobRequest(Document):
     model: str | None = Field(None, description="A model's name or id.")
     program: str | None = Field(None, description="Stan source text.")
     includes: Includes = {}
+    fit: str | None = Field(None, description="For `generate` and `evaluate`: a finished job, in place of a model.")
     data: dict[str, Any] = Field({}, description="The model's inputs, in Stan's JSON format.")
     method: str = Field("sample", json_schema_extra={"enum": list(METHODS)})
     seed: Seed | None = Field(None, description="By default, 32 random bits.")
@@ -48,7 +50,13 @@ class JobRequest(Document):
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:
-        if (self.model is None) == (self.program is None):
+        if self.method not in METHODS:
+            raise ValueError(f"there is no method {clip(self.method)!r}. {suggestion(self.method, METHODS)}")
+        given = [name for name in ("model", "program", "fit") if getattr(self, name) is not None]
+        if METHODS[self.method].uses_fit:
+            if given != ["fit"]:
+                raise ValueError(f"method {self.method} takes `fit`, a finished job's id, in place of a model")
+        elif given not in (["model"], ["program"]):
             raise ValueError("give either `model` (a name or an id) or `program` (Stan source text)")
         if self.includes and self.program is None:
             raise ValueError("`includes` go with a `program`")

@@ -96,11 +96,12 @@ class Chain:
         assert self._process is not None
         log, status = self.log, self._process.returncode
         raise_if_killed(status)
-        if status != 0:
+        tolerated = status == 1 and self._command.tolerated in [line.strip() for line in log.messages]
+        if status != 0 and not tolerated:
             settings = self._launch.confinement.settings
             raise failures.explain(self.number, status, list(log.messages), log.iteration > 0, settings)
         rejection, failure = (text and failures.plain(text) for text in (log.last_rejection, log.first_failure))
-        return Output(self._folder, list(log.messages), rejection, log.failed_draws, failure)
+        return Output(self._folder, list(log.messages), rejection, log.failed_draws, failure, self._command.outputs)
 
     def written(self) -> int:
         total = 0

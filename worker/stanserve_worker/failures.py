@@ -13,7 +13,9 @@ _DATA_REFUSED = 65
 _OUT_OF_MEMORY = 66
 
 _PLACE = re.compile(r" \(in '([^']*)', line (\d+)\)")
-_NOISE = re.compile(r"Exception: |program___namespace::\w+: | \(found before start of program\)| \[origin: .*\]$")
+_NOISE = re.compile(
+    r"Exception: |\b\w+_free: |program___namespace::\w+: | \(found before start of program\)| \[origin: .*\]$"
+)
 _SIZES = re.compile(r"mismatch in .*variable name=([\w.]+);.*dims declared=\((.*?)\); dims found=\((.*?)\)")
 _NEGATIVE = re.compile(r"Found negative dim.*variable=(\w+); dimension size expression=(.*); expression value=(\S+)")
 _SUBJECT = re.compile(r"(\w+)(?:\[[^ ]*(?:, \S+)*\])* is ")
@@ -65,9 +67,11 @@ def explain(chain: int, status: int, messages: Sequence[str], started: bool, set
         subject = _SUBJECT.match(plain(reason)) or _SIZES.search(reason)
         return _located("invalid_data", "The data does not fit the model: ", reason, subject and subject[1])
     if not started and "stage=parameter initialization" in reason:
-        return _located("invalid_data", f"The inits of chain {chain} do not fit the model: ", reason)
+        return _located("invalid_data", f"The parameter values for chain {chain} do not fit the model: ", reason)
     if not started and (sizes := _SIZES.search(reason or "")) and sizes[1] == "inv_metric":
         return _located("invalid_data", "The metric needs a row for each unconstrained parameter: ", reason)
+    if not started and "_free: " in reason and not any(line.startswith(_STARTING) for line in messages):
+        return _located("invalid_data", "A parameter's value breaks its constraint: ", reason)
     if not started and any(line.startswith(_STARTING) for line in messages):
         advice = " Give `inits` at which the density is positive, or check the parameters' bounds."
         return _located("initialization_failed", f"Chain {chain} could not start: ", reason, advice=advice)

@@ -1,7 +1,7 @@
 """Reads chains' output, trusting nothing about it: a chain may exit with 0 and still be incomplete."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +24,20 @@ def _damaged(what: str) -> StanserveError:
 
 
 def read_draws(
-    folders: Sequence[Path], model: Model, draws: int, warmup: int, table: Transposer, tick: Callable[[], None]
+    folders: Sequence[Path],
+    model: Model,
+    draws: int,
+    warmup: int,
+    table: Transposer,
+    tick: Callable[[], None],
+    replayed: Collection[str] | None = None,
 ) -> Draws:
+    """A replay wrote only some variables, and their values in binary."""
     try:
-        variables = _read_variables(folders[0] / "sizes.txt", model)
+        variables = read_variables(folders[0], model)
+        variables = [variable for variable in variables if replayed is None or variable.name in replayed]
         header = _header(folders[0] / "output.csv")
-        names = parse_header(header.decode())
+        names = parse_header(header.decode()) if header else ()
         statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
         layout = Layout(chains=len(folders), warmup=warmup, draws=draws, variables=statistics + variables)
         if len(names) != layout.width or list(names) != [n for v in layout.variables for n in v.column_names()]:
@@ -37,13 +45,14 @@ def read_draws(
         gaps = np.zeros(len(names), dtype=bool)
         for chain, folder in enumerate(folders, 1):
             before = table.rows
-            for slab in _slabs(folder / "output.csv", header, len(names)):
+            path = folder / ("output.csv" if replayed is None else "output.bin")
+            for slab in _slabs(path, header, len(names)) if replayed is None else _binary(path, len(names), draws):
                 tick()
                 gaps |= np.isnan(slab).any(axis=0)
                 table.append(slab)
             if table.rows - before != warmup + draws:
                 raise _damaged(f"chain {chain} has {table.rows - before} rows, not {warmup + draws}")
-            (folder / "output.csv").unlink()
+            path.unlink()
     except (ValueError, LookupError, FileNotFoundError, StopIteration):
         raise _damaged("it could not be read") from None
     for variable, span in zip(layout.variables, layout.spans().values(), strict=True):
@@ -51,8 +60,9 @@ def read_draws(
     return Draws(layout, table.read)
 
 
-def _read_variables(path: Path, model: Model) -> list[Variable]:
-    """Each line of the file has a variable or tuple slot, its degrees of freedom, and its sizes."""
+def read_variables(folder: Path, model: Model) -> list[Variable]:
+    """Each line of sizes.txt has a variable or tuple slot, its degrees of freedom, and its sizes."""
+    path = folder / "sizes.txt"
     described = {name: list(map(int, rest)) for name, *rest in map(str.split, path.read_text().splitlines())}
 
     def first_leaf(name: str, declared: Type) -> list[int]:
@@ -82,6 +92,15 @@ def _header(path: Path) -> bytes:
         return next(line for line in file if not line.startswith(b"#")).rstrip()
 
 
+def _binary(path: Path, width: int, rows: int) -> Iterator[Floats]:
+    if width == 0:
+        yield np.empty((rows, 0))
+        return
+    with path.open("rb") as file:
+        while chunk := file.read(8 * width * max(1, _CHUNK // (4 * width))):
+            yield np.frombuffer(chunk).reshape(-1, width)
+
+
 def _slabs(path: Path, header: bytes, width: int) -> Iterator[Floats]:
     """Parses all cells as one column, since a CSV reader's cost a column is ruinous for a wide fit."""
     with path.open("rb") as file:
@@ -90,7 +109,7 @@ def _slabs(path: Path, header: bytes, width: int) -> Iterator[Floats]:
         while chunk := file.read(_CHUNK) + file.readline():
             if not chunk.endswith(b"\n"):
                 raise _damaged("its last row is cut short")
-            lines = _COMMENT.sub(b"", b"\n" + chunk).split()
+            lines = _COMMENT.sub(b"", b"\n" + chunk).replace(b" ", b"").split()
             if lines:
                 cells = pc.split_pattern(pa.array(lines, pa.binary()).view(pa.string()), ",")
                 if (np.diff(cells.offsets) != width).any():

@@ -12,11 +12,13 @@ from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.attempts import Attempt
 from stanserve_core.jobs.records import BUILD, Outcome, Progress, Record
+from stanserve_core.jobs.store import JobStore
 from stanserve_core.methods import METHODS
 from stanserve_core.methods.base import Command, Output
 from stanserve_core.problems import StanserveError
 from stanserve_core.results import draws as stored
 from stanserve_core.results.draws import Draws
+from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
 from stanserve_core.results.transposer import Transposer
 from stanserve_core.stan import data as stan_data
@@ -109,6 +111,17 @@ class JobRunner:
     def tick(self) -> None:
         self._watch.check()
 
+    def open_fit(self) -> Fit:
+        def opened() -> Fit:
+            jobs = JobStore(self._attempt.ledger, self._record.owner, 0)
+            return Fit(self._equipment.store, jobs.job(self.job.fit or ""), self._watch.persist)
+
+        return self._watch.persist(opened)
+
+    def attach(self, name: str, content: bytes) -> None:
+        if self.job.keep_draws:
+            self._publisher.add([(name, content)])
+
     def execute(self, commands: Sequence[Command]) -> list[Output]:
         chains = [
             Chain(self._launch, number, command, self._folder / str(next(self._folders)))
@@ -140,9 +153,14 @@ class JobRunner:
         self._watch.phase = "summarising"
         return outputs
 
+    def declared(self, finished: Output, /) -> list[Variable]:
+        return output.read_variables(finished.folder, self.model)
+
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
         table = self._resources.enter_context(Transposer(self._folder))
-        return output.read_draws([each.folder for each in outputs], self.model, draws, warmup, table, self.tick)
+        return output.read_draws(
+            [each.folder for each in outputs], self.model, draws, warmup, table, self.tick, outputs[0].variables
+        )
 
     def keep(self, draws: Draws) -> list[Variable]:
         chosen = self.job.variables

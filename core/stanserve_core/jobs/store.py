@@ -55,6 +55,8 @@ def _job_fields(job: NewJob) -> dict[str, Any]:
         return fields | {"hidden": 1, "indexes": "[]"}
     indexes = ["jobs", *(f"model:{name}" for name in (spec.model, spec.model_id) if name)]
     indexes += (f"label:{name}={value}" for name, value in spec.labels.items())
+    if spec.fit:
+        indexes.append(f"fit:{spec.fit}")
     if spec.batch:
         indexes.append(f"batch:{spec.batch}")
         fields |= {"batch": spec.batch, "span": orjson.dumps(job.span).decode()}
@@ -140,7 +142,7 @@ class JobStore:
     def jobs(
         self, filters: Sequence[tuple[str, str]], limit: int, cursor: int | None
     ) -> tuple[list[Record], str | None]:
-        """Newest first. A filter is a `status`, `model`, `batch` or `label`, and its value."""
+        """Newest first. A filter is a `status`, `model`, `batch`, `fit` or `label`, and its value."""
         ids, following = self._search([f"{name}:{value}" for name, value in filters] or ["jobs"], limit, cursor)
         return [job_record(fields) for fields in self.ledger.read("job", ids)], following
 

@@ -1,7 +1,7 @@
 """What a method provides, and what a worker provides to it."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
@@ -10,6 +10,7 @@ from stanserve_core.documents import Document
 from stanserve_core.jobs.records import Job
 from stanserve_core.problems import Notice, StanserveError
 from stanserve_core.results.draws import Draws
+from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
 from stanserve_core.results.summary import Summary
 from stanserve_core.settings import Settings
@@ -23,6 +24,8 @@ class Command:
     arguments: Sequence[str]
     files: Mapping[str, Mapping[str, Any] | bytes] = field(default_factory=dict)  # Mappings become Stan JSON.
     iterations: int = 1
+    outputs: Collection[str] | None = None  # Set by a replay, which writes only these variables.
+    tolerated: str | None = None  # A message of Stan's after which a failure still leaves a result.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,19 @@ class Output:
     last_rejection: str | None  # Why the model last rejected a proposal after warmup.
     failed_draws: int  # Draws after warmup whose generated quantities failed.
     first_failure: str | None
+    variables: Collection[str] | None  # As in the command's `outputs`.
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a request's options are checked against."""
+
+    model: Model
+    settings: Settings
+    variables: list[str] | None
+    has_data: bool  # Whether the request itself gives any input.
+    fit: Fit | None
+    open_fit: Callable[[str], Fit]  # Any finished job of the same key.
 
 
 class Runner(Protocol):
@@ -45,8 +61,17 @@ class Runner(Protocol):
     def tick(self) -> None:
         """Call often during long work. Raises if the job is canceled or out of time."""
 
+    def open_fit(self) -> Fit:
+        """The fit that the job names."""
+
+    def attach(self, name: str, content: bytes) -> None:
+        """Store a file beside the draws."""
+
     def execute(self, commands: Sequence[Command]) -> list[Output]:
         """Run the commands as chains 1, 2, ..., as many at once as there are free slots."""
+
+    def declared(self, output: Output, /) -> list[Variable]:
+        """All the program's outputs, with the sizes that they had in a run."""
 
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
         """Read the outputs, each of which must have exactly this many rows."""
@@ -57,8 +82,14 @@ class Runner(Protocol):
 
 class Options(Document):
     method: ClassVar[str]
+    uses_fit: ClassVar[bool] = False
+    has_draws: ClassVar[bool] = True
 
-    def resolve(self, model: Model, settings: Settings) -> Self:
+    def variables(self, context: Context) -> list[str] | None:
+        """The outputs that the job computes and keeps; None for all but those on demand."""
+        return context.variables
+
+    def resolve(self, context: Context) -> Self:
         """Check the options against the model and the limits, and fill in what depends on them."""
         return self
 
@@ -68,6 +99,25 @@ class Options(Document):
 
 def refuse(detail: str) -> StanserveError:
     return StanserveError("invalid_request", detail)
+
+
+def require_fit(context: Context) -> Fit:
+    """The request's fit, checked to hold all that a replay needs."""
+    assert context.fit is not None
+    if context.fit.job.fit:
+        raise refuse(f"Job {context.fit.job.id} is not a fit. Name its own fit, {context.fit.job.fit}.")
+    context.fit.parameters(context.model)
+    return context.fit
+
+
+def require_parameters(context: Context, method: str) -> None:
+    if not context.model.signature.parameters:
+        raise refuse(f"Method {method} needs a program with parameters.")
+
+
+def limit_draws(count: int, context: Context, advice: str = "") -> None:
+    if count > context.settings.max_draws:
+        raise refuse(f"The job would save {count} draws, but the limit is {context.settings.max_draws}.{advice}")
 
 
 def reported(variables: Sequence[Variable]) -> list[Variable]:

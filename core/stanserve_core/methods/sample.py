@@ -8,11 +8,21 @@ from pydantic import Field
 
 from stanserve_core.documents import Count, Positive, PositiveCount
 from stanserve_core.methods import starts
-from stanserve_core.methods.base import Command, Options, Output, Runner, generation_warnings, refuse, reported
+from stanserve_core.methods.base import (
+    Command,
+    Context,
+    Options,
+    Output,
+    Runner,
+    generation_warnings,
+    limit_draws,
+    refuse,
+    reported,
+)
 from stanserve_core.results import convergence
 from stanserve_core.results.columns import summarise
+from stanserve_core.results.fits import TUNING, Fit
 from stanserve_core.results.summary import Summary, Timing
-from stanserve_core.settings import Settings
 from stanserve_core.stan.models import Model
 
 
@@ -43,8 +53,33 @@ class SampleOptions(Options):
         None, description="One, or one a chain; 1 by default. Adaptation only starts from it."
     )
     num_steps: PositiveCount | None = Field(None, description="For `hmc`: leapfrog steps an iteration.")
+    warm_start: str | None = Field(
+        None, description="A finished job to take inits from and, if it adapted, the metric and step size."
+    )
 
-    def resolve(self, model: Model, settings: Settings) -> Self:
+    def resolve(self, context: Context) -> Self:
+        if self.warm_start is not None:
+            return self._warmed(context.open_fit(self.warm_start), context.model)._resolved(context)
+        return self._resolved(context)
+
+    def _warmed(self, fit: Fit, model: Model) -> Self:
+        """The earlier fit's values become explicit options, so that this job does not depend on it."""
+        taken: dict[str, Any] = {"warm_start": None, "inits": starts.from_fit(fit, model, self.chains)}
+        tuning = fit.tuning()
+        if tuning and not {"metric", "inv_metric"} & self.model_fields_set:
+            each = [tuning[chain % len(tuning)] for chain in range(self.chains)]
+            taken |= {"metric": each[0]["metric_type"], "step_size": [own["stepsize"] for own in each]}
+            if taken["metric"] != "unit_e":
+                taken["inv_metric"] = [own["inv_metric"] for own in each]
+            # Adapting again would throw the metric away. A short warmup lets the chains settle on new data.
+            taken |= {"adapt_engaged": False, "iter_warmup": 100}
+        given = self.model_fields_set - {"warm_start"}
+        if self.adapt_engaged:
+            taken.pop("iter_warmup", None)
+        return self.model_copy(update={name: value for name, value in taken.items() if name not in given})
+
+    def _resolved(self, context: Context) -> Self:
+        model, settings = context.model, context.settings
         if self.chains > settings.max_chains:
             raise refuse(f"options.chains is {self.chains}, but the limit is {settings.max_chains}.")
         if self.algorithm == "hmc" and (self.step_size is None or self.num_steps is None):
@@ -59,9 +94,7 @@ class SampleOptions(Options):
         else:
             changes |= self._hamiltonian()
         resolved = self.model_copy(update=changes)
-        saved = self.chains * sum(resolved._saved())
-        if saved > settings.max_draws:
-            raise refuse(f"The job would save {saved} draws, but the limit is {settings.max_draws}. Raise thin.")
+        limit_draws(self.chains * sum(resolved._saved()), context, " Raise thin.")
         return resolved
 
     def _hamiltonian(self) -> dict[str, Any]:
@@ -94,6 +127,9 @@ class SampleOptions(Options):
         outputs = runner.execute(commands)
         draws = runner.collect(outputs, *self._saved())
         kept = runner.keep(draws)
+        if self.adapt_engaged and any(variable.freedom for variable in draws.layout.variables):
+            tuned = [(output.folder / "output_metric.json").read_bytes() for output in outputs]
+            runner.attach(TUNING, b"[" + b",".join(tuned) + b"]")
 
         # The verdict covers every parameter, so that choosing `variables` cannot hide a bad fit.
         names = {variable.name for variable in kept}
@@ -115,7 +151,11 @@ class SampleOptions(Options):
             f"num_warmup={self.iter_warmup}",
             f"save_warmup={self.save_warmup:d}",
             f"thin={self.thin}",
-            *(["adapt", f"delta={self.adapt_delta!r}"] if self.adapt_engaged else ["adapt", "engaged=0"]),
+            *(
+                ["adapt", f"delta={self.adapt_delta!r}", "save_metric=1"]
+                if self.adapt_engaged
+                else ["adapt", "engaged=0"]
+            ),
         ]
         if self.step_size is None:
             arguments.append("algorithm=fixed_param")

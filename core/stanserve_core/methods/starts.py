@@ -1,17 +1,21 @@
 """Where chains start: initial values and the inverse metric."""
 
+import math
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from stanserve_core.methods.base import refuse
+from stanserve_core.results.fits import Fit
+from stanserve_core.results.nesting import by_name
 from stanserve_core.stan.data import check_parameters
 from stanserve_core.stan.models import Model
 from stanserve_core.stan.tuples import for_cmdstan
 
 T = TypeVar("T")
-Inits = Annotated[float, Field(ge=0, le=1e6)] | dict[str, Any] | list[dict[str, Any]]
+OneInit = Annotated[float, Field(ge=0, le=1e6)] | dict[str, Any]
+Inits = OneInit | list[dict[str, Any]]
 INITS = (
     "A radius r, to start uniformly within (-r, r) on the unconstrained scale; or values for some of the "
     "parameters; or one such object a chain."
@@ -36,6 +40,16 @@ def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
         each = enumerate(inits, 1)
         return [check_parameters(model, values, f"the inits of chain {chain}") for chain, values in each]
     return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
+
+
+def from_fit(fit: Fit, model: Model, chains: int) -> list[dict[str, Any]]:
+    """A different late draw of the parameters for each chain, as far as the fit has that many."""
+    parameters = fit.parameters(model)
+    layout = fit.draws.layout
+    rounds = math.ceil(chains / layout.chains)
+    rows = [layout.draws - 1 - turn * layout.draws // rounds for turn in range(rounds)]
+    values = fit.draws.matrix(parameters, rows)
+    return [by_name(parameters, values[chain % layout.chains, chain // layout.chains]) for chain in range(chains)]
 
 
 def init_argument(inits: Inits, chain: int, model: Model) -> tuple[str, dict[str, Any]]:

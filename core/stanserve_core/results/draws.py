@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.results.layout import Layout, Variable
 from stanserve_core.results.transposer import Floats, Transposer
 
@@ -65,6 +64,12 @@ class Draws:
         """A scalar's draws after warmup, as [chain, draw]."""
         return self.read(self.spans[name]).reshape(self.layout.chains, -1)[:, self.layout.warmup :]
 
+    def matrix(self, variables: Sequence[Variable], rows: slice | list[int] = slice(None)) -> Floats:
+        """Some of each chain's draws after warmup, all in memory, as [chain, draw, column]."""
+        count = len(np.arange(self.layout.draws)[rows])
+        blocks = [block[:, :, rows].copy() for block in self.blocks(variables)]
+        return np.concatenate([np.empty((0, self.layout.chains, count)), *blocks]).transpose(1, 2, 0)
+
     def slabs(
         self, variables: Sequence[Variable], scratch: Path, *, warmup: bool = False, cells: int = BLOCK_CELLS
     ) -> Iterator[tuple[int, int, Floats]]:
@@ -90,8 +95,9 @@ def encode(draws: Draws, variables: list[Variable]) -> Iterator[tuple[str, bytes
     layout = draws.layout.model_copy(update={"variables": variables})
     names = [name for variable in variables for name in variable.column_names()]
     width, length = part_width(layout), layout.warmup + layout.draws
-    for number, block in enumerate(draws.blocks(variables, warmup=True, columns=width)):
-        columns = dict(zip(names[number * width :], block.reshape(len(block), -1), strict=False))
+    blocks = draws.blocks(variables, warmup=True, columns=width) if names else [np.empty(0)]
+    for number, block in enumerate(blocks):
+        columns = dict(zip(names[number * width :], block.reshape(-1, layout.rows), strict=False))
         metadata = None
         if number == 0:
             columns[".chain"] = np.repeat(np.arange(1, layout.chains + 1, dtype=np.int32), length)
@@ -104,10 +110,10 @@ def encode(draws: Draws, variables: list[Variable]) -> Iterator[tuple[str, bytes
         yield f"draws-{number}.parquet", sink.getvalue().to_pybytes()
 
 
-def open_stored(store: ArtifactStore, prefix: str) -> Draws:
+def open_stored(get: Callable[[str], bytes]) -> Draws:
     @functools.lru_cache(maxsize=1)
     def part(number: int) -> pa.Table:
-        content = pa.BufferReader(store.get(f"{prefix}/draws-{number}.parquet"))
+        content = pa.BufferReader(get(f"draws-{number}.parquet"))
         return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
 
     metadata = part(0).schema.metadata

@@ -1,10 +1,10 @@
 """The summary document."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stanserve_core.problems import Notice
+from stanserve_core.problems import Notice, absent_when_none
 
 
 class Row(BaseModel):
@@ -40,6 +40,7 @@ class Diagnostics(BaseModel):
     """Counts cover saved draws after warmup. What an algorithm does not report is null."""
 
     converged: bool | None = Field(None, description="Whether the draws pass every check.")
+    approximate: bool = Field(False, description="Whether the draws only approximate the posterior.")
     chains: int | None = None
     draws_per_chain: int | None = None
     max_r_hat: float | None = None
@@ -52,8 +53,32 @@ class Diagnostics(BaseModel):
     timings: list[Timing] | None = Field(None, description="By chain.")
 
 
+class Evaluation(BaseModel):
+    """Losses are per observation. With held-out data, only the first three fields are given."""
+
+    observations: int
+    log_predictive_density: list[float | None] = Field(description="By observation.")
+    test_loss: float | None = None
+    training_loss: float | None = None
+    cv_loss: float | None = Field(None, description="Leave-one-out, by plain importance sampling.")
+    waic_loss: float | None = None
+    elpd_loo: float | None = Field(None, description="Leave-one-out, by Pareto-smoothed importance sampling.")
+    elpd_loo_se: float | None = None
+    p_loo: float | None = None
+    pointwise_elpd_loo: list[float | None] | None = None
+    pareto_k: list[float | None] | None = Field(None, description="Null where all draws weigh the same.")
+
+
+class Density(BaseModel):
+    lp: float | str = Field(description="The log density, without the constants that `~` statements drop.")
+    gradient: dict[str, float | str] = Field(description="By unconstrained parameter.")
+
+
 class Summary(BaseModel):
     format_version: Literal[1] = 1
     variables: list[Row] = []
     diagnostics: Diagnostics = Diagnostics()
     warnings: list[Notice] = []
+    evaluation: Evaluation | None = absent_when_none("From `evaluate`.")
+    estimates: dict[str, Any] | None = absent_when_none("From `optimize`: each variable in its declared shape.")
+    log_prob: list[Density] | None = absent_when_none("From `log_prob`: one for each point.")

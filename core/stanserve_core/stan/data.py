@@ -34,11 +34,11 @@ def check_inputs(model: Model, sent: Mapping[str, Any]) -> Checked:
     return Checked(data, [name for name in sent if name not in declared])
 
 
-def check_complete(model: Model, given: Collection[str], unused: list[str]) -> list[Notice]:
+def check_complete(model: Model, defaults: Collection[str], given: Collection[str], unused: list[str]) -> list[Notice]:
     """Refuse data that lacks an input, or in which a slip would leave a default in force unnoticed."""
     absent = [name for name in model.inputs if name not in given]
     suspects = list(islice(unused, _MOST_SUSPECTS))
-    if missing := [name for name in absent if name not in model.defaults]:
+    if missing := [name for name in absent if name not in defaults]:
         slip = nearest(missing[0], suspects, _SLIP)
         advice = f"Is {clip(slip)} meant to be {missing[0]}?" if slip else "Add it to `data`."
         detail = f"The data lacks {listed(missing)}, which the model declares. {advice}"

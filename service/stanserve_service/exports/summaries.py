@@ -55,6 +55,12 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 def _verdict(summary: Summary) -> Iterator[str]:
     found = summary.diagnostics
+    if summary.evaluation:
+        yield from (f"{name}: {value:.6g}" for name, value in summary.evaluation if isinstance(value, int | float))
+    for density in summary.log_prob or ():
+        yield f"lp: {density.lp}; gradient: " + ", ".join(f"{name} {v}" for name, v in density.gradient.items())
+    if found.approximate:
+        yield "These draws only approximate the posterior."
     if found.converged is not None:
         divergences = "" if found.divergences is None else f" Divergences: {found.divergences}."
         yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}"

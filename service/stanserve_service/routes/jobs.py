@@ -38,6 +38,7 @@ class Filters(Page):
     status: Status | None = None
     model: str | None = Field(None, description="A name or an id.")
     batch: str | None = None
+    fit: str | None = Field(None, description="Jobs that use this job's draws.")
     label: list[Annotated[str, Field(pattern=r"^[^=:]+[=:]")]] = Field(
         [], max_length=32, description="`name=value`. Repeat it to require several."
     )
@@ -74,7 +75,7 @@ async def create_job(
 @router.get("", response_model=JobList)
 def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Response:
     """Newest first."""
-    single = (("status", query.status), ("model", query.model), ("batch", query.batch))
+    single = (("status", query.status), ("model", query.model), ("batch", query.batch), ("fit", query.fit))
     filters = [(name, value) for name, value in single if value is not None]
     filters += [("label", re.sub("[=:]", "=", label, count=1)) for label in query.label]
     records, following = caller.jobs.jobs(filters, query.limit, query.cursor)

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from stanserve_core.jobs import inputs
 from stanserve_core.problems import StanserveError
+from stanserve_core.results.fits import Fit
 from stanserve_core.results.summary import Summary
 from stanserve_core.stan import data as stan_data
-from stanserve_service import fits
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.routes.common import Parameters, formats
@@ -50,15 +50,14 @@ class JsonDraws(BaseModel):
 @router.get("/summary", response_model=Summary, responses=formats("text/plain", "text/csv"))
 async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """Statistics for each column, diagnostics, and warnings that say what to try next."""
-    record = fits.succeeded(await caller.job(id))
+    fit = Fit(caller.service.store, await caller.job(id))
 
     def reply() -> Response:
-        stored = caller.service.store.get(f"{record.results}/{inputs.SUMMARY}")
         if query.format == "json":
-            return Response(stored, media_type="application/json")
-        summary = Summary.model_validate_json(stored)
+            return Response(fit.file(inputs.SUMMARY), media_type="application/json")
+        summary = fit.summary
         if query.format == "text":
-            return PlainTextResponse(summaries.as_text(record.job, summary), headers=PLAIN)
+            return PlainTextResponse(summaries.as_text(fit.job, summary), headers=PLAIN)
         return Response(summaries.as_csv(summary), media_type="text/csv", headers=attachment(f"{id}-summary.csv"))
 
     return await run_in_threadpool(reply)
@@ -67,10 +66,9 @@ async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQu
 @router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF))
 async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery, Query()]) -> Response:
     """The draws at full precision, with the sampler's statistics. Large replies are streamed."""
-    draws = await run_in_threadpool(fits.open_draws, caller.service.store, await caller.job(id))
-    chosen = fits.choose(draws, query.variables)
-    variables = [v for v in draws.layout.variables if v.role == "statistic" or v.name in chosen]
-    arguments = (draws, variables, query.warmup, caller.service.settings.scratch_dir)
+    fit = Fit(caller.service.store, await caller.job(id))
+    variables = await run_in_threadpool(fit.choose, query.variables)
+    arguments = (fit.draws, variables, query.warmup, caller.service.settings.scratch_dir)
     if query.format == "json":
         return await stream_reply(json_draws.stream(*arguments), "application/json")
     stream, media_type, suffix = _FILES[query.format]
@@ -96,6 +94,9 @@ def get_request(id: str, caller: CurrentCaller) -> Response:
     record = caller.jobs.job(id)
     task, data = inputs.load(caller.service.store, record)
     request = record.job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
-    request |= task.model.source.model_dump() if task.model.submitted else {"model": task.model.name}
+    if record.job.fit:
+        request["fit"] = record.job.fit
+    else:
+        request |= task.model.source.model_dump() if task.model.submitted else {"model": task.model.name}
     request |= {"options": task.options, "data": orjson.Fragment(stan_data.to_json(data))}
     return Response(orjson.dumps(request), media_type="application/json")

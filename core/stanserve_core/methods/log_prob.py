@@ -1,0 +1,51 @@
+"""The log density and its gradient at given values of the parameters."""
+
+from typing import Any, Self
+
+from pydantic import Field
+
+from stanserve_core.methods.base import Command, Context, Options, Output, Runner, refuse, require_parameters
+from stanserve_core.problems import StanserveError, listed
+from stanserve_core.results.summary import Density, Summary
+from stanserve_core.stan.data import check_parameters
+from stanserve_core.stan.tuples import for_cmdstan
+from stanserve_core.stan.values import spell
+
+
+class LogProbOptions(Options):
+    """For method `log_prob`."""
+
+    method = "log_prob"
+    has_draws = False
+
+    params: dict[str, Any] | list[dict[str, Any]] = Field(
+        description="A value for every parameter, on its declared scale; or a list of such points."
+    )
+    jacobian: bool = True
+
+    @property
+    def _points(self) -> list[dict[str, Any]]:
+        return self.params if isinstance(self.params, list) else [self.params]
+
+    def resolve(self, context: Context) -> Self:
+        require_parameters(context, self.method)
+        if not 1 <= len(self._points) <= context.settings.max_chains:
+            raise refuse(f"options.params must have from 1 to {context.settings.max_chains} points.")
+        points = [check_parameters(context.model, point, "options.params") for point in self._points]
+        for point in points:
+            if missing := [name for name in context.model.signature.parameters if name not in point]:
+                raise StanserveError("invalid_data", f"options.params lacks {listed(missing)}.", variable=missing[0])
+        return self.model_copy(update={"params": points})
+
+    def run(self, runner: Runner) -> Summary:
+        arguments = ["method=log_prob", "constrained_params=point.json", f"jacobian={self.jacobian:d}"]
+        declared = runner.model.signature.parameters
+        commands = [Command(arguments, {"point.json": for_cmdstan(point, declared)}) for point in self._points]
+        return Summary(log_prob=[_density(output) for output in runner.execute(commands)])
+
+
+def _density(output: Output) -> Density:
+    lines = (output.folder / "output.csv").read_text().splitlines()
+    header, row = (line.split(",") for line in lines if not line.startswith("#"))
+    values = {name.removeprefix("g_"): spell(float(text)) for name, text in zip(header, row, strict=True)}
+    return Density(lp=values.pop("lp__"), gradient=values)

@@ -1,0 +1,79 @@
+"""Predictive measures over arrays of [observation, draw] log likelihoods, and the comparison of fits."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from stanserve_core.results.summary import Evaluation
+from stanserve_core.results.transposer import Floats
+
+
+def pointwise(log_lik: Floats, efficiency: float | None) -> dict[str, Floats]:
+    """Each observation's terms. Without the draws' relative efficiency, only those for held-out data."""
+    log_count = math.log(log_lik.shape[1])
+    with np.errstate(all="ignore"):
+        found = {"density": special.logsumexp(log_lik, axis=1) - log_count}
+        if efficiency is not None:
+            found["cv"] = special.logsumexp(-log_lik, axis=1) - log_count
+            found["variance"] = log_lik.var(axis=1)
+            smoothed = [_smoothed_weights(row, efficiency) for row in log_lik]
+            found["loo"] = special.logsumexp(log_lik + np.array([weights for weights, _ in smoothed]), axis=1)
+            found["pareto_k"] = np.array([k for _, k in smoothed])
+    return found
+
+
+def _smoothed_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
+    from arviz_stats.base import array_stats  # It loads much of SciPy, which only this method needs.
+
+    if not np.isfinite(log_lik).all():
+        return np.full_like(log_lik, np.nan), math.inf
+    try:
+        weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
+    except ValueError:  # The largest weights are all equal, so there is no tail to smooth.
+        return -log_lik - special.logsumexp(-log_lik), math.nan
+    return weights, float(k)
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def totals(points: dict[str, Floats]) -> Evaluation:
+    density = points["density"]
+    found = Evaluation(observations=len(density), log_predictive_density=list(map(_number, density)))
+    with np.errstate(all="ignore"):
+        if "loo" not in points:
+            found.test_loss = _number(-density.mean())
+            return found
+        found.training_loss = _number(-density.mean())
+        found.cv_loss = _number(points["cv"].mean())
+        found.waic_loss = _number(points["variance"].mean() - density.mean())
+        found.elpd_loo = _number(points["loo"].sum())
+        found.elpd_loo_se = _number(standard_error(points["loo"]))
+        found.p_loo = _number((density - points["loo"]).sum())
+    found.pointwise_elpd_loo = list(map(_number, points["loo"]))
+    found.pareto_k = list(map(_number, points["pareto_k"]))
+    return found
+
+
+def standard_error(terms: Floats) -> float:
+    """Of their sum."""
+    return math.sqrt(len(terms) * terms.var())
+
+
+def stacking_weights(elpd: Floats) -> Floats:
+    """For [fit, observation], the mixture of the fits that predicts best."""
+    from scipy import optimize
+
+    densities = np.exp(elpd - elpd.max(axis=0))
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        mixed = np.maximum(weights @ densities, 1e-100)
+        return -np.log(mixed).mean(), -(densities / mixed).mean(axis=1)
+
+    count = len(elpd)
+    whole = optimize.LinearConstraint(np.ones(count), 1, 1)
+    start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
+    found = optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
+    return np.asarray(found.x / found.x.sum())

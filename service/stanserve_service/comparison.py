@@ -1,0 +1,86 @@
+"""Ranks evaluated fits by their expected log predictive density."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.jobs.store import JobStore
+from stanserve_core.problems import Notice, StanserveError
+from stanserve_core.results import predictive
+from stanserve_core.results.fits import Fit
+
+
+class Ranked(BaseModel):
+    rank: int = Field(description="1 is the best.")
+    job: str = Field(description="The `evaluate` job.")
+    fit: str
+    labels: dict[str, str]
+    elpd: float
+    elpd_se: float
+    elpd_diff: float = Field(description="Against the best, so 0 or less.")
+    elpd_diff_se: float
+    weight: float = Field(description="In the stacked mixture of the fits.")
+    warnings: list[Notice]
+
+
+class Comparison(BaseModel):
+    held_out: bool = Field(description="Whether elpd is from held-out data, rather than PSIS-LOO.")
+    observations: int
+    ranking: list[Ranked]
+
+
+def _refuse(detail: str) -> StanserveError:
+    return StanserveError("invalid_request", detail)
+
+
+def _evaluation(jobs: JobStore, store: ArtifactStore, id: str) -> Fit:
+    """The job itself, or for a fit, its latest cross-validation."""
+    named = Fit(store, jobs.job(id))
+    if named.job.method == "evaluate":
+        return named
+    for record in jobs.jobs([("fit", id), ("status", "succeeded")], 1000, None)[0]:
+        if record.job.method == "evaluate" and not record.job.options["held_out"]:
+            return Fit(store, record)
+    raise _refuse(f'Job {id} has not been evaluated. Submit {{"method": "evaluate", "fit": "{id}"}} first.')
+
+
+def _terms(evaluated: Fit) -> list[float | None]:
+    found = evaluated.summary.evaluation
+    assert found is not None
+    terms = found.pointwise_elpd_loo or found.log_predictive_density
+    if None in terms:
+        raise _refuse(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
+    return terms
+
+
+def compare(jobs: JobStore, store: ArtifactStore, ids: Sequence[str]) -> Comparison:
+    evaluated = [_evaluation(jobs, store, id) for id in ids]
+    if len({each.job.options["held_out"] for each in evaluated}) > 1:
+        raise _refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
+    terms = [_terms(each) for each in evaluated]
+    if len(set(map(len, terms))) > 1:
+        counts = ", ".join(f"{id} has {len(own)}" for id, own in zip(ids, terms, strict=True))
+        raise _refuse(f"Fits can only be compared on the same observations, but {counts}.")
+
+    elpd = np.array(terms, dtype=float)
+    order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), predictive.stacking_weights(elpd)
+    ranking = []
+    for rank, index in enumerate(order, 1):
+        job, gap = evaluated[index].job, elpd[index] - elpd[order[0]]
+        ranking.append(
+            Ranked(
+                rank=rank,
+                job=job.id,
+                fit=job.fit or "",
+                labels=job.labels,
+                elpd=elpd[index].sum(),
+                elpd_se=predictive.standard_error(elpd[index]),
+                elpd_diff=gap.sum(),
+                elpd_diff_se=predictive.standard_error(gap),
+                weight=weights[index],
+                warnings=job.warnings,
+            )
+        )
+    return Comparison(held_out=evaluated[0].job.options["held_out"], observations=elpd.shape[1], ranking=ranking)

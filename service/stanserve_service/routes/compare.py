@@ -1,0 +1,27 @@
+"""Choosing between fits."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from stanserve_core.problems import StanserveError
+from stanserve_service.comparison import Comparison, compare
+from stanserve_service.routes.common import Parameters
+from stanserve_service.service import CurrentCaller
+
+router = APIRouter(tags=["Results"])
+_MOST = 100
+
+
+class CompareQuery(Parameters):
+    jobs: str = Field(description="Ids, separated by commas: of `evaluate` jobs, or of fits that have one.")
+
+
+@router.get("/v1/compare")
+def compare_fits(caller: CurrentCaller, query: Annotated[CompareQuery, Query()]) -> Comparison:
+    """Rank fits of the same observations, with standard errors of the differences and stacking weights."""
+    ids = list(dict.fromkeys(filter(None, map(str.strip, query.jobs.split(",")))))
+    if not 2 <= len(ids) <= _MOST:
+        raise StanserveError("invalid_request", f"Name from 2 to {_MOST} different jobs, as jobs=a,b.")
+    return compare(caller.jobs, caller.service.store, ids)

@@ -1,0 +1,147 @@
+"""generate, evaluate and compare, against closed forms and ArviZ."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness import COIN, SHORT, codes, program
+from stanserve_core.results import predictive
+
+with warnings.catch_warnings(action="ignore"):
+    import arviz
+
+rng = np.random.default_rng(1)
+X = rng.normal(size=(40, 2))
+Y = X @ [[1.0], [-0.5]] + rng.normal(size=(40, 1))
+
+
+def ridge(x, y, strength=0.5):
+    return {"n": len(x), "N": 2, "M": 1, "x": x.tolist(), "y": y.tolist(), "ridge": 1, "lambda": strength}
+
+
+def predictive_distribution(x, y, new):
+    covariance = np.linalg.inv(x.T @ x + np.eye(2))
+    return stats.norm((new @ covariance @ x.T @ y)[:, 0], np.sqrt(1 + np.einsum("ij,jk,ik->i", new, covariance, new)))
+
+
+@pytest.fixture(scope="module")
+def fit(api):
+    return api.run(model="linear_regression", data=ridge(X, Y), seed=1, options={"iter_sampling": 4000})["id"]
+
+
+def evaluation(api, fit, **more):
+    return api.summary(api.run(method="evaluate", fit=fit, **more))["evaluation"]
+
+
+def test_cross_validation_matches_exact_leave_one_out(api, fit):
+    others = ~np.eye(40, dtype=bool)
+    exact = [predictive_distribution(X[rest], Y[rest], X[~rest]).logpdf(Y[~rest, 0]).item() for rest in others]
+    found = evaluation(api, fit)
+    assert found["pointwise_elpd_loo"] == pytest.approx(exact, abs=0.03)
+    assert [found["cv_loss"], found["waic_loss"]] == pytest.approx([-np.mean(exact)] * 2, abs=0.004)
+    assert found["training_loss"] == pytest.approx(-predictive_distribution(X, Y, X).logpdf(Y[:, 0]).mean(), abs=0.002)
+    assert found["test_loss"] is None
+
+
+def test_held_out_loss_and_replicates_follow_the_predictive_distribution(api, fit):
+    new = {"n": 3, "x": [[1, 2], [0, 0], [-9, 3]], "y": [[0], [1], [-9]]}
+    exact = predictive_distribution(X, Y, np.array(new["x"]))
+    found = evaluation(api, fit, data=new)
+    assert found["log_predictive_density"] == pytest.approx(exact.logpdf([0, 1, -9]), abs=0.04)
+    assert found["test_loss"] == pytest.approx(-np.mean(found["log_predictive_density"]))
+    assert found["elpd_loo"] is None
+
+    row = api.rows(api.run(method="generate", fit=fit, data=new))["y_rep[3,1]"]
+    assert abs(row["mean"] - exact.mean()[2]) < 5 * row["mcse_mean"]
+    assert row["sd"] == pytest.approx(exact.std()[2], rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_psis_and_the_comparison_agree_with_arviz(api):
+    evaluated, theirs = [], {}
+    for name, x in {"first": X * [1, 0], "second": X * [0, 1]}.items():
+        fit = api.run(model="linear_regression", data=ridge(x, Y), seed=2, variables=["A", "log_lik"])
+        draws = {name: np.array(values) for name, values in api.draws(fit).items()}
+        theirs[name] = arviz.loo(
+            arviz.from_dict({"A": draws["A"]}, log_likelihood={"y": draws["log_lik"]}), pointwise=True
+        )
+        evaluated.append(api.run(method="evaluate", fit=fit["id"], labels={"name": name}))
+        found = api.summary(evaluated[-1])["evaluation"]
+        for ours, their_name in (("elpd_loo", "elpd_loo"), ("elpd_loo_se", "se"), ("p_loo", "p_loo")):
+            assert found[ours] == pytest.approx(theirs[name][their_name], abs=0.01)
+        assert found["pareto_k"] == pytest.approx(theirs[name].pareto_k.values, abs=0.1)
+
+    ranking = api.read("/v1/compare", jobs=f"{evaluated[1]['fit']},{evaluated[0]['id']}")["ranking"]
+    for row, (name, expected) in zip(ranking, arviz.compare(theirs).iterrows(), strict=True):
+        assert row["labels"]["name"] == name
+        found = [-row["elpd_diff"], row["elpd_diff_se"], row["weight"]]
+        assert found == pytest.approx([expected["elpd_diff"], expected["dse"], expected["weight"]], abs=0.01)
+
+
+def test_stacking_weights_follow_the_share_that_each_fit_predicts():
+    elpd = np.where(np.array([[0], [1], [2]]) == [0, 0, 0, 1], 0.0, -50)
+    assert predictive.stacking_weights(elpd) == pytest.approx([0.75, 0.25, 0], abs=1e-4)
+
+
+def test_an_influential_observation_is_named(api):
+    fit = api.run(model="linear_regression", data=ridge(np.r_[X, [[60, 0]]], np.r_[Y, [[0]]]), seed=3)
+    (warning,) = api.run(method="evaluate", fit=fit["id"])["warnings"]
+    assert (warning["code"], "(log_lik[41])" in warning["message"]) == ("high_pareto_k", True)
+
+
+def test_a_comparison_of_unlike_things_is_refused(api, fit):
+    coin = api.run(**COIN)["id"]
+
+    def refusal(*ids):
+        return api.get("/v1/compare", params={"jobs": ",".join(ids)}).json()["detail"]
+
+    own = api.run(method="evaluate", fit=fit)["id"]
+    assert "has not been evaluated" in refusal(own, coin)
+    api.run(method="evaluate", fit=coin)
+    assert "has 40" in refusal(own, coin)
+    assert "held-out" in refusal(own, api.run(method="evaluate", fit=fit, data={"n": 40})["id"])
+
+
+def test_generated_chains_have_their_own_streams_and_the_fits_transformed_data(api):
+    fit = api.run(program=program("moody"), data={"mood": 0}, options=SHORT, variables=["q", "s", "same"], seed=1)
+    first, reseeded = (api.draws(api.run(method="generate", fit=fit["id"], **seed)) for seed in ({}, {"seed": 2}))
+    assert first["same"] == reseeded["same"] == api.draws(fit)["same"]
+    assert len({tuple(chain) for chain in first["fresh"] + reseeded["fresh"]}) == 4
+
+    job = api.run(method="generate", fit=fit["id"], data={"mood": 10})
+    failed = np.array(api.draws(fit)["q"]) < 0
+    assert (np.array(api.draws(job)["count"], dtype=object) == "NaN").tolist() == failed.tolist()
+    assert codes(job) == {"fit_not_converged", "generated_quantities_failed"}
+
+    assert "log_lik[n] =" in api.refusal({"method": "evaluate", "fit": fit["id"]})["detail"]
+    assert evaluation(api, fit["id"], options={"log_lik": "q"})["observations"] == 1
+    assert "NaN" in api.failure(method="evaluate", fit=fit["id"], options={"log_lik": "half_defined"})["detail"]
+
+
+def test_constrained_parameters_of_any_type_reach_generate_unchanged(api):
+    fit = api.run(program=program("language"), data={"rate": 2}, options=SHORT, seed=1)
+    before = api.draws(fit)
+    after = api.draws(api.run(method="generate", fit=fit["id"], variables=list(before)))
+    assert (after["pairs_again"], after["blocks_again"]) == (before["pairs"], before["blocks"])
+    for name in ("shares", "factor", "covariance", "doubled"):
+        np.testing.assert_allclose(after[name], before[name], rtol=1e-9, atol=1e-12)
+
+
+def test_a_fit_that_cannot_be_replayed_says_why(api):
+    def refusal(fit, **more):
+        return api.refusal({"method": "generate", "fit": fit["id"], **more})["detail"]
+
+    assert "did not keep the parameter theta" in refusal(api.run(**COIN, variables=[]))
+    assert "only its summary" in refusal(api.run(**COIN, keep_draws=False))
+    assert "Did you mean x?" in refusal(api.run(**COIN), data={"X": [1]})
+    wide = api.run(model="linear_regression", data=ridge(X, Y), options=SHORT)
+    for sizes in ({"N": 1, "M": 2}, {"N": 3, "M": 1}):
+        problem = api.failure(method="generate", fit=wide["id"], data={"n": 0, "x": [], "y": [], **sizes})
+        assert (problem["code"], "other sizes" in problem["detail"]) == ("invalid_data", True)
+
+
+def test_generating_nothing_gives_empty_draws(api):
+    job = api.run(method="generate", fit=api.run(**COIN, options=SHORT)["id"], data={"n": 0, "x": []})
+    assert api.draws(job)["x_rep"] == [[[]] * 50] * 2
