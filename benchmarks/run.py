@@ -1,6 +1,6 @@
 """Times stanserve over HTTP beside cmdstanpy on stock conda-forge CmdStan, alternating the two.
 
-python benchmarks/run.py [fits] [batch] [control] [footprint]
+python benchmarks/run.py [fits] [batch] [prediction] [control] [footprint]
 """
 
 import sys
@@ -15,6 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import numpy as np
 import redis
 
 from harness import ENDLESS, Api, Service, eventually, is_gone
@@ -127,8 +128,31 @@ def footprint(service, folder):
             yield f"keep_draws={keep}, a job: {in_redis}, {stored:.0f} B stored, {seconds / count:.3f} s"
 
 
+def prediction(service, folder):
+    api, rng = service.api, np.random.default_rng(1)
+    x = rng.normal(size=50_000).round(3).tolist()
+    fit = api.run(model="normal", data={"n": len(x), "x": x}, seed=1)
+    yield Row("Evaluating 50,000 observations by 4,000 draws", [timed(api.run, method="evaluate", fit=fit["id"])[0]])
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in service.processes("consumer"))
+    peak = max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses)
+    yield f"The largest worker's peak memory since it started: {peak / 1024:.0f} MiB"
+
+    def night(seed):
+        """The same 300 groups, with a tenth of their estimates changed."""
+        y = np.random.default_rng(0).normal(2, 5, 300)
+        y[:30] += np.random.default_rng(seed).normal(0, 1, 30)
+        return {"model": "hierarchical_normal", "data": {"J": 300, "y": y.tolist(), "sigma": [4] * 300}, "seed": seed}
+
+    first = api.run(**night(0))["id"]
+    for name, options in (("cold", {}), ("from the night before", {"warm_start": first})):
+        runs = [timed(api.run, **night(seed), options=options, variables=["mu", "tau"]) for seed in range(1, 6)]
+        yield Row(f"A nightly refit of 300 groups, {name}", [seconds for seconds, _ in runs])
+        ess = np.median([api.summary(job)["diagnostics"]["min_ess_bulk"] for _, job in runs])
+        yield f"{sum(job['converged'] for _, job in runs)} of 5 converged; median least bulk ESS {ess:.0f}"
+
+
 def main():
-    parts = {part.__name__: part for part in (fits, batch, control, footprint)}
+    parts = {part.__name__: part for part in (fits, batch, prediction, control, footprint)}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         settings = Settings(data_dir=folder / "setup")

@@ -13,7 +13,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
 from stanserve_core import logs
-from stanserve_core.problems import StanserveError
+from stanserve_core.problems import StanserveError, clip
 from stanserve_core.settings import Settings
 
 
@@ -46,7 +46,7 @@ def _reached() -> Iterator[None]:
     except (BaseError, OSError) as error:
         if is_disk_full(error):
             raise disk_full() from None
-        logs.warning("store.unreachable", kind=type(error).__name__)
+        logs.warning("store.unreachable", reason=clip(str(error).partition("\n")[0], 300))
         raise StanserveError("unavailable", "The artifact store cannot be reached. Try again.") from None
 
 
@@ -62,7 +62,13 @@ class ArtifactStore:
             self._store = S3Store.from_url(
                 settings.store_url,
                 retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
-                client_options={"connect_timeout": "3s", "timeout": "300s", "read_timeout": "10s"},
+                client_options={
+                    "connect_timeout": "3s",
+                    "read_timeout": "10s",
+                    "timeout": "300s",
+                    # Given any options, the library no longer reads this one from the environment.
+                    "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true"),
+                },
             )
         else:
             self._folder = Path(settings.store_url.removeprefix("file://")).expanduser().resolve()
