@@ -58,6 +58,14 @@ def test_an_include_resolves_only_among_the_files_sent(api, tmp_path):
         assert problem["code"] == "invalid_program" and "secret" not in problem["detail"]
 
 
+def test_includes_that_multiply_are_refused_by_their_expanded_size(api):
+    includes = {f"f{n}": f"#include f{n + 1}\n#include f{n + 1}\n" for n in range(255)} | {"f255": ""}
+    assert api.refusal({"program": "#include f0", "includes": includes}, "models")["code"] == "too_large"
+    assert (
+        api.refusal({"program": "#include f", "includes": {"f": "#include f"}}, "models")["code"] == "invalid_program"
+    )
+
+
 def test_the_id_follows_the_includes_and_not_the_editor(stan):
     def identity(program, text):
         return analyse(stan.confinement, Source.as_saved(program, {"f": text})).id

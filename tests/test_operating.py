@@ -61,7 +61,7 @@ def test_every_example_in_the_openapi_document_works(api):
 
 def test_generated_requests_get_no_fault_and_no_reply_outside_the_schema(tmp_path, stan):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    with Service(tmp_path, job_timeout=2, max_draws=20_000) as service:
+    with Service(tmp_path, job_timeout=2, max_output="5MiB") as service:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json"]
         options = ["--seed=1", "--max-examples=15", f"--checks={checks}", "--phases=examples,fuzzing,stateful"]
         done = subprocess.run(

@@ -98,7 +98,6 @@ def test_a_higher_adapt_delta_gives_smaller_steps(api):
         ({"adapt_delta": 1}, "options.adapt_delta"),
         ({"chains": 65}, "limit is 64"),
         ({"chains": True}, "options.chains"),
-        ({"iter_sampling": 10**8}, "Raise thin"),
         ({"iter_warmup": 0, "adapt_engaged": True}, "needs warmup"),
         ({"algorithm": "hmc", "step_size": 0.1}, "num_steps"),
         ({"num_steps": 3}, '"hmc"'),

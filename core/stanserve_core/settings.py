@@ -60,8 +60,6 @@ class Settings(BaseSettings):
     max_program: ByteSize = ByteSize(MIB)
     max_nesting: PositiveInt = 32
     max_chains: PositiveInt = 64
-    # Summarising takes about 150 bytes a draw, however few the columns.
-    max_draws: PositiveInt = 5_000_000
     max_batch_items: PositiveInt = 10_000
     max_waiting: PositiveInt = 100_000
     job_timeout: Duration = timedelta(hours=24)

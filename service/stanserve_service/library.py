@@ -12,6 +12,7 @@ from stanserve_core.jobs.store import JobStore, new_id
 from stanserve_core.problems import Notice, Problem, StanserveError, clip, suggestion
 from stanserve_core.stan.analysis import analyse
 from stanserve_core.stan.models import Model, Source, Type
+from stanserve_core.stan.origins import expanded_size
 from stanserve_core.stan.setup import Stan
 
 _FILE = "model.json"
@@ -90,7 +91,8 @@ class Library:
 
     def read_program(self, jobs: JobStore, program: str, includes: dict[str, str]) -> Entry:
         limit = self._stan.confinement.settings.max_program
-        if sum(len(text.encode()) for text in (program, *includes, *includes.values())) > limit:
+        sent = sum(len(text.encode()) for text in (program, *includes, *includes.values()))
+        if sent > limit or expanded_size(Source(program=program, includes=includes)) > limit:
             raise StanserveError("too_large", f"A program with its includes may be at most {limit:,} bytes.")
         source = Source.as_saved(program, includes)
         entry = self.look_up(jobs, source.digest())

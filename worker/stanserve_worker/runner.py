@@ -31,6 +31,9 @@ from stanserve_worker.slots import Slots
 from stanserve_worker.supervision import run_chains
 from stanserve_worker.watch import Watch
 
+# What summarising takes, however few the columns: one column must fit in memory many times over.
+_BYTES_A_DRAW = 150
+
 
 @dataclass(frozen=True)
 class Equipment:
@@ -157,6 +160,8 @@ class JobRunner:
         return output.read_variables(finished.folder, self.model)
 
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
+        if len(outputs) * (draws + warmup) * _BYTES_A_DRAW > self._settings.chain_memory:
+            raise MemoryError
         table = self._resources.enter_context(Transposer(self._folder))
         return output.read_draws(
             [each.folder for each in outputs], self.model, draws, warmup, table, self.tick, outputs[0].variables

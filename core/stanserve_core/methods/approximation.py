@@ -6,7 +6,7 @@ from pydantic import Field
 
 from stanserve_core.documents import PositiveCount
 from stanserve_core.methods import starts
-from stanserve_core.methods.base import Context, Options, Runner, limit_draws, reported, require_parameters
+from stanserve_core.methods.base import Context, Options, Runner, reported, require_parameters
 from stanserve_core.problems import Notice, listed
 from stanserve_core.results.columns import summarise
 from stanserve_core.results.draws import Draws
@@ -31,10 +31,6 @@ class SearchOptions(Options):
 
 class ApproximationOptions(SearchOptions):
     draws: PositiveCount = 1000
-
-    def resolve(self, context: Context) -> Self:
-        limit_draws(self.draws, context)
-        return super().resolve(context)
 
 
 def unjudged(rows: list[Row]) -> list[Row]:

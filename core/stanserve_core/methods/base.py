@@ -115,11 +115,6 @@ def require_parameters(context: Context, method: str) -> None:
         raise refuse(f"Method {method} needs a program with parameters.")
 
 
-def limit_draws(count: int, context: Context, advice: str = "") -> None:
-    if count > context.settings.max_draws:
-        raise refuse(f"The job would save {count} draws, but the limit is {context.settings.max_draws}.{advice}")
-
-
 def reported(variables: Sequence[Variable]) -> list[Variable]:
     """The variables that get a row in a summary: the model's own, then lp__."""
     own = [variable for variable in variables if variable.role != "statistic"]

@@ -8,17 +8,7 @@ from pydantic import Field
 
 from stanserve_core.documents import Count, Positive, PositiveCount
 from stanserve_core.methods import starts
-from stanserve_core.methods.base import (
-    Command,
-    Context,
-    Options,
-    Output,
-    Runner,
-    generation_warnings,
-    limit_draws,
-    refuse,
-    reported,
-)
+from stanserve_core.methods.base import Command, Context, Options, Output, Runner, generation_warnings, refuse, reported
 from stanserve_core.results import convergence
 from stanserve_core.results.columns import summarise
 from stanserve_core.results.fits import TUNING, Fit
@@ -93,9 +83,7 @@ class SampleOptions(Options):
             changes |= dict.fromkeys(idle)
         else:
             changes |= self._hamiltonian()
-        resolved = self.model_copy(update=changes)
-        limit_draws(self.chains * sum(resolved._saved()), context, " Raise thin.")
-        return resolved
+        return self.model_copy(update=changes)
 
     def _hamiltonian(self) -> dict[str, Any]:
         if self.adapt_engaged and self.iter_warmup == 0:

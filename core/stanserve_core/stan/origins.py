@@ -8,6 +8,7 @@ from itertools import islice
 from stanserve_core.stan.models import MAIN_FILE, Source
 
 _INCLUDE = re.compile(r"""\s*#include\s+["<]?([^\s">]+)""")
+_INCLUDE_ANYWHERE = re.compile(r"""#include\s+["<]?(?:\./)*([^\s">]+)""")
 _TOKEN = re.compile(r"\w+|\S")
 # Matching is quadratic at worst, and includes can multiply a program's length.
 _MOST_TOKENS = 20_000
@@ -22,6 +23,21 @@ def _lines(source: Source, within: tuple[str, ...] = ()) -> Iterator[tuple[str, 
         found = _INCLUDE.match(line)
         if found and found[1] in source.includes and found[1] not in within and len(within) < 32:
             yield from _lines(source, (*within, found[1]))
+
+
+def expanded_size(source: Source) -> int:
+    """Characters that stanc would read, which includes that include others twice can make astronomical."""
+    sizes: dict[str, int] = {}
+
+    def size(text: str) -> int:
+        names = [name for name in _INCLUDE_ANYWHERE.findall(text) if name in source.includes]
+        for name in names:
+            if name not in sizes:
+                sizes[name] = 0  # stanc reports a cycle itself.
+                sizes[name] = size(source.includes[name])
+        return len(text) + sum(sizes[name] for name in names)
+
+    return size(source.program)
 
 
 def position(source: Source, file: str, line: int) -> int:
