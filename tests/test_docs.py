@@ -1,12 +1,15 @@
 """The manual's examples, run as they are printed."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from harness import environment
 from stanserve_core.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +41,21 @@ def test_cross_validation_chooses_a_lasso_and_held_out_data_agrees(service):
     best = names["ranking"][0]
     assert best["labels"]["prior"].startswith("lasso")
     assert best["test_loss"] == min(row["test_loss"] for row in names["ranking"])
+
+
+def test_the_clients_page_goes_from_a_csv_to_a_trace_plot(service, tmp_path):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    options = {
+        "cwd": tmp_path,
+        "env": environment(url=service.url) | {"PATH": path},
+        "capture_output": True,
+        "text": True,
+    }
+    for language, command in (("sh", ["bash", "-ec"]), ("python", [sys.executable, "-c"])):
+        done = subprocess.run([*command, examples("docs/clients.md", language, service)], **options)
+        assert done.returncode == 0, done.stderr
+        assert (tmp_path / "trace.png").read_bytes().startswith(b"\x89PNG")
+        (tmp_path / "trace.png").unlink()
 
 
 def test_every_setting_is_documented():

@@ -4,9 +4,12 @@ import json
 import socket
 import urllib.error
 import urllib.request
+from typing import TYPE_CHECKING
 
 from stanserve_core.problems import StanserveError
-from stanserve_core.settings import Settings
+
+if TYPE_CHECKING:
+    from stanserve_core.settings import Settings
 
 
 def obstacle(url: str, seconds: float) -> str | None:
@@ -17,12 +20,13 @@ def obstacle(url: str, seconds: float) -> str | None:
             return None
     except urllib.error.HTTPError as refusal:
         with refusal:
-            return str(json.load(refusal)["detail"])
+            is_ours = refusal.headers.get_content_type() == "application/problem+json"
+            return str(json.load(refusal)["detail"]) if is_ours else "Something other than stanserve answers."
     except OSError:
         return "The API does not answer."
 
 
-def require_life(settings: Settings) -> None:
+def require_life(settings: "Settings") -> None:
     if obstacle(f"http://127.0.0.1:{settings.port}/healthz", 3) is None:
         return
     from stanserve_core.jobs import metrics  # Only a worker's check needs Redis.

@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 
 from stanserve_core.jobs.janitor import Janitor
 from stanserve_service import openapi
 from stanserve_service.access import Access
 from stanserve_service.replies import explain_errors
-from stanserve_service.routes import batches, compare, health, jobs, models, results
+from stanserve_service.routes import batches, compare, health, jobs, models, page, results, tables
 from stanserve_service.service import Service
 
 
@@ -24,20 +25,23 @@ def create_app(service: Service) -> FastAPI:
         yield
         listening.cancel()
         janitor.stop()
-        service.uploads.close()
+        service.uploads.helpers.close()
+        service.painters.close()
 
-    app = FastAPI(
+    # FastAPI's own /docs loads its scripts from another host.
+    app = FastAPIOffline(
         title="stanserve",
         version=version("stanserve"),
         description="Send a Stan model and data; get back draws, a summary, and a verdict on them.",
         lifespan=lifespan,
         redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
     app.add_middleware(Access, service.settings)
     explain_errors(app)
-    for routes in (jobs, results, models, batches, compare, health):
+    for routes in (jobs, results, models, batches, compare, tables, health, page):
         app.include_router(routes.router)
     openapi.complete(app)
     return app

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
+from stanserve_core import parsing
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
@@ -20,7 +21,6 @@ from stanserve_core.settings import Settings
 from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
 from stanserve_core.stan.models import Model
 from stanserve_core.stan.setup import Stan
-from stanserve_service import parsing
 from stanserve_service.items import check_items
 from stanserve_service.library import Entry, Library
 from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
@@ -56,7 +56,7 @@ class Intake:
         self.store = ArtifactStore(self.settings)
         self.library = Library(stan, self.store)
 
-    def _open(self, sent: Sent, kind: str) -> tuple[JobStore, Any, Idempotency | None]:
+    def open(self, sent: Sent, kind: str) -> tuple[JobStore, Any, Idempotency | None]:
         document = parsing.parse(sent.body, self.settings.max_nesting)
         idempotency = None
         if sent.idempotency_key is not None:
@@ -65,7 +65,7 @@ class Intake:
         return JobStore(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency
 
     def submit_job(self, sent: Sent) -> Job:
-        jobs, document, idempotency = self._open(sent, "job")
+        jobs, document, idempotency = self.open(sent, "job")
         if earlier := jobs.replay(idempotency):
             return jobs.job(earlier).job
         plan = self._plan(jobs, validate(JobRequest, document))
@@ -76,7 +76,7 @@ class Intake:
         return jobs.create_job(Submission(id, plan.spec, f"jobs/{id}", (), model_home, idempotency)).job
 
     def submit_batch(self, sent: Sent) -> Batch:
-        jobs, document, idempotency = self._open(sent, "batch")
+        jobs, document, idempotency = self.open(sent, "batch")
         if earlier := jobs.replay(idempotency):
             return jobs.batch(earlier)
         listed, most = isinstance(document, dict) and document.get("items"), self.settings.max_batch_items
@@ -92,7 +92,7 @@ class Intake:
         return jobs.create_batch(Submission(id, plan.spec, f"batches/{id}", items, model_home, idempotency))
 
     def submit_model(self, sent: Sent) -> Entry:
-        jobs, document, _ = self._open(sent, "model")
+        jobs, document, _ = self.open(sent, "model")
         request = validate(ModelRequest, document)
         entry = self.library.read_program(jobs, request.program, request.includes)
         if not entry.is_new and entry.document().status != "failed":

@@ -2,38 +2,17 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from pydantic import BaseModel, Field
 
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.records import Registration
 from stanserve_core.jobs.store import JobStore, new_id
-from stanserve_core.problems import Notice, Problem, StanserveError, clip, suggestion
+from stanserve_core.problems import StanserveError, clip, suggestion
 from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.models import Model, Source, Type
+from stanserve_core.stan.models import Model, ModelDocument, Source
 from stanserve_core.stan.origins import expanded_size
 from stanserve_core.stan.setup import Stan
 
 _FILE = "model.json"
-
-
-class ModelDocument(BaseModel):
-    id: str = Field(description="A digest of the program and its includes.")
-    name: str | None = Field(description="Null for a submitted program.")
-    status: Literal["building", "ready", "failed"]
-    error: Problem | None
-    description: str | None
-    program: str
-    includes: dict[str, str]
-    upgraded_program: str | None = Field(description="What runs, if `program` is in Stan's old syntax.")
-    inputs: dict[str, Type]
-    defaults: dict[str, Any] = Field(description="For the inputs that may be left out.")
-    parameters: dict[str, Type] = Field(description="The outputs that `inits` can name.")
-    outputs: dict[str, Type]
-    outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")
-    example: dict[str, Any] | None = Field(description="Data to try the model with.")
-    warnings: list[Notice]
 
 
 @dataclass(frozen=True)

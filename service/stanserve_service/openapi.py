@@ -10,7 +10,7 @@ from stanserve_core.methods import METHODS
 from stanserve_core.problems import Problem
 from stanserve_service.access import needs_key
 from stanserve_service.replies import PROBLEM_JSON
-from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
+from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest, TableRequest
 
 _REFERENCE = "#/components/schemas/{model}"
 _COIN = {"model": "bernoulli", "data": {"n": 10, "x": [0, 1, 0, 0, 0, 0, 0, 0, 0, 1]}}
@@ -24,6 +24,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "Your own program": {"program": _PROGRAM, "data": {"y": 1.5}},
     },
     ModelRequest: {"A program": {"program": _PROGRAM}},
+    TableRequest: {"A column": {"model": "bernoulli", "csv": "x\n0\n1\n0\n"}},
     BatchRequest: {
         "Two coins": {
             "model": "bernoulli",

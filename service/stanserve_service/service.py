@@ -11,6 +11,7 @@ from stanserve_core.jobs.store import JobStore
 from stanserve_core.stan.setup import Stan
 from stanserve_service.changes import Changes
 from stanserve_service.intake import Intake
+from stanserve_service.processes import Helpers
 from stanserve_service.uploads import Uploads
 
 
@@ -22,6 +23,7 @@ class Service:
         self.store = intake.store
         self.library = intake.library
         self.uploads = Uploads(intake)
+        self.painters = Helpers(1, self.settings.request_memory)
         self.changes = Changes(self.settings)
 
 

@@ -1,12 +1,6 @@
 """Receives a request's body and has it taken in, without stalling other requests or filling memory."""
 
-import asyncio
-import multiprocessing
-import os
-import resource
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,11 +8,12 @@ from typing import TypeVar
 import anyio
 from fastapi import Request
 
-from stanserve_core import artifacts, host, logs, scratch
+from stanserve_core import artifacts, scratch
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.confinement import Killed
 from stanserve_core.stan.setup import Stan
 from stanserve_service.intake import Intake, Sent
+from stanserve_service.processes import Helpers
 
 T = TypeVar("T")
 Action = Callable[[Intake, Sent], T]
@@ -31,7 +26,7 @@ class Uploads:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._settings = intake.settings
-        self._helpers: ProcessPoolExecutor | None = None
+        self.helpers = Helpers(_HELPERS, intake.settings.request_memory)
         # Taking in may run stanc, so it has threads apart from those that serve reads.
         self._threads = anyio.CapacityLimiter(8)
 
@@ -56,7 +51,7 @@ class Uploads:
                     async for chunk in chunks:
                         size += await file.write(chunk)
                         self._check_size(size)
-                return await self._delegate(action, sent, folder / "body")
+                return await self.helpers.run(_help, self._intake.stan, action, sent, folder / "body")
         except Killed:
             raise StanserveError("unavailable", "stanc was stopped before it finished. Try again.") from None
         except OSError as error:
@@ -65,30 +60,6 @@ class Uploads:
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_body:
             raise StanserveError("too_large", f"A request's body may be at most {self._settings.max_body:,} bytes.")
-
-    async def _delegate(self, action: Action[T], sent: Sent, body: Path) -> T:
-        if self._helpers is None:
-            context = multiprocessing.get_context("spawn")
-            limit = self._settings.request_memory
-            self._helpers = ProcessPoolExecutor(_HELPERS, context, _start_helper, (os.getpid(), limit))
-        helpers = self._helpers
-        try:
-            return await asyncio.wrap_future(helpers.submit(_help, self._intake.stan, action, sent, body))
-        except BrokenProcessPool:
-            if self._helpers is helpers:
-                self._helpers = None
-            raise StanserveError("unavailable", "The process reading the request was stopped. Try again.") from None
-
-    def close(self) -> None:
-        if self._helpers:
-            self._helpers.shutdown(wait=False, cancel_futures=True)
-
-
-def _start_helper(parent: int, memory: int) -> None:
-    host.die_with(parent)
-    logs.configure()
-    _, most = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(resource.RLIMIT_DATA, (memory if most < 0 else min(memory, most), most))
 
 
 def _help(stan: Stan, action: Action[T], sent: Sent, body: Path) -> T:

@@ -13,8 +13,7 @@ from stanserve_core.problems import StanserveError, clip
 from stanserve_core.settings import GIB
 from stanserve_core.stan import translation
 from stanserve_core.stan.confinement import TICK_SECONDS, Confinement, Limits
-from stanserve_core.stan.models import Model
-from stanserve_core.stan.toolchain import digest
+from stanserve_core.stan.models import Model, digest
 
 Tick = Callable[[], None]
 

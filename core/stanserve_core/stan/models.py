@@ -1,15 +1,19 @@
 """A model: a Stan program with what stanc says about it."""
 
+import hashlib
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stanserve_core.problems import Notice
-from stanserve_core.stan.toolchain import digest
+from stanserve_core.problems import Notice, Problem
 
 # What messages call the program itself, as opposed to one of its includes.
 MAIN_FILE = "model.stan"
 Base = Literal["int", "real", "complex"]
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
 class Type(BaseModel):
@@ -85,3 +89,21 @@ class Model(BaseModel):
     @property
     def current_source(self) -> Source:
         return Source(program=self.upgrade.program) if self.upgrade else self.source
+
+
+class ModelDocument(BaseModel):
+    id: str = Field(description="A digest of the program and its includes.")
+    name: str | None = Field(description="Null for a submitted program.")
+    status: Literal["building", "ready", "failed"]
+    error: Problem | None
+    description: str | None
+    program: str
+    includes: dict[str, str]
+    upgraded_program: str | None = Field(description="What runs, if `program` is in Stan's old syntax.")
+    inputs: dict[str, Type]
+    defaults: dict[str, Any] = Field(description="For the inputs that may be left out.")
+    parameters: dict[str, Type] = Field(description="The outputs that `inits` can name.")
+    outputs: dict[str, Type]
+    outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")
+    example: dict[str, Any] | None = Field(description="Data to try the model with.")
+    warnings: list[Notice]

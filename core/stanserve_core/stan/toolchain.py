@@ -1,6 +1,5 @@
 """Where the toolchain lives, and the one set of flags that everything is built with."""
 
-import hashlib
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Self
 
 from stanserve_core import host
 from stanserve_core.settings import Settings
+from stanserve_core.stan.models import digest
 
 STAN_VERSION = "2.39.0"
 PACKAGES = (f"cmdstan=={STAN_VERSION}", "clangxx 21.*", "lld 22.*", "redis-server 8.*", "libseccomp 2.*")
@@ -33,10 +33,6 @@ _HEADER_FOLDERS = (
     "stan/lib/stan_math/lib/sundials_*/include",
     "stan/lib/stan_math/lib/sundials_*/src/sundials",
 )
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
 def _processor_flags(cpu: str) -> list[str]:

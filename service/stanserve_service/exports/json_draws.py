@@ -20,4 +20,5 @@ def stream(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path)
                 values = orjson.dumps(nested(variable.shape, slab), option=orjson.OPT_SERIALIZE_NUMPY)
                 yield (b"," if first else b"],[" if chain else b"[") + values[1:-1]
             yield b"]]"
-    yield b'},"warmup":%d}' % (draws.layout.warmup if warmup else 0)
+    shapes = {variable.name: variable.shape.model_dump() for variable in variables if variable.role != "statistic"}
+    yield b'},"shapes":%s,"warmup":%d}' % (orjson.dumps(shapes), draws.layout.warmup if warmup else 0)

@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from stanserve_core.jobs import janitor
 from stanserve_core.problems import StanserveError
+from stanserve_core.stan.models import ModelDocument
 from stanserve_service.changes import Wait
 from stanserve_service.intake import Intake
-from stanserve_service.library import Entry, ModelDocument
+from stanserve_service.library import Entry
 from stanserve_service.openapi import body
 from stanserve_service.replies import json_reply
 from stanserve_service.requests import ModelRequest

@@ -11,9 +11,12 @@ from pydantic import BaseModel, Field
 from stanserve_core.jobs import inputs
 from stanserve_core.problems import StanserveError
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.layout import Shape
 from stanserve_core.results.summary import Summary
 from stanserve_core.stan import data as stan_data
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
+from stanserve_service.plots import drawn
+from stanserve_service.plots.choice import Kind
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.routes.common import Parameters, formats
 from stanserve_service.service import CurrentCaller
@@ -39,11 +42,17 @@ class DrawsQuery(Parameters):
     warmup: bool = Field(False, description="Put saved warmup first.")
 
 
+class PlotQuery(Parameters):
+    format: Literal["png", "svg"] = "png"
+    variables: list[str] = Field([], description="Names or elements, such as `mu,theta[2]`; by default, parameters.")
+
+
 class JsonDraws(BaseModel):
     """Ints are ints, complex values `[re, im]`, tuples `{"1": ...}`; `"NaN"`, `"Inf"`, `"-Inf"` are strings."""
 
     draws: dict[str, list[list[Any]]] = Field(description="Each as [chain][draw][declared shape].")
     sample_stats: dict[str, list[list[float | str]]] = Field(description="Each as [chain][draw].")
+    shapes: dict[str, Shape] = Field(description="Each variable's sizes, and the type of its elements.")
     warmup: int = Field(description="How many of each chain's first draws are warmup.")
 
 
@@ -73,6 +82,14 @@ async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery,
         return await stream_reply(json_draws.stream(*arguments), "application/json")
     stream, media_type, suffix = _FILES[query.format]
     return await stream_reply(stream(*arguments), media_type, attachment(f"{id}-draws.{suffix}"))
+
+
+@router.get("/plots/{kind}", response_class=Response, responses=formats("image/png", "image/svg+xml"))
+async def get_plot(id: str, kind: Kind, caller: CurrentCaller, query: Annotated[PlotQuery, Query()]) -> Response:
+    """A picture of the draws. If there are too many variables to show, it says so."""
+    service, fit = caller.service, Fit(caller.service.store, await caller.job(id))
+    picture = await service.painters.run(drawn, service.settings, fit.record, kind, query.variables, query.format)
+    return Response(picture, media_type="image/png" if query.format == "png" else "image/svg+xml", headers=PLAIN)
 
 
 @router.get("/logs", response_class=PlainTextResponse)

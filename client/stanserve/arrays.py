@@ -1,0 +1,29 @@
+"""JSON draws as NumPy arrays."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanserve_core.results.layout import Shape
+
+
+def merged(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[Any]:
+    return _array(list(chain.from_iterable(chains)), Shape.model_validate(shape or {}))
+
+
+def _array(values: list[Any], shape: Shape) -> NDArray[Any]:
+    sizes = [len(values), *shape.sizes]
+    if isinstance(shape.element, list):
+        tuples = np.array(values, dtype=object).ravel()
+        slots = {str(n): _array([each[str(n)] for each in tuples], slot) for n, slot in enumerate(shape.element, 1)}
+        joined = np.empty(len(tuples), [(name, slot.dtype, slot.shape[1:]) for name, slot in slots.items()])
+        for name, slot in slots.items():
+            joined[name] = slot
+        return joined.reshape(sizes)
+    numbers = np.array(values, dtype=float)
+    if shape.element == "complex":
+        return numbers.reshape([*sizes, 2]).view(complex).reshape(sizes)
+    whole = shape.element == "int" and not np.isnan(numbers).any()
+    return numbers.astype(int if whole else float).reshape(sizes)

@@ -1,0 +1,182 @@
+"""The commands that run models."""
+
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stanserve.cli.common import Exit, Json, Url, connected, pairs, printable, say
+from stanserve.errors import InvalidData, StanWarning
+
+if TYPE_CHECKING:
+    from stanserve.fit import Fit
+    from stanserve.sources import DataSource
+
+Model = Annotated[str, typer.Argument(help="A model's name or id, or a .stan file.")]
+Set = Annotated[list[str] | None, typer.Option("--set", help="An input, as name=value. Repeatable.")]
+Column = Annotated[list[str] | None, typer.Option(help="Fill an input from columns, as x=age,height. Repeatable.")]
+Decimal = Annotated[str | None, typer.Option(help="A table's decimal mark, where it is ambiguous.")]
+Method = Annotated[str, typer.Option(help="sample, optimize, laplace, pathfinder, variational or log_prob.")]
+Option = Annotated[list[str] | None, typer.Option("--option", "-o", help="Such as adapt_delta=0.95. Repeatable.")]
+Seed = Annotated[int | None, typer.Option(show_default="random")]
+Chains = Annotated[int | None, typer.Option(show_default="4")]
+Variables = Annotated[str | None, typer.Option(help="The outputs to keep, separated by commas.")]
+Label = Annotated[list[str] | None, typer.Option(help="As name=value. Repeatable.")]
+Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
+Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc or .json.")]
+Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
+Kind = Annotated[str, typer.Option(help="The plot: trace, density, rank, pairs or forest.")]
+
+
+def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that `fit` and `batch` share, as the client's keyword arguments."""
+    from stanserve.sources import setting
+
+    columns = pairs(flags["column"], "--column")
+    return {
+        "inputs": {name: setting(text) for name, text in pairs(flags["inputs"], "--set").items()},
+        "columns": {name: [column.strip() for column in text.split(",")] for name, text in columns.items()},
+        "labels": pairs(flags["label"], "--label"),
+        "variables": flags["variables"] and [name.strip() for name in flags["variables"].split(",")],
+        **{name: flags[name] for name in ("decimal", "method", "seed", "chains", "timeout") if flags[name] is not None},
+        **{name: setting(text) for name, text in pairs(flags["option"], "--option").items()},
+    }
+
+
+def _check_target(path: Path | None, format_of: Callable[[Path], str]) -> None:
+    """Before the work, so that a slip in a name does not cost a fit."""
+    if path:
+        format_of(path)
+        path.parent.stat()
+
+
+def check_outputs(draws: Path | None, plot: Path | None, kind: str) -> None:
+    from stanserve.fit import draws_format, plot_format
+
+    _check_target(draws, draws_format)
+    _check_target(plot, plot_format)
+    if kind not in ("trace", "density", "rank", "pairs", "forest"):
+        raise typer.BadParameter("must be trace, density, rank, pairs or forest", param_hint="--kind")
+
+
+def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, kind: str) -> None:
+    with warnings.catch_warnings(action="ignore", category=StanWarning):  # The table ends with them.
+        fit.wait()
+    if as_json:
+        print(json.dumps({"job": fit.job.model_dump(mode="json"), "summary": fit.report.model_dump(mode="json")}))
+    else:
+        print(printable(fit.summary_text()), end="")
+    if draws:
+        fit.save_draws(draws)
+    if plot:
+        fit.save_plot(plot, kind)
+    if fit.job.converged is False:
+        raise typer.Exit(Exit.NOT_CONVERGED)
+
+
+def fit(
+    model: Model,
+    data: Annotated[Path | None, typer.Option(help="A CSV or JSON file.")] = None,
+    inputs: Set = None,
+    column: Column = None,
+    decimal: Decimal = None,
+    method: Method = "sample",
+    option: Option = None,
+    seed: Seed = None,
+    chains: Chains = None,
+    variables: Variables = None,
+    label: Label = None,
+    timeout: Timeout = None,
+    draws: Draws = None,
+    plot: Plot = None,
+    kind: Kind = "trace",
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model, and print its summary and verdict. Ctrl-C cancels the job."""
+    arguments = _arguments(locals())
+    from stanserve.waiting import canceled_on_interrupt
+
+    with connected(url, as_json, or_private=True) as client:
+        check_outputs(draws, plot, kind)
+        started = client.submit(model, data, **arguments)
+        with canceled_on_interrupt(started.cancel):
+            say(f"Job {started.id}")
+            present(started, as_json, draws, plot, kind)
+
+
+def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
+    from stanserve.sources import json_object
+
+    if data.is_dir():
+        files = sorted(path for path in data.iterdir() if path.is_file() and not path.name.startswith("."))
+        for path in files:
+            if path.suffix.lower() not in (".json", ".csv", ".tsv"):
+                say(f"Warning: {path} is not a .json, .csv or .tsv file, and was left out.")
+        return [(path, {"file": path.name}) for path in files if path.suffix.lower() in (".json", ".csv", ".tsv")]
+    if data.suffix.lower() not in (".jsonl", ".ndjson"):
+        detail = "Give a folder of data files, a .jsonl file, or a table with --by COLUMN."
+        raise InvalidData({"code": "invalid_data", "detail": detail})
+    items: list[tuple[DataSource, dict[str, str]]] = []
+    for number, line in enumerate(data.read_bytes().splitlines(), 1):
+        if line.strip():
+            item = json_object(line, Path(f"{data}:{number}"))
+            wrapped = isinstance(item.get("data"), dict)  # `data` is a keyword, so no input has that name.
+            items.append((item["data"], item.get("labels") or {}) if wrapped else (item, {"line": str(number)}))
+    return items
+
+
+def batch(
+    model: Model,
+    data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a CSV file with --by.")],
+    by: Annotated[str | None, typer.Option(help="Make one item for each value of this column.")] = None,
+    inputs: Set = None,
+    column: Column = None,
+    decimal: Decimal = None,
+    method: Method = "sample",
+    option: Option = None,
+    seed: Seed = None,
+    chains: Chains = None,
+    variables: Variables = None,
+    label: Label = None,
+    timeout: Timeout = None,
+    keep_draws: Annotated[bool, typer.Option(help="Keep each item's draws on the service.")] = True,
+    output: Annotated[Path | None, typer.Option(help="Save the table, as .csv, .parquet or .json.")] = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model to many data sets, and print one table of summaries as CSV. Ctrl-C cancels them."""
+    arguments = _arguments(locals())
+    arguments["keep_draws"] = keep_draws
+    from stanserve.batch import table_format
+    from stanserve.waiting import canceled_on_interrupt
+
+    with connected(url, as_json, or_private=True) as client:
+        _check_target(output, table_format)
+        if by:
+            started = client.submit_batch(model, data, by=by, **arguments)
+        else:
+            items = _items(data)
+            started = client.submit_batch(model, [d for d, _ in items], item_labels=[n for _, n in items], **arguments)
+        with canceled_on_interrupt(started.cancel):
+            say(f"Batch {started.id}: {started.record.total} items")
+            started.wait()
+        if output:
+            started.save_summary(output)
+        else:
+            table = client.transport.content(started.record.links["summary"], format="json" if as_json else "csv")
+            sys.stdout.buffer.write(table)
+
+        jobs = [each.job for each in started.fits()]
+        for job in jobs:
+            if job.status != "succeeded" or job.converged is False:
+                reason = job.error.detail if job.error else "not converged" if job.status == "succeeded" else job.status
+                say(f"Item {job.item} {job.labels}: {reason}")
+        if started.record.status != "succeeded":
+            raise typer.Exit(Exit.FAILED)
+        if any(job.converged is False for job in jobs):
+            raise typer.Exit(Exit.NOT_CONVERGED)

@@ -1,0 +1,135 @@
+"""The commands that look at, and cancel, what is on a service."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stanserve.cli.common import Json, Url, connected, printable
+from stanserve.cli.fitting import Draws, Kind, Label, Plot, check_outputs, present
+from stanserve.errors import NotFound
+
+if TYPE_CHECKING:
+    from stanserve.batch import Batch
+    from stanserve.client import Client
+    from stanserve.fit import Fit
+
+Id = Annotated[str, typer.Argument(help="A job's or a batch's id.")]
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (heading, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _find(client: "Client", id: str) -> "Fit | Batch":
+    try:
+        return client.fit(id)
+    except NotFound as no_job:
+        try:
+            return client.batch(id)
+        except NotFound:
+            raise no_job from None
+
+
+def _state(found: "Fit | Batch", as_json: bool) -> None:
+    from stanserve.fit import Fit
+
+    if isinstance(found, Fit):
+        job = found.job
+        state = f"{job.phase}, {job.progress.fraction:.0%}" if job.phase else job.status
+        print(json.dumps({"job": job.model_dump(mode="json")}) if as_json else f"Job {job.id}: {state}")
+    else:
+        counts = ", ".join(f"{count} {status}" for status, count in found.record.counts.items() if count)
+        print(found.record.model_dump_json() if as_json else f"Batch {found.id}: {found.record.status} ({counts})")
+
+
+def jobs(
+    status: str | None = None,
+    model: str | None = None,
+    batch: str | None = None,
+    label: Label = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    with connected(url, as_json) as client:
+        found = [fit.job for fit in islice(client.jobs(status=status, model=model, batch=batch, label=label), limit)]
+    if as_json:
+        print(json.dumps([job.model_dump(mode="json") for job in found]))
+        return
+    rows = [
+        (
+            job.id,
+            f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+            job.model or job.model_id[:12],
+            job.method,
+            "not converged" if job.converged is False else job.status,
+            " ".join(f"{name}={value}" for name, value in job.labels.items()),
+        )
+        for job in found
+    ]
+    _table(("id", "created", "model", "method", "status", "labels"), rows)
+
+
+def show(
+    id: Id,
+    logs: Annotated[bool, typer.Option("--logs", help="Print the chains' logs instead.")] = False,
+    draws: Draws = None,
+    plot: Plot = None,
+    kind: Kind = "trace",
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Print a job's summary, or the state of a batch or of a job that has not ended."""
+    from stanserve.fit import Fit
+
+    with connected(url, as_json) as client:
+        check_outputs(draws, plot, kind)
+        found = _find(client, id)
+        if isinstance(found, Fit) and logs:
+            print(printable(found.logs()), end="")
+        elif isinstance(found, Fit) and (found.refresh() or draws or plot):
+            present(found, as_json, draws, plot, kind)
+        else:
+            _state(found, as_json)
+
+
+def cancel(id: Id, url: Url = None, as_json: Json = False) -> None:
+    """Cancel a job or a batch."""
+    with connected(url, as_json) as client:
+        found = _find(client, id)
+        found.cancel()
+        _state(found, as_json)
+
+
+def models(
+    model: Annotated[str | None, typer.Argument(help="Describe this one.")] = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """List the models, or one model's inputs."""
+    with connected(url, as_json, or_private=True) as client:
+        found = [client.model(model)] if model else list(client.models())
+    if as_json:
+        print(found[0].model_dump_json() if model else json.dumps([each.model_dump(mode="json") for each in found]))
+    elif model:
+        (one,) = found
+        rows = [
+            (
+                name,
+                kind.type if isinstance(kind.type, str) else "tuple",
+                str(kind.dimensions),
+                str(one.defaults.get(name, "")),
+            )
+            for name, kind in one.inputs.items()
+        ]
+        _table(("input", "type", "dimensions", "default"), rows)
+        print(f"\nOutputs: {', '.join(one.outputs)}")
+    else:
+        _table(("model", "status", "description"), [(m.name or m.id, m.status, m.description or "") for m in found])

@@ -1,0 +1,164 @@
+"""A job on the service, and its results."""
+
+import functools
+import io
+import os
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from stanserve import waiting
+from stanserve.errors import ConvergenceWarning, InvalidRequest, JobCanceled, JobFailed, StanWarning, error_for
+from stanserve.sources import DataSource
+from stanserve_core.jobs.records import ENDED, Job, Status
+from stanserve_core.results.summary import COLUMNS, Diagnostics, Evaluation, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import NDArray
+
+    from stanserve.client import Client
+
+_DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json"}
+_PLOT_FORMATS = {".png": "png", ".svg": "svg"}
+_DOUBTS = {"high_r_hat", "low_ess", "divergences", "low_ebfmi", "stuck", "optimizer_not_converged", "fit_not_converged"}
+
+
+def format_of(path: Path, formats: dict[str, str]) -> str:
+    if path.suffix.lower() not in formats:
+        raise InvalidRequest({"code": "invalid_request", "detail": f"{path} must end in {' or '.join(formats)}."})
+    return formats[path.suffix.lower()]
+
+
+def draws_format(path: Path) -> str:
+    return format_of(path, _DRAW_FORMATS)
+
+
+def plot_format(path: Path) -> str:
+    return format_of(path, _PLOT_FORMATS)
+
+
+class Fit:
+    """Asking for a result waits for the job."""
+
+    def __init__(self, client: "Client", job: Job) -> None:
+        self.job = job
+        self._client = client
+        self._transport = client.transport
+        self._warned = False
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.id}: {self.job.model or 'program'}, {self.job.method}, {self.job.status}>"
+
+    @property
+    def id(self) -> str:
+        return self.job.id
+
+    @property
+    def status(self) -> Status:
+        self.refresh()
+        return self.job.status
+
+    def refresh(self, wait: float = 0) -> bool:
+        """Whether the job has ended, after waiting for at most some seconds."""
+        if self.job.status not in ENDED:
+            self.job = Job.model_validate(self._transport.json("GET", self.job.links["self"], wait=wait))
+        return self.job.status in ENDED
+
+    def wait(self, show_progress: bool | None = None) -> Self:
+        """Raises if the job fails or is canceled, and issues its warnings once."""
+        waiting.wait(self.refresh, self._bars, show_progress)
+        if self.job.error:
+            raise error_for(self.job.error.model_dump(), JobFailed)
+        if self.job.status == "canceled":
+            raise JobCanceled({"code": "canceled", "detail": f"Job {self.id} was canceled."})
+        if not self._warned:
+            self._warned = True
+            for notice in self.job.warnings:
+                warnings.warn(
+                    notice.message, ConvergenceWarning if notice.code in _DOUBTS else StanWarning, stacklevel=3
+                )
+        return self
+
+    def _bars(self) -> waiting.Bars:
+        chains = self.job.progress.chains
+        bars: waiting.Bars = [(f"chain {c.chain}", c.phase, c.iteration, c.iterations) for c in chains]
+        return bars or [("job", self.job.phase or self.job.status, 0, 1)]
+
+    def cancel(self) -> None:
+        self.job = Job.model_validate(self._transport.json("POST", self.job.links["cancel"]))
+
+    def delete(self) -> None:
+        self._transport.json("DELETE", self.job.links["self"])
+
+    def logs(self) -> str:
+        return self._transport.content(self.job.links["logs"]).decode()
+
+    def _result(self, part: str) -> str:
+        return f"{self.wait().job.links['self']}/{part}"
+
+    @functools.cached_property
+    def report(self) -> Summary:
+        """The whole summary document, which also has `estimates` and `log_prob` for those methods."""
+        return Summary.model_validate_json(self._transport.content(self._result("summary")))
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.report.diagnostics
+
+    def summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [row.model_dump() for row in self.report.variables]
+        return pd.DataFrame(rows, columns=COLUMNS).set_index("name").astype(float)
+
+    def summary_text(self) -> str:
+        return self._transport.content(self._result("summary"), format="text").decode()
+
+    def stan_variable(self, name: str, inc_warmup: bool = False) -> "NDArray[Any]":
+        """All chains' draws, one after another, in the declared shape. Tuples give a structured array."""
+        from stanserve.arrays import merged
+
+        found = self._transport.json("GET", self._result("draws"), variables=name, warmup=inc_warmup)
+        return merged((found["draws"] | found["sample_stats"])[name], found["shapes"].get(name))
+
+    def draws_pd(self, variables: str | Sequence[str] = (), inc_warmup: bool = False) -> "pd.DataFrame":
+        import pandas as pd
+
+        content = self._transport.content(
+            self._result("draws"), format="parquet", variables=variables, warmup=inc_warmup
+        )
+        return pd.read_parquet(io.BytesIO(content))
+
+    def to_arviz(self) -> Any:
+        """Needs ArviZ, which the extra `arviz` installs."""
+        import arviz
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_draws(path := Path(folder, "fit.nc"), inc_warmup=True)
+            opened = arviz.from_netcdf(path)
+            loaded = opened.load()
+            opened.close()
+        return loaded
+
+    def save_draws(self, path: str | os.PathLike[str], inc_warmup: bool = False) -> None:
+        """The format follows the name: .csv, .parquet, .nc or .json."""
+        self._transport.save(self._result("draws"), Path(path), format=draws_format(Path(path)), warmup=inc_warmup)
+
+    def save_plot(self, path: str | os.PathLike[str], kind: str = "trace", variables: str | Sequence[str] = ()) -> None:
+        """A trace, density, rank, pairs or forest plot, as .png or .svg."""
+        self._transport.save(
+            self._result(f"plots/{kind}"), Path(path), format=plot_format(Path(path)), variables=variables
+        )
+
+    def generate(self, data: DataSource = None, **arguments: Any) -> "Fit":
+        """Generated quantities for these draws, with `data` laid over the fit's own."""
+        return self._client.run(self.wait(), data, method="generate", **arguments)
+
+    def evaluate(self, data: DataSource = None, **arguments: Any) -> Evaluation:
+        """Cross-validation; or, given `data`, the loss on it."""
+        evaluation = self._client.run(self.wait(), data, method="evaluate", **arguments).report.evaluation
+        assert evaluation is not None
+        return evaluation

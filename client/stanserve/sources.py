@@ -1,0 +1,142 @@
+"""Turns what a caller has, a file or a table or arrays, into a request's model and data."""
+
+import json
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from stanserve.errors import InvalidData, InvalidRequest, StanWarning, error_for
+from stanserve_core.parsing import parse
+from stanserve_core.problems import StanserveError
+from stanserve_core.stan.models import ModelDocument, Type
+from stanserve_core.tables.filling import Recipe
+from stanserve_core.tables.reading import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ModelSource = str | os.PathLike[str]
+DataSource = Union[Mapping[str, Any], str, os.PathLike[str], "pd.DataFrame", None]
+Columns = Mapping[str, str | Sequence[str]]
+_INCLUDE = re.compile(r"""^\s*#include\s+["<]?([^\s">]+)""", re.M)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidRequest({"code": "invalid_request", "detail": f"{path} is not UTF-8 text."}) from None
+
+
+def model_fields(model: ModelSource) -> dict[str, Any]:
+    """A name or id; Stan source text; or the path of a .stan file, whose includes go with it."""
+    if isinstance(model, str) and "{" in model:
+        return {"program": model}
+    if isinstance(model, str) and not model.endswith(".stan"):
+        return {"model": model}
+    path, includes = Path(model), {}
+    unread = [program := _text(path)]
+    while unread:
+        for name in _INCLUDE.findall(unread.pop()):
+            name = re.sub(r"^(\./)+", "", name)
+            if name not in includes and (path.parent / name).is_file():
+                includes[name] = _text(path.parent / name)
+                unread.append(includes[name])
+    return {"program": program, "includes": includes}
+
+
+@contextmanager
+def _reading(source: object) -> Iterator[None]:
+    try:
+        yield
+    except StanserveError as error:
+        prefix = f"{source}: " if isinstance(source, Path) else ""
+        detail = prefix + str(error).replace("The body", "The file")
+        raise error_for(error.problem.model_dump() | {"code": "invalid_data", "detail": detail}) from None
+
+
+def json_object(content: bytes, source: Path) -> dict[str, Any]:
+    with _reading(source):
+        values = parse(content, 32)
+    if not isinstance(values, dict):
+        raise InvalidData({"code": "invalid_data", "detail": f"{source} must hold a JSON object."})
+    return values
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads data for one model, whose declarations are fetched only if a table or a tuple needs them."""
+
+    describe: Callable[[], ModelDocument]
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
+    decimal: str | None = None
+
+    def one(self, data: DataSource) -> dict[str, Any]:
+        return self.groups(data, None)[""]
+
+    def groups(self, data: DataSource, by: str | None) -> dict[str, dict[str, Any]]:
+        if isinstance(data, str | os.PathLike):
+            data = Path(data)
+            if data.suffix.lower() == ".json":
+                data = json_object(data.read_bytes(), data)
+        if data is None or isinstance(data, Mapping):
+            if by or self.columns:
+                raise InvalidRequest({"code": "invalid_request", "detail": "Columns can only be named for a table."})
+            return {"": self.values({**(data or {}), **self.inputs})}
+
+        columns = {name: [own] if isinstance(own, str) else own for name, own in self.columns.items()}
+        decimal = self.decimal if isinstance(data, Path) else self.decimal or "."
+        recipe = Recipe(self.describe(), columns, self.values(self.inputs), decimal, by)
+        with _reading(data):
+            table = recipe.read(data.read_bytes()) if isinstance(data, Path) else _frame_table(data)
+            filled = recipe.fill(table)
+        for note in table.notes:
+            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=4)
+        return filled
+
+    def values(self, values: Mapping[str, Any], *, parameters: bool = False) -> dict[str, Any]:
+        """A Python tuple is a Stan tuple only where the program declares one; elsewhere it is a list."""
+        if not any(map(_holds_tuple, values.values())):
+            return dict(values)
+        declared = self.describe().parameters if parameters else self.describe().inputs
+        return {name: _as_declared(value, declared.get(name)) for name, value in values.items()}
+
+
+def _holds_tuple(value: Any) -> bool:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, tuple)
+
+
+def _as_declared(value: Any, declared: Type | None, depth: int = 0) -> Any:
+    if declared is None or not isinstance(declared.type, list) or not isinstance(value, list | tuple):
+        return value
+    if depth < declared.dimensions:
+        return [_as_declared(element, declared, depth + 1) for element in value]
+    slots = dict(enumerate(declared.type))
+    return {str(number + 1): _as_declared(part, slots.get(number)) for number, part in enumerate(value)}
+
+
+def _frame_table(frame: "pd.DataFrame") -> Table:
+    cells = frame.astype(object).where(frame.notna(), "")
+    rows = [(str(label), list(map(str, row))) for label, *row in cells.itertuples(name=None)]
+    if not rows:
+        raise StanserveError("invalid_data", "The table has no rows.")
+    return Table(list(map(str, frame.columns)), rows)
+
+
+def setting(text: str) -> Any:
+    """A value typed on a command line: JSON if it is that, and otherwise the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        try:
+            return float(text)
+        except ValueError:
+            return text

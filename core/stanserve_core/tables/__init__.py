@@ -1,0 +1,1 @@
+"""Tables, such as CSV files, as the data of a model."""

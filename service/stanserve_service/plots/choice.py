@@ -1,0 +1,60 @@
+"""Which columns a plot shows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.transposer import Floats
+
+Kind = Literal["trace", "density", "rank", "pairs", "forest"]
+# How many columns each kind shows by default, and at most.
+_ROOM: dict[Kind, tuple[int, int]] = {
+    "trace": (6, 24),
+    "density": (9, 24),
+    "rank": (9, 24),
+    "pairs": (4, 7),
+    "forest": (30, 150),
+}
+
+
+@dataclass(frozen=True)
+class Chosen:
+    columns: dict[str, Floats]  # Each as [chain, draw], saved warmup first, with NaN for what is not finite.
+    warmup: int
+    divergent: np.typing.NDArray[np.bool_]  # As [chain, draw], after warmup.
+    candidates: int
+
+
+def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
+    layout = draws.layout
+    names = [name for variable in layout.variables for name in variable.column_names()]
+    wanted = re.findall(r"(?:[^,\[\]]|\[[^\]]*\])+", ",".join(asked).replace(" ", ""))
+    if wanted:
+        places = list(dict.fromkeys(place for name in wanted for place in _places(draws, names, name)))
+    else:
+        # Small parameters first: those are a model's scales and means, and the large ones its local effects.
+        own = [v for v in layout.variables if v.role == "parameter" and v.shape.width]
+        own = own or [v for v in layout.variables if v.role == "derived"]
+        places = [place for v in sorted(own, key=lambda v: v.shape.width) for place in draws.spans[v.name]]
+    if not places:
+        raise StanserveError("invalid_request", "The job kept no variables to plot.")
+
+    shown = places[: _ROOM[kind][bool(wanted)]]
+    read = {place: draws.read(range(place, place + 1)).reshape(layout.chains, -1) for place in sorted(shown)}
+    columns = {names[place]: np.where(np.isfinite(read[place]), read[place], np.nan) for place in shown}
+    none = np.zeros((layout.chains, layout.draws))
+    divergent = draws.column("divergent__") if "divergent__" in draws.spans else none
+    return Chosen(columns, layout.warmup, divergent > 0, len(places))
+
+
+def _places(draws: Draws, names: list[str], name: str) -> Sequence[int]:
+    if name in draws.spans:
+        return draws.spans[name]
+    if name in names:
+        return [names.index(name)]
+    raise StanserveError("invalid_request", f"The job kept no {clip(name)}. {suggestion(name, draws.spans)}")

@@ -1,0 +1,48 @@
+"""Processes for work that would hold Python's lock, and so stall every other request."""
+
+import asyncio
+import multiprocessing
+import os
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar, TypeVarTuple
+
+from stanserve_core import host, logs
+from stanserve_core.problems import StanserveError
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Helpers:
+    """Started when first needed, and replaced if one dies."""
+
+    def __init__(self, count: int, memory: int) -> None:
+        self._count = count
+        self._memory = memory
+        self._pool: ProcessPoolExecutor | None = None
+
+    async def run(self, action: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        if self._pool is None:
+            context = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(self._count, context, _start, (os.getpid(), self._memory))
+        pool = self._pool
+        try:
+            return await asyncio.wrap_future(pool.submit(action, *arguments))
+        except BrokenProcessPool:
+            if self._pool is pool:
+                self._pool = None
+            raise StanserveError("unavailable", "The process handling the request was stopped. Try again.") from None
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _start(parent: int, memory: int) -> None:
+    host.die_with(parent)
+    logs.configure()
+    _, most = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (memory if most < 0 else min(memory, most), most))

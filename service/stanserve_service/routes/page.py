@@ -1,0 +1,26 @@
+"""The web page: plain files, and nothing from any other host."""
+
+from pathlib import Path
+from typing import Literal
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+
+from stanserve_service.replies import PLAIN
+
+router = APIRouter(include_in_schema=False)
+_FOLDER = Path(__file__).parents[1] / "page"
+_HEADERS = PLAIN | {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",
+}
+
+
+@router.get("/")
+async def page() -> FileResponse:
+    return FileResponse(_FOLDER / "index.html", headers=_HEADERS)
+
+
+@router.get("/page/{name}")
+async def page_file(name: Literal["style.css", "common.js", "form.js", "job.js", "main.js"]) -> FileResponse:
+    return FileResponse(_FOLDER / name, headers=_HEADERS)

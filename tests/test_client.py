@@ -1,0 +1,178 @@
+"""The Python client and the command line."""
+
+import io
+import json
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanserve as package
+from harness import COIN, ENDLESS, PROGRAMS, Service, environment, eventually, free_port, listens, stanserve
+from stanserve import Client, ConvergenceWarning, InvalidData, InvalidProgram, JobCanceled, JobFailed, Unavailable
+
+X = [4.9, 5.6, 4.1, 5.2, 6.0]
+
+
+@pytest.fixture(scope="module")
+def client(service):
+    with Client(service.url) as client:
+        yield client
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_fit_reads_as_in_cmdstanpy(client):
+    data = {"n": np.int64(3), "N": 2, "M": 1, "x": pd.DataFrame(np.eye(3, 2)), "y": np.ones((3, 1), np.float32)}
+    fit = client.sample("linear_regression", data, seed=1, chains=2, iter_sampling=3000, show_progress=True)
+    draws = fit.stan_variable("A")
+    assert draws.shape == (6000, 2, 1) and fit.diagnostics.converged
+    assert fit.summary().loc["A[2,1]", "mean"] == pytest.approx(draws[:, 1, 0].mean())
+    assert fit.draws_pd("A")["A[2,1]"].tolist() == draws[:, 1, 0].tolist()
+    assert fit.to_arviz().posterior["A"].values.reshape(draws.shape).tolist() == draws.tolist()
+    assert client.fit(fit.id).stan_variable("lp__").shape == (6000,)
+    assert fit.generate(variables="y_rep").stan_variable("y_rep").shape == (6000, 3, 1)
+    assert fit.evaluate({"n": 1, "x": [[0, 0]], "y": [[0]]}).test_loss == pytest.approx(np.log(2 * np.pi) / 2)
+
+
+@pytest.mark.filterwarnings("ignore::stanserve.StanWarning")
+def test_python_values_of_every_kind_make_the_round_trip(client):
+    cube, waves = np.arange(6).reshape(1, 2, 3), np.arange(6).reshape(1, 2, 3) * (1 + 2j)
+    data = {
+        "a": 1,
+        "b": 2,
+        "c": 3,
+        "ints": cube,
+        "matrices": cube * np.nan,
+        "rows_of": [((1, 2, 3), pd.Series([4, 5, 6]))],
+    }
+    data |= {"scalar": 1j, "waves": waves, "grid": [[(1, cube[0, 0], 2j), (2, cube[0, 1], 3j)]]}
+    data |= {"deep": [(waves[0, :, 0], [(7, range(3)), (8, range(3))])], "plain": (np.ones((1, 2)), (0.5, (1, 2, 3)))}
+    fit = client.sample(PROGRAMS / "shapes.stan", data, chains=1, iter_sampling=2)
+    np.testing.assert_array_equal(fit.stan_variable("ints_out")[1], cube, strict=True)
+    np.testing.assert_array_equal(fit.stan_variable("waves_out")[1], waves, strict=True)
+    assert np.isnan(fit.stan_variable("matrices_out")).all()
+    grid = fit.stan_variable("grid_out")
+    assert (grid["2"][1].tolist(), grid["3"][1].tolist()) == (cube.tolist(), [[2j, 3j]])
+    again = client.sample(PROGRAMS / "shapes.stan", data | {"grid": grid[0]}, chains=1, iter_sampling=2)
+    assert again.stan_variable("grid_out").tobytes() == grid.tobytes()
+
+
+def test_problems_are_typed_exceptions_and_doubts_are_warnings(client, tmp_path):
+    (tmp_path / "part.stan").write_text("\nreal f() { return z; }")
+    (tmp_path / "m.stan").write_text("functions {\n#include part.stan\n}")
+    with pytest.raises(InvalidProgram) as raised:
+        client.sample(tmp_path / "m.stan")
+    assert (raised.value.problem["file"], raised.value.line) == ("part.stan", 2)
+    with pytest.raises(InvalidData, match="x has size 1"):
+        client.sample("normal", {"n": 2, "x": [1]})
+    with pytest.raises(InvalidData, match="Row b, column x is empty"):
+        client.sample("normal", pd.DataFrame({"x": [1, None]}, index=["a", "b"]))
+    with pytest.raises(JobFailed, match="timeout"):
+        client.sample(**COIN, iter_warmup=10**9, timeout=0.1)
+    with pytest.warns(ConvergenceWarning):
+        client.sample(**COIN, iter_sampling=10)
+    fit = client.submit(**COIN, iter_warmup=10**9)
+    fit.cancel()
+    with pytest.raises(JobCanceled):
+        fit.summary()
+    with pytest.raises(Unavailable), Client(f"127.0.0.1:{free_port()}", patience=0) as absent:
+        absent.fit("x")
+
+
+def test_a_table_gives_the_same_draws_as_a_mapping_and_can_be_grouped(client):
+    frame = pd.DataFrame({"x": X * 2, "shop": ["a"] * 4 + ["b"] * 6})
+    draws = [client.sample("normal", data, seed=1).stan_variable("mu") for data in (frame, {"n": 10, "x": X * 2})]
+    assert draws[0].tolist() == draws[1].tolist()
+    batch = client.submit_batch("normal", frame, by="shop", inputs={"mu_sd": 1e3}, seed=1, adapt_delta=0.9)
+    means = client.batch(batch.id).summary().query("name == 'mu'").set_index("shop")["mean"]
+    assert means.to_dict() == pytest.approx(frame.groupby("shop")["x"].mean().to_dict(), abs=0.06)
+
+
+def test_a_restart_in_the_middle_of_a_call_is_invisible(tmp_path, stan):
+    with Service(tmp_path) as service, Client(service.url) as client:
+
+        def restart():
+            eventually(lambda: service.processes("chain"))
+            service.stop()
+            service.start()
+
+        (restarter := threading.Thread(target=restart)).start()
+        fit = client.sample(**COIN, chains=2, iter_warmup=300_000, seed=1)
+        restarter.join()
+        assert "job.started" in service.log()
+        assert [each.id for each in client.jobs()] == [fit.id]
+
+
+def test_the_client_loads_none_of_the_service():
+    script = f"import sys, {package.__name__}; stanserve.Client; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "pandas", "fastapi", "redis", "pyarrow", "stanserve_service"}.intersection(loaded)
+
+
+@pytest.fixture
+def command(service, tmp_path):
+    (tmp_path / "x.csv").write_text("x\n" + "\n".join(map(str, X)))
+    return lambda line: stanserve(*line.split(), cwd=tmp_path, url=service.url)
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "said"),
+    [
+        ("fit normal --data x.csv -o iter_sampling=10", 3, "Converged: NO"),
+        ("fit normal --data x.csv -o iter_warmup=1e9 --timeout 0.1", 1, "did not finish"),
+        ("fit bernoulli --data x.csv", 2, "x[1] is 4.9"),
+        ("fit normal --data absent.csv", 2, "absent.csv: No such file"),
+        ("fit normal --data x.csv --draws out.xlsx", 2, ".parquet"),
+        ("fit normal --data x.csv --set mu_sdd=3 --json", 2, '"code": "invalid_data"'),
+        ("models normal", 0, "vari_shape"),
+    ],
+)
+def test_the_exit_code_says_what_happened(command, line, code, said):
+    done = command(line)
+    assert (done.returncode, said in done.stdout + done.stderr) == (code, True), done.stdout + done.stderr
+
+
+def test_a_fit_can_be_found_and_shown_again(command):
+    made = json.loads(command("fit normal --data x.csv --seed 1 --label by=\x1b[2Jcommand --json").stdout)
+    listed = command("jobs --limit 1").stdout
+    assert made["job"]["id"] in listed and "\x1b" not in listed
+    assert json.loads(command(f"show {made['job']['id']} --json").stdout) == made
+
+
+def test_a_batch_reads_a_folder_or_json_lines(command, tmp_path):
+    (tmp_path / "sets").mkdir()
+    (tmp_path / "sets/a.json").write_text('{"n": 2, "x": [1, 1]}')
+    (tmp_path / "sets/b.csv").write_text("x\n0\n0\n")
+    table = pd.read_csv(io.StringIO(command("batch bernoulli --data sets --seed 1").stdout)).query("name == 'theta'")
+    assert table.set_index("file")["mean"].to_dict() == pytest.approx({"a.json": 0.75, "b.csv": 0.25}, abs=0.03)
+
+    (tmp_path / "sets.jsonl").write_text('{"x": [1]}\n\n{"data": {"x": []}, "labels": {"k": "short"}}\n')
+    done = command("batch bernoulli --data sets.jsonl --set n=1 --json")
+    assert (done.returncode, json.loads(done.stdout)["rows"][0]["line"]) == (1, "1")
+    assert "short" in done.stderr and "x has size 0" in done.stderr
+
+
+def test_ctrl_c_cancels_the_job_and_so_does_cancel(service, api, command):
+    line = "fit bernoulli --set n=0 --set x=[] -o iter_warmup=1000000000".split()
+    options = {"env": environment(url=service.url), "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "stanserve", *line], **options) as process:
+        id = process.stderr.readline().split()[1]
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert api.read(f"/v1/jobs/{id}")["status"] == "canceled"
+    assert command(f"cancel {api.submit(**ENDLESS)['id']}").stdout.endswith("canceled\n")
+
+
+def test_with_no_service_a_private_one_is_started_and_removed(tmp_path, stan, monkeypatch):
+    if listens(8000):
+        pytest.skip("a service is running at the default address")
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    done = stanserve(*"fit bernoulli --set n=2 --set x=[0,1] --seed 1 --draws d.csv".split(), cwd=tmp_path)
+    assert "Converged: yes" in done.stdout, done.stderr
+    assert len(pd.read_csv(tmp_path / "d.csv")) == 4000
+    assert list((tmp_path / "tmp").iterdir()) == []
