@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import COIN, ENDLESS, Service, eventually
+from harness import ENDLESS, Service, eventually
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -65,7 +65,7 @@ def test_from_a_csv_to_a_trace_plot_and_the_draws(page, service, tmp_path):
     page.get_by_role("button", name="density").click()
     expect(page.get_by_alt_text("density plot")).to_be_visible()
     with page.expect_download() as download:
-        page.get_by_role("button", name="csv").click()
+        page.get_by_role("button", name="csv", exact=True).click()
     assert pd.read_csv(download.value.path())["theta"].mean() == pytest.approx(0.8, abs=0.02)
 
 
@@ -87,7 +87,7 @@ def test_errors_point_to_the_line_or_the_variable(page, service):
 def test_it_asks_for_a_key_shows_the_chains_and_cancels(page, tmp_path, stan):
     with Service(tmp_path, api_keys="open-sesame") as service:
         job = service.api.submit(**ENDLESS)
-        batch = service.api.create("batches", COIN | {"items": [{}, {}]})
+        batch = service.api.create("batches", ENDLESS | {"items": [{}, {}]})
         page.goto(service.url)
         page.fill("#key", "open-sesame")
         page.press("#key", "Enter")

@@ -10,6 +10,8 @@ from stanserve_core.problems import StanserveError, clip, listed
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_LAST_MARK = re.compile(r"([.,])[^.,]*$")
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.I)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _TITLE_ROWS = 30
 
@@ -53,8 +55,8 @@ class Table:
 
     def _decimal_mark(self, cells: list[str]) -> str:
         marked = [cell for cell in cells if "," in cell or "." in cell]
-        mark = "," if any("," in cell for cell in marked) else "."
         usual = "," if self.delimiter == ";" else "."
+        mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
         if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):
             raise refuse(f"{marked[0]} could be a decimal, or have a thousands separator. Say which mark is `decimal`.")
         return mark
@@ -70,7 +72,7 @@ def read_csv(content: bytes, wanted: Collection[str]) -> Table:
     for delimiter in ",;\t|":
         head = csv.reader(text.splitlines()[:_TITLE_ROWS], delimiter=delimiter, skipinitialspace=True)
         try:
-            scores = [len({cell.strip() for cell in row}.intersection(wanted)) for row in head]
+            scores = [_score(row, wanted) for row in head]
         except csv.Error:
             continue
         if any(scores):
@@ -85,8 +87,31 @@ def read_csv(content: bytes, wanted: Collection[str]) -> Table:
         rows = [[cell.strip() for cell in row] for row in reader]
     except csv.Error as error:
         raise refuse(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
-    start = next((n for n, row in enumerate(rows) if len(set(row).intersection(wanted)) == best), 0)
-    return _below_header(rows, start, delimiter)
+    start = next((n for n, row in enumerate(rows) if _score(row, wanted) == best), 0)
+    table = _below_header(rows, start, delimiter)
+    _match_case(table, wanted)
+    _refuse_totals(table)
+    return table
+
+
+def _score(row: list[str], wanted: Collection[str]) -> int:
+    return len({cell.strip().lower() for cell in row} & {name.lower() for name in wanted})
+
+
+def _match_case(table: Table, wanted: Collection[str]) -> None:
+    """Stan tells n from N, so other case is accepted only where one name could be meant."""
+    for place, column in enumerate(table.header):
+        alike = {name for name in wanted if name.lower() == column.lower()}
+        if len(alike) == 1 and (name := alike.pop()) not in table.header:
+            table.header[place] = name
+            table.notes.append(f"Took the column {column} as {name}.")
+
+
+def _refuse_totals(table: Table) -> None:
+    row, last = table.rows[-1]
+    for place, cell in enumerate(last):
+        if _TOTAL.fullmatch(cell) and sum(cells[place] == cell for _, cells in table.rows) == 1:
+            raise refuse(f"Row {row} is labelled {cell!r}, so it looks like a total. Remove it, or relabel it.")
 
 
 def _below_header(rows: list[list[str]], start: int, delimiter: str) -> Table:
