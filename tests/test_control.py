@@ -10,6 +10,8 @@ import pytest
 
 from harness import COIN, ENDLESS, SHORT, Service, eventually, is_gone, program
 
+ONCE = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1}
+
 
 @pytest.fixture(scope="module")
 def strict_service(tmp_path_factory, stan):
@@ -72,6 +74,7 @@ def test_delete_removes_everything(service, api, state):
         (ENDLESS | {"timeout": 0.3}, "timeout"),
         ({"program": program("moody"), "data": {"mood": 5}}, "out_of_memory"),
         (COIN | {"options": {"chains": 1, "iter_sampling": 10**6}}, "output_limit"),
+        ({"program": program("moody"), "data": {"mood": 9}, "options": ONCE}, "out_of_memory"),
         (COIN | {"options": {"chains": 20}}, "output_limit"),
     ],
 )

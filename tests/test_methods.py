@@ -80,3 +80,17 @@ def test_pathfinder_gives_inits_and_the_sampler_still_adapts(api):
     assert {init["theta"] for init in job["options"]["inits"]} <= set(api.draws(start)["theta"][0])
     assert job["options"]["adapt_engaged"] and job["converged"]
     assert "parameter mu" in api.refusal(SCHOOLS | {"options": {"warm_start": start["id"]}})["detail"]
+
+
+def test_an_optimiser_stopped_by_a_kink_returns_its_point_and_says_so(api):
+    data = api.read("/v1/models/linear_regression")["example"] | {"lambda": 8}
+    tight = dict.fromkeys(("tol_obj", "tol_rel_obj", "tol_grad", "tol_rel_grad", "tol_param"), 1e-300)
+    job = api.run(model="linear_regression", data=data, method="optimize", seed=1, options=tight)
+    assert job["converged"] is False and "no more progress" in job["warnings"][0]["message"]
+    assert api.summary(job)["estimates"]["A"][0][0] > 1
+
+
+def test_pathfinder_reports_a_poor_approximation(api):
+    data = {"J": 100, "y": list(range(100)), "sigma": [30] * 100}
+    job = api.run(model="hierarchical_normal", data=data, method="pathfinder", seed=1, options={"inits": {"mu": 1}})
+    assert job["converged"] is False and "high_pareto_k" in codes(job)

@@ -95,6 +95,8 @@ def test_a_higher_adapt_delta_gives_smaller_steps(api):
     ("options", "said"),
     [
         ({"adapt_detla": 0.9}, "Did you mean adapt_delta?"),
+        ({"parallel_chains": 2}, "Leave it out"),
+        ({"seed": 2}, "beside `options`"),
         ({"adapt_delta": 1}, "options.adapt_delta"),
         ({"chains": 65}, "limit is 64"),
         ({"chains": True}, "options.chains"),

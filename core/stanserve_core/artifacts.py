@@ -38,12 +38,12 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def _reached() -> Iterator[None]:
+def _reached(*, reading: bool = False) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise StanserveError("not_found", "What was stored for this request has been deleted.") from None
     except (BaseError, OSError) as error:
+        if reading and isinstance(error, FileNotFoundError):
+            raise StanserveError("not_found", "What was stored for this request has been deleted.") from None
         if is_disk_full(error):
             raise disk_full() from None
         logs.warning("store.unreachable", reason=clip(str(error).partition("\n")[0], 300))
@@ -87,7 +87,7 @@ class ArtifactStore:
                     sync(self._folder / folder)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
-        with _reached():
+        with _reached(reading=True):
             if span is None:
                 return obstore.get(self._store, key).bytes().to_bytes()
             if span[0] == span[1]:

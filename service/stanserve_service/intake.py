@@ -59,7 +59,7 @@ class Intake:
     def open(self, sent: Sent, kind: str) -> tuple[JobStore, Any, Idempotency | None]:
         document = parsing.parse(sent.body, self.settings.max_nesting)
         idempotency = None
-        if sent.idempotency_key is not None:
+        if sent.idempotency_key:
             texts = (sent.idempotency_key, kind + json.dumps(document, sort_keys=True))
             idempotency = Idempotency(*(hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts))
         return JobStore(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency

@@ -13,7 +13,7 @@ transformed data {
 }
 parameters {
   real q;
-  array[mood == 9 ? 0 : 1] real<lower=0> s;
+  real<lower=0> s;
 }
 model {
   if (mood == 2) reject("nowhere is good enough: ", q);
@@ -39,4 +39,5 @@ generated quantities {
   real unbounded = q > 0 ? positive_infinity() : q;
   vector[8] roots = sqrt(rep_vector(positive_infinity(), 8));
   int count = mood == 10 ? poisson_rng(q) : 123456789;
+  array[mood == 9 ? 1000000 : 0] vector[0] nothing;
 }

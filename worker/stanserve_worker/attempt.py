@@ -48,7 +48,7 @@ def _problem(error: Exception, attempt: Attempt) -> Problem:
     if isinstance(error, Unwanted):  # The record has moved on, so this is never shown.
         return StanserveError("internal", "The attempt was stopped.").problem
     if isinstance(error, MemoryError):
-        detail = "There are too many draws to summarise in the memory allowed. Save fewer, with `thin`."
+        detail = "There are too many draws or outputs to summarise in the memory allowed. Raise `thin`, or save less."
         return StanserveError("out_of_memory", detail).problem
     if isinstance(error, OSError) and artifacts.is_disk_full(error):
         return artifacts.disk_full().problem

@@ -31,8 +31,9 @@ from stanserve_worker.slots import Slots
 from stanserve_worker.supervision import run_chains
 from stanserve_worker.watch import Watch
 
-# What summarising takes, however few the columns: one column must fit in memory many times over.
+# What summarising takes: one column must fit in memory many times over, and each has a name and a row.
 _BYTES_A_DRAW = 150
+_BYTES_A_COLUMN = 2500
 
 
 @dataclass(frozen=True)
@@ -160,11 +161,14 @@ class JobRunner:
         return output.read_variables(finished.folder, self.model)
 
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
-        if len(outputs) * (draws + warmup) * _BYTES_A_DRAW > self._settings.chain_memory:
+        replayed = outputs[0].variables
+        elements = sum(v.shape.extent for v in self.declared(outputs[0]) if replayed is None or v.name in replayed)
+        needed = len(outputs) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN
+        if needed > self._settings.chain_memory:
             raise MemoryError
         table = self._resources.enter_context(Transposer(self._folder))
         return output.read_draws(
-            [each.folder for each in outputs], self.model, draws, warmup, table, self.tick, outputs[0].variables
+            [each.folder for each in outputs], self.model, draws, warmup, table, self.tick, replayed
         )
 
     def keep(self, draws: Draws) -> list[Variable]:

@@ -47,6 +47,12 @@ class SampleOptions(Options):
         None, description="A finished job to take inits from and, if it adapted, the metric and step size."
     )
 
+    @classmethod
+    def advice(cls, unknown: str) -> str:
+        if unknown in ("parallel_chains", "threads_per_chain", "sig_figs", "refresh", "output_dir"):
+            return "cmdstanpy has it, but here the service decides. Leave it out."
+        return "It belongs beside `options`." if unknown in ("seed", "timeout") else super().advice(unknown)
+
     def resolve(self, context: Context) -> Self:
         if self.warm_start is not None:
             return self._warmed(context.open_fit(self.warm_start), context.model)._resolved(context)

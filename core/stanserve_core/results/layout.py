@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, takewhile
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,12 @@ class Shape(BaseModel):
     @property
     def width(self) -> int:
         return math.prod(self.sizes) * self.element_width
+
+    @property
+    def extent(self) -> int:
+        """Like `width`, but counting empty containers too, which take room once they are spelled out."""
+        inner = sum(slot.extent for slot in self.element) if isinstance(self.element, list) else self.element_width
+        return math.prod(takewhile(bool, self.sizes)) * (inner if all(self.sizes) else 1)
 
     def column_names(self, name: str) -> Iterator[str]:
         """Such as `theta`, `A[1,2]`, `z[1,real]` and `pairs[2].1`, which are cmdstanpy's."""
