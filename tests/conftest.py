@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from harness import Service
+from harness import Service, eventually
 from stanserve_core.settings import Settings
 from stanserve_core.stan.setup import set_up
 
@@ -25,3 +25,15 @@ def service(tmp_path_factory, stan):
 @pytest.fixture(scope="session")
 def api(service):
     return service.api
+
+
+@pytest.fixture(autouse=True)
+def idle_services(request):
+    """A canceled job's chains take a moment to go, and a failed test may leave a job that never ends."""
+    shared = [request.getfixturevalue(name) for name in request.fixturenames if name.endswith("service")]
+    yield
+    for service in shared:
+        for status in ("queued", "running"):
+            for job in service.api.read("/v1/jobs", status=status)["jobs"]:
+                service.api.cancel(job)
+        eventually(lambda service=service: not service.processes("chain") and not service.temporary())

@@ -21,9 +21,8 @@ def strict_service(tmp_path_factory, stan):
 
 
 def running(service, job):
-    chains = eventually(lambda: service.processes("chain"))
-    assert service.api.now(job)["status"] == "running"
-    return chains
+    eventually(lambda: service.api.now(job)["status"] == "running")
+    return eventually(lambda: service.processes("chain"))
 
 
 def test_cancel_stops_a_running_job_and_keeps_its_logs(service, api):

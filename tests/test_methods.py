@@ -91,6 +91,15 @@ def test_an_optimiser_stopped_by_a_kink_returns_its_point_and_says_so(api):
 
 
 def test_pathfinder_reports_a_poor_approximation(api):
-    data = {"J": 100, "y": list(range(100)), "sigma": [30] * 100}
-    job = api.run(model="hierarchical_normal", data=data, method="pathfinder", seed=1, options={"inits": {"mu": 1}})
-    assert job["converged"] is False and "high_pareto_k" in codes(job)
+    data = {"J": 200, "y": [0] * 200, "sigma": [10] * 200}
+    request = {"model": "hierarchical_normal", "data": data, "method": "pathfinder", "options": {"inits": {"mu": 1}}}
+    jobs = [api.run(**request, seed=seed) for seed in range(6)]
+    poor = ["Pareto k" in api.logs(job) for job in jobs]
+    assert any(poor)
+    assert [job["converged"] is False and "high_pareto_k" in codes(job) for job in jobs] == poor
+
+
+def test_laplace_on_a_flat_posterior_says_so(api):
+    data = {"n": 1, "N": 2, "M": 1, "x": [[1, 0]], "y": [[1]], "lambda": 0}
+    job = api.run(model="linear_regression", data=data, method="laplace", seed=1)
+    assert job["converged"] is False and "degenerate_approximation" in codes(job)

@@ -1,5 +1,6 @@
 """The rules that every request document follows, and its errors in plain words."""
 
+from itertools import groupby, islice
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -63,6 +64,8 @@ def validate(kind: type[D], sent: Any, within: str = "") -> D:
     try:
         return kind.model_validate(sent)
     except ValidationError as failure:
-        errors = failure.errors(include_url=False, include_input=False)[:3]
+        # A union fails once for each member; the one that got deepest is the one that was meant.
+        by_field = groupby(failure.errors(include_url=False, include_input=False), lambda error: error["loc"][:1])
+        errors = [max(group, key=lambda error: len(error["loc"])) for _, group in islice(by_field, 3)]
         detail = " ".join(dict.fromkeys(explain(error, within) for error in errors))
         raise StanserveError("invalid_request", detail) from None

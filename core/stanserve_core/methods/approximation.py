@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 from pydantic import Field
 
 from stanserve_core.documents import PositiveCount
@@ -16,6 +17,10 @@ from stanserve_core.results.summary import Diagnostics, Row, Summary
 _APPROXIMATE = Notice(
     code="approximate",
     message="These draws approximate the posterior, with an error that is not measured. Confirm with method sample.",
+)
+_DEGENERATE = Notice(
+    code="degenerate_approximation",
+    message="Some draws of the parameters are not finite, as when the posterior is flat in some direction. Add priors.",
 )
 
 
@@ -49,5 +54,8 @@ def approximate_summary(runner: Runner, draws: Draws, doubts: list[Notice]) -> S
     """`converged` is false where the method itself has doubts, and otherwise null: never true."""
     kept = runner.keep(draws)
     rows = summarise(draws, reported(kept), runner.tick).rows(kept)
+    parameters = [variable for variable in draws.layout.variables if variable.role == "parameter"]
+    if not all(np.isfinite(block).all() for block in draws.blocks(parameters)):
+        doubts = [*doubts, _DEGENERATE]
     found = Diagnostics(approximate=True, converged=False if doubts else None, draws_per_chain=draws.layout.draws)
     return Summary(variables=unjudged(rows), diagnostics=found, warnings=[_APPROXIMATE, *doubts, *gap_warnings(kept)])
