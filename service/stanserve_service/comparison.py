@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.store import JobStore
-from stanserve_core.problems import Notice, StanserveError
+from stanserve_core.methods.base import refuse
+from stanserve_core.problems import Notice
 from stanserve_core.results import predictive
 from stanserve_core.results.fits import Fit
 
@@ -31,10 +32,6 @@ class Comparison(BaseModel):
     ranking: list[Ranked]
 
 
-def _refuse(detail: str) -> StanserveError:
-    return StanserveError("invalid_request", detail)
-
-
 def _evaluation(jobs: JobStore, store: ArtifactStore, id: str) -> Fit:
     """The job itself, or for a fit, its latest cross-validation."""
     named = Fit(store, jobs.job(id))
@@ -43,7 +40,7 @@ def _evaluation(jobs: JobStore, store: ArtifactStore, id: str) -> Fit:
     for record in jobs.jobs([("fit", id), ("status", "succeeded")], 1000, None)[0]:
         if record.job.method == "evaluate" and not record.job.options["held_out"]:
             return Fit(store, record)
-    raise _refuse(f'Job {id} has not been evaluated. Submit {{"method": "evaluate", "fit": "{id}"}} first.')
+    raise refuse(f'Job {id} has not been evaluated. Submit {{"method": "evaluate", "fit": "{id}"}} first.')
 
 
 def _terms(evaluated: Fit) -> list[float | None]:
@@ -51,18 +48,18 @@ def _terms(evaluated: Fit) -> list[float | None]:
     assert found is not None
     terms = found.pointwise_elpd_loo or found.log_predictive_density
     if None in terms:
-        raise _refuse(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
+        raise refuse(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
     return terms
 
 
 def compare(jobs: JobStore, store: ArtifactStore, ids: Sequence[str]) -> Comparison:
     evaluated = [_evaluation(jobs, store, id) for id in ids]
     if len({each.job.options["held_out"] for each in evaluated}) > 1:
-        raise _refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
+        raise refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
     terms = [_terms(each) for each in evaluated]
     if len(set(map(len, terms))) > 1:
         counts = ", ".join(f"{id} has {len(own)}" for id, own in zip(ids, terms, strict=True))
-        raise _refuse(f"Fits can only be compared on the same observations, but {counts}.")
+        raise refuse(f"Fits can only be compared on the same observations, but {counts}.")
 
     elpd = np.array(terms, dtype=float)
     order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), predictive.stacking_weights(elpd)

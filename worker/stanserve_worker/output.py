@@ -1,8 +1,10 @@
 """Reads chains' output, trusting nothing about it: a chain may exit with 0 and still be incomplete."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,9 @@ from stanserve_core.results.transposer import Floats, Transposer
 from stanserve_core.stan.models import Model, Type
 
 _CHUNK = 2**23
+# What summarising takes: one column must fit in memory many times over, and each has a name and a row.
+_BYTES_A_DRAW = 150
+_BYTES_A_COLUMN = 2500
 _COMMENT = re.compile(rb"\n#[^\n]*")
 
 
@@ -31,12 +36,17 @@ def read_draws(
     table: Transposer,
     tick: Callable[[], None],
     replayed: Collection[str] | None = None,
+    memory: float = math.inf,
 ) -> Draws:
     """A replay wrote only some variables, and their values in binary."""
     try:
         variables = read_variables(folders[0], model)
         variables = [variable for variable in variables if replayed is None or variable.name in replayed]
-        header = _header(folders[0] / "output.csv")
+        elements = sum(variable.shape.extent for variable in variables)
+        if len(folders) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN > memory:
+            raise MemoryError
+        with (folders[0] / "output.csv").open("rb") as file:
+            header = _header(file)
         names = parse_header(header.decode()) if header else ()
         statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
         layout = Layout(chains=len(folders), warmup=warmup, draws=draws, variables=statistics + variables)
@@ -87,9 +97,8 @@ def read_variables(folder: Path, model: Model) -> list[Variable]:
     ]
 
 
-def _header(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return next(line for line in file if not line.startswith(b"#")).rstrip()
+def _header(file: BinaryIO) -> bytes:
+    return next(line for line in file if not line.startswith(b"#")).rstrip()
 
 
 def _binary(path: Path, width: int, rows: int) -> Iterator[Floats]:
@@ -104,7 +113,7 @@ def _binary(path: Path, width: int, rows: int) -> Iterator[Floats]:
 def _slabs(path: Path, header: bytes, width: int) -> Iterator[Floats]:
     """Parses all cells as one column, since a CSV reader's cost a column is ruinous for a wide fit."""
     with path.open("rb") as file:
-        if next(line for line in file if not line.startswith(b"#")).rstrip() != header:
+        if _header(file) != header:
             raise _damaged("its chains have different columns")
         while chunk := file.read(_CHUNK) + file.readline():
             if not chunk.endswith(b"\n"):

@@ -1,6 +1,5 @@
 """Carries out one job: prepare, build, run its method, and hand the results to the publisher."""
 
-import itertools
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -31,10 +30,6 @@ from stanserve_worker.slots import Slots
 from stanserve_worker.supervision import run_chains
 from stanserve_worker.watch import Watch
 
-# What summarising takes: one column must fit in memory many times over, and each has a name and a row.
-_BYTES_A_DRAW = 150
-_BYTES_A_COLUMN = 2500
-
 
 @dataclass(frozen=True)
 class Equipment:
@@ -62,7 +57,6 @@ class JobRunner:
         self._publisher = publisher
         self._resources = ExitStack()
         self._chains: list[Chain] = []
-        self._folders = itertools.count(1)
 
     def run(self) -> Outcome:
         with self._resources:
@@ -128,7 +122,7 @@ class JobRunner:
 
     def execute(self, commands: Sequence[Command]) -> list[Output]:
         chains = [
-            Chain(self._launch, number, command, self._folder / str(next(self._folders)))
+            Chain(self._launch, number, command, self._folder / str(len(self._chains) + number))
             for number, command in enumerate(commands, 1)
         ]
         self._chains += chains
@@ -161,14 +155,16 @@ class JobRunner:
         return output.read_variables(finished.folder, self.model)
 
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
-        replayed = outputs[0].variables
-        elements = sum(v.shape.extent for v in self.declared(outputs[0]) if replayed is None or v.name in replayed)
-        needed = len(outputs) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN
-        if needed > self._settings.chain_memory:
-            raise MemoryError
         table = self._resources.enter_context(Transposer(self._folder))
         return output.read_draws(
-            [each.folder for each in outputs], self.model, draws, warmup, table, self.tick, replayed
+            [each.folder for each in outputs],
+            self.model,
+            draws,
+            warmup,
+            table,
+            self.tick,
+            outputs[0].variables,
+            self._settings.chain_memory,
         )
 
     def keep(self, draws: Draws) -> list[Variable]:

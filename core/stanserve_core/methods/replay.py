@@ -1,9 +1,10 @@
 """Runs a program's later blocks on a fit's draws (see stan/native/replay.hpp)."""
 
-from stanserve_core.methods.base import Command, Output, Runner, generation_warnings
+from stanserve_core.methods.base import Command, Runner, generation_warnings
 from stanserve_core.problems import Notice, StanserveError
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.layout import Variable
 
 # Apart from the streams of the fit's own chains, which a job shares a seed with by default.
 _FIRST_STREAM = 2**20
@@ -23,7 +24,7 @@ def replay(runner: Runner, fit: Fit, names: list[str]) -> tuple[Draws, list[Noti
         for chain, values in enumerate(fit.draws.matrix(parameters))
     ]
     outputs = runner.execute(commands)
-    _require_same_sizes(runner, fit, outputs[0])
+    _require_same_sizes(parameters, runner.declared(outputs[0]))
     warnings = generation_warnings(outputs)
     if fit.job.converged is False:
         message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
@@ -31,10 +32,10 @@ def replay(runner: Runner, fit: Fit, names: list[str]) -> tuple[Draws, list[Noti
     return runner.collect(outputs, layout.draws), warnings
 
 
-def _require_same_sizes(runner: Runner, fit: Fit, output: Output) -> None:
+def _require_same_sizes(parameters: list[Variable], declared: list[Variable]) -> None:
     """New data could turn a 2 by 3 parameter into a 3 by 2 one, which would take the draws without complaint."""
-    now = {variable.name: variable.shape for variable in runner.declared(output)}
-    for parameter in fit.parameters(runner.model):
+    now = {variable.name: variable.shape for variable in declared}
+    for parameter in parameters:
         if now[parameter.name] != parameter.shape:
             detail = f"With this data, the parameter {parameter.name} has other sizes than in the fit."
             raise StanserveError("invalid_data", detail, variable=parameter.name)

@@ -1,6 +1,5 @@
 """The verdict on a run of Markov chains, and what to try when it is bad."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from stanserve_core.problems import Notice, listed
 from stanserve_core.results import statistics
 from stanserve_core.results.columns import Columns
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.summary import Diagnostics
+from stanserve_core.results.summary import Diagnostics, finite_or_none
 from stanserve_core.results.transposer import Floats
 
 MAX_R_HAT = 1.01
@@ -41,13 +40,9 @@ def assess(draws: Draws, columns: Columns, tuning: Tuning) -> tuple[Diagnostics,
     return found, [*failures, slow]
 
 
-def _number(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def _measure(draws: Draws, columns: Columns, tuning: Tuning) -> Diagnostics:
     def extreme(pick: np.ufunc, name: str) -> float | None:
-        return _number(pick.reduce(columns.statistics[name], initial=np.nan))
+        return finite_or_none(pick.reduce(columns.statistics[name], initial=np.nan))
 
     found = Diagnostics(
         chains=draws.layout.chains,
@@ -61,8 +56,8 @@ def _measure(draws: Draws, columns: Columns, tuning: Tuning) -> Diagnostics:
     if "treedepth__" in draws.spans and tuning.max_treedepth:
         found.max_treedepth_hits = int((draws.column("treedepth__") >= tuning.max_treedepth).sum())
     if "energy__" in draws.spans:
-        found.ebfmi = [_number(value) for value in statistics.ebfmi(draws.column("energy__"))]
-        found.step_sizes = [_number(value) for value in draws.column("stepsize__")[:, 0]]
+        found.ebfmi = [finite_or_none(value) for value in statistics.ebfmi(draws.column("energy__"))]
+        found.step_sizes = [finite_or_none(value) for value in draws.column("stepsize__")[:, 0]]
     return found
 
 

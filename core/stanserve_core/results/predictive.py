@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from stanserve_core.results.summary import Evaluation
+from stanserve_core.results.summary import Evaluation, finite_or_none
 from stanserve_core.results.transposer import Floats
 
 
@@ -35,25 +35,21 @@ def _smoothed_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float
     return weights, float(k)
 
 
-def _number(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def totals(points: dict[str, Floats]) -> Evaluation:
     density = points["density"]
-    found = Evaluation(observations=len(density), log_predictive_density=list(map(_number, density)))
+    found = Evaluation(observations=len(density), log_predictive_density=list(map(finite_or_none, density)))
     with np.errstate(all="ignore"):
         if "loo" not in points:
-            found.test_loss = _number(-density.mean())
+            found.test_loss = finite_or_none(-density.mean())
             return found
-        found.training_loss = _number(-density.mean())
-        found.cv_loss = _number(points["cv"].mean())
-        found.waic_loss = _number(points["variance"].mean() - density.mean())
-        found.elpd_loo = _number(points["loo"].sum())
-        found.elpd_loo_se = _number(standard_error(points["loo"]))
-        found.p_loo = _number((density - points["loo"]).sum())
-    found.pointwise_elpd_loo = list(map(_number, points["loo"]))
-    found.pareto_k = list(map(_number, points["pareto_k"]))
+        found.training_loss = finite_or_none(-density.mean())
+        found.cv_loss = finite_or_none(points["cv"].mean())
+        found.waic_loss = finite_or_none(points["variance"].mean() - density.mean())
+        found.elpd_loo = finite_or_none(points["loo"].sum())
+        found.elpd_loo_se = finite_or_none(standard_error(points["loo"]))
+        found.p_loo = finite_or_none((density - points["loo"]).sum())
+    found.pointwise_elpd_loo = list(map(finite_or_none, points["loo"]))
+    found.pareto_k = list(map(finite_or_none, points["pareto_k"]))
     return found
 
 

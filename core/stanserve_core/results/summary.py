@@ -1,10 +1,15 @@
 """The summary document."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from stanserve_core.problems import Notice, absent_when_none
+
+
+def finite_or_none(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 class Row(BaseModel):

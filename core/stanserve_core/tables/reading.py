@@ -68,9 +68,9 @@ def read_csv(content: bytes, wanted: Collection[str]) -> Table:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise refuse('The file is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
-    found = []
+    found, first_lines = [], text.splitlines()[:_TITLE_ROWS]
     for delimiter in ",;\t|":
-        head = csv.reader(text.splitlines()[:_TITLE_ROWS], delimiter=delimiter, skipinitialspace=True)
+        head = csv.reader(first_lines, delimiter=delimiter, skipinitialspace=True)
         try:
             scores = [_score(row, wanted) for row in head]
         except csv.Error:
