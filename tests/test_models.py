@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from harness import SHORT, eventually, is_gone
+from stanserve_core.cores import OneCore
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.analysis import analyse
 from stanserve_core.stan.confinement import Confinement
@@ -107,7 +108,7 @@ def test_a_canceled_or_killed_build_leaves_nothing_and_is_done_again(service, ap
     shelf = stan.confinement.toolchain.runtime.with_suffix(".submitted")
     before = set(shelf.glob("*"))
     job = api.submit(**request)
-    (compiler,) = eventually(lambda: service.processes("compiler"))
+    compiler = eventually(lambda: service.processes("compiler"))[0]
     with service.paused(compiler):
         api.cancel(job)
         eventually(lambda: is_gone(compiler))
@@ -135,7 +136,7 @@ def test_the_cache_evicts_the_least_recently_used_but_never_one_in_use(stan, tmp
     (tmp_path / "runtime.submitted").mkdir()
     for model in models:
         executables._path(model).write_bytes(b"x" * 100)
-    with executables.use(models[0]):
+    with executables.use(models[0], OneCore()):
         for index in (3, 1, 2):
             eventually(lambda index=index: _used_last(executables, models, index))
         executables.tidy()
@@ -143,7 +144,7 @@ def test_the_cache_evicts_the_least_recently_used_but_never_one_in_use(stan, tmp
 
 
 def _used_last(executables, models, index):
-    with executables.use(models[index]):
+    with executables.use(models[index], OneCore()):
         times = [executables._path(model).stat().st_mtime_ns for model in models]
     return times.count(max(times)) == 1
 
@@ -151,6 +152,6 @@ def _used_last(executables, models, index):
 def test_a_build_that_takes_too_long_fails(stan, tmp_path):
     executables = executables_with(stan, tmp_path, build_timeout=timedelta(seconds=0.01))
     model = analyse(stan.confinement, Source(program=novel()))
-    with pytest.raises(StanserveError, match="did not compile within"), executables.use(model):
+    with pytest.raises(StanserveError, match="did not compile within"), executables.use(model, OneCore()):
         pass
     assert list((tmp_path / "runtime.submitted").iterdir()) == []

@@ -6,17 +6,20 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from harness import COIN
-from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.cores import OneCore
+from stanserve_core.methods.base import Output
 from stanserve_core.problems import StanserveError
-from stanserve_core.results import draws as stored
+from stanserve_core.results import stored
+from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Layout, Shape, Variable
-from stanserve_core.results.transposer import Transposer
-from stanserve_core.settings import Settings
+from stanserve_service.exports import parquet
 from stanserve_worker.output import read_draws
 
 with warnings.catch_warnings(action="ignore"):
@@ -123,41 +126,71 @@ def test_a_job_can_keep_only_its_summary(service, api):
 )
 def test_any_table_survives_being_cut_into_files_and_slabs(tmp_path, monkeypatch, widths, chains, warmup, cells, data):
     monkeypatch.setattr(stored, "_PART_COLUMNS", data.draw(st.integers(1, 6)))
+    monkeypatch.setattr("stanserve_core.results.draws._TILE_CELLS", data.draw(st.integers(1, 100)))
     variables = [Variable(name=f"v{i}", shape=Shape(sizes=[w]), role="derived") for i, w in enumerate([1, *widths])]
     layout = Layout(chains=chains, warmup=warmup, draws=5, variables=variables)
     values = np.arange(float(layout.rows * layout.width)).reshape(layout.rows, -1)
     kept = [variables[0], *(v for v in variables[1:] if data.draw(st.booleans()))]
-    store = ArtifactStore(Settings(data_dir=tmp_path))
-    with Transposer(tmp_path) as written:
-        for slab in np.array_split(values, 3):
-            written.append(slab)
-        store.put("fit", dict(stored.encode(stored.Draws(layout, written.read), kept)))
+    files = dict(stored.encode(Draws(layout, lambda columns: values.T[columns]), kept, OneCore()))
 
-    read = np.vstack(
-        [
-            slab
-            for _, _, slab in stored.open_stored(lambda name: store.get(f"fit/{name}")).slabs(
-                kept, tmp_path, cells=cells
-            )
-        ]
-    )
+    read = np.vstack([slab for _, _, slab in stored.open_stored(files.get).slabs(kept, tmp_path, cells=cells)])
     after_warmup = values.reshape(chains, -1, layout.width)[:, warmup:].reshape(chains * 5, -1)
     np.testing.assert_array_equal(read, after_warmup[:, [c for v in kept for c in layout.spans()[v.name]]])
 
 
+@given(
+    st.lists(st.tuples(st.text(min_size=1), st.booleans()), min_size=1, max_size=20, unique_by=lambda pair: pair[0]),
+    st.data(),
+)
+def test_pyarrow_reads_any_table_from_our_parquet_writer(monkeypatch, named, data):
+    monkeypatch.setattr(parquet, "_PAGE_VALUES", data.draw(st.integers(1, 200)))
+    rows = data.draw(st.integers(1, 300))
+    columns = {name: data.draw(arrays(np.int32 if whole else np.float64, rows)) for name, whole in named}
+    read = pq.ParquetFile(io.BytesIO(b"".join(parquet.stream(columns.items(), rows)))).read()
+    assert read.column_names == list(columns)
+    for found, expected in zip(read.columns, columns.values(), strict=True):
+        np.testing.assert_array_equal(found.to_numpy(), expected, strict=True)
+
+
+def test_a_damaged_stored_file_is_never_served():
+    layout = Layout(chains=1, warmup=0, draws=1000, variables=[Variable(name="x", role="derived")])
+    values = np.random.default_rng(1).normal(size=(1, 1000))
+    ((_, content),) = stored.encode(Draws(layout, lambda _: values), layout.variables, OneCore())
+    with pytest.raises(OSError, match="CRC"):
+        stored.open_stored(lambda _: content[:500] + b"damage" + content[506:]).column("x")
+
+
+def test_a_fit_of_several_slabs_and_files_keeps_each_value_in_its_place(api):
+    """Each replicate is its own observation's estimate, give or take 1e-6, in every draw."""
+    count, options = 700, {"chains": 2, "iter_warmup": 0, "iter_sampling": 1600, "algorithm": "fixed_param"}
+    data = {"J": count, "y": [0] * count, "sigma": [1e-6] * count}
+    inits = [{"mu": 1000 * chain, "tau": 1, "z": list(range(count))} for chain in range(2)]
+    job = api.run(model="hierarchical_normal", data=data, variables=["z", "y_rep"], options=options | {"inits": inits})
+    read = pd.read_parquet(io.BytesIO(api.download(job, "draws", format="parquet")))
+    expected = 1000 * (read[[".chain"]].to_numpy() - 1) + np.arange(count)
+    replicates = read.filter(like="y_rep").to_numpy()
+    np.testing.assert_allclose(replicates, expected, rtol=0, atol=1e-5)
+    assert len(np.unique(replicates[:, 0])) == 3200
+    np.testing.assert_array_equal(np.reshape(api.draws(job, variables="y_rep")["y_rep"], (-1, count)), replicates)
+    rows = api.rows(job)
+    assert [rows[f"y_rep[{j + 1}]"]["mean"] for j in range(count)] == pytest.approx(replicates.mean(axis=0))
+
+
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("header", "size", "said"),
     [
-        ("lp__,theta\n1,2\n", "1 rows, not 2"),
-        ("lp__,theta\n1,2\n3,0.12", "cut short"),
-        ("lp__,theta\n1,2,3\n4\n", "wrong number of values"),
-        ("lp__,other\n1,2\n3,4\n", "columns"),
-        ("lp__,theta\n1,2\n3,x\n", "could not be read"),
-        ("", "could not be read"),
+        ("lp__,theta\n", 16, "1 rows, not 2"),
+        ("lp__,theta\n", 28, "1.75 rows, not 2"),
+        ("lp__,theta\n", 48, "3 rows, not 2"),
+        ("lp__,other\n", 32, "columns"),
+        ("", 32, "columns"),
+        ("lp__,theta\n", None, "could not be read"),
     ],
 )
-def test_incomplete_output_is_never_a_result(stan, tmp_path, text, said):
+def test_incomplete_output_is_never_a_result(stan, tmp_path, header, size, said):
     (tmp_path / "sizes.txt").write_text("theta 1\nlog_lik 0 0\nx_rep 0 0\n")
-    (tmp_path / "output.csv").write_text(text)
-    with Transposer(tmp_path) as written, pytest.raises(StanserveError, match=said):
-        read_draws([tmp_path], stan.catalog["bernoulli"], 2, 0, written, lambda: None)
+    (tmp_path / "output.csv").write_text(header)
+    if size:
+        (tmp_path / "output.bin").write_bytes(bytes(size))
+    with pytest.raises(StanserveError, match=said):
+        read_draws([Output(tmp_path, [], None, 0, None, None)], stan.catalog["bernoulli"], 2, 0, 2**30, OneCore())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def _cgroup_values(name: str, controller: str = "") -> Iterator[str]:
@@ -51,3 +52,12 @@ def die_with(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def tune_allocator(largest: int, spare: int) -> None:
+    """Have the C library reuse blocks up to `largest` bytes, and keep up to `spare` bytes free, in one heap.
+
+    By default it raises both limits as large arrays are freed, and keeps that much for each thread.
+    """
+    for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, largest), (_M_TRIM_THRESHOLD, spare)):
+        ctypes.CDLL(None).mallopt(option, value)

@@ -10,9 +10,8 @@ from typing import Annotated, TypeVar
 import redis.asyncio
 from fastapi import Depends, Header
 
-from stanserve_core.jobs.ledger import CHANGES, redis_url
+from stanserve_core.jobs.ledger import CHANGES
 from stanserve_core.problems import StanserveError
-from stanserve_core.settings import Settings
 
 T = TypeVar("T")
 _LONGEST_WAIT = 60
@@ -32,18 +31,15 @@ Wait = Annotated[float, Depends(_wait)]
 
 
 class Changes:
-    def __init__(self, settings: Settings) -> None:
-        pool = redis.asyncio.BlockingConnectionPool.from_url(
-            redis_url(settings), max_connections=32, timeout=4, socket_timeout=4, socket_connect_timeout=2
-        )
-        self.connection = redis.asyncio.Redis.from_pool(pool)
+    def __init__(self, connection: redis.asyncio.Redis) -> None:
+        self._connection = connection
         self.closed = False
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
 
     async def listen(self) -> None:
         while True:
             with suppress(redis.RedisError, OSError):
-                async with self.connection.pubsub() as subscription:
+                async with self._connection.pubsub() as subscription:
                     await subscription.subscribe(CHANGES)
                     while True:
                         message = await subscription.get_message(timeout=3)

@@ -44,7 +44,7 @@ def _evaluation(jobs: JobStore, store: ArtifactStore, id: str) -> Fit:
 
 
 def _terms(evaluated: Fit) -> list[float | None]:
-    found = evaluated.summary.evaluation
+    found = evaluated.summary.without_rows().evaluation
     assert found is not None
     terms = found.pointwise_elpd_loo or found.log_predictive_density
     if None in terms:

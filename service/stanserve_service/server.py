@@ -1,14 +1,15 @@
 """`stanserve api`: the application under uvicorn."""
 
+import gc
 import resource
 import socket
 from collections.abc import Callable
 
 import uvicorn
 
-from stanserve_core import logs
+from stanserve_core import host, logs
 from stanserve_core.jobs.ledger import redis_url
-from stanserve_core.settings import Settings
+from stanserve_core.settings import MIB, Settings
 from stanserve_core.stan.setup import set_up
 from stanserve_service import listening
 from stanserve_service.app import create_app
@@ -29,6 +30,7 @@ def run_api(settings: Settings, report: Callable[[str], None]) -> None:
     # Each long poll holds a descriptor, and the usual soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16), most))
+    host.tune_allocator(largest=4 * MIB, spare=16 * MIB)
     service = Service(set_up(settings, report))
     config = uvicorn.Config(
         create_app(service),
@@ -43,4 +45,5 @@ def run_api(settings: Settings, report: Callable[[str], None]) -> None:
     server = _Server(config)
     server.service = service
     logs.info("api.started", url=listening.url(listener))
+    gc.freeze()  # Otherwise each full collection walks all that was imported, and stalls requests.
     server.run([listener])

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import redis.asyncio
 from fastapi import Depends, Request
 
-from stanserve_core.jobs.ledger import decoded, job_record, reaching_redis, record_key
+from stanserve_core.jobs.ledger import job_record, redis_url
 from stanserve_core.jobs.records import Record
 from stanserve_core.jobs.store import JobStore
 from stanserve_core.stan.setup import Stan
 from stanserve_service.changes import Changes
 from stanserve_service.intake import Intake
 from stanserve_service.processes import Helpers
+from stanserve_service.reads import Reads
 from stanserve_service.uploads import Uploads
 
 
@@ -24,7 +26,12 @@ class Service:
         self.library = intake.library
         self.uploads = Uploads(intake)
         self.painters = Helpers(1, self.settings.request_memory)
-        self.changes = Changes(self.settings)
+        pool = redis.asyncio.BlockingConnectionPool.from_url(
+            redis_url(self.settings), max_connections=32, timeout=4, socket_timeout=4, socket_connect_timeout=2
+        )
+        connection = redis.asyncio.Redis.from_pool(pool)
+        self.changes = Changes(connection)
+        self.reads = Reads(connection)
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,7 @@ class Caller:
 
     async def job(self, id: str) -> Record:
         """The most frequent request by far, so it skips the hop to a thread."""
-        with reaching_redis():
-            found = await self.service.changes.connection.hgetall(record_key("job", id))
-        return job_record(self.jobs.own("job", id, [decoded(found)]))
+        return job_record(self.jobs.own("job", id, [await self.service.reads.job(id)]))
 
 
 async def _caller(request: Request) -> Caller:

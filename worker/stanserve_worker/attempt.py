@@ -1,8 +1,11 @@
 """One attempt at a job, from claiming it to recording how it ended."""
 
+from collections.abc import Callable
+from contextlib import closing
+
 from stanserve_core import artifacts, logs
 from stanserve_core.jobs.attempts import Attempt
-from stanserve_core.jobs.records import Outcome
+from stanserve_core.jobs.records import Outcome, Record
 from stanserve_core.problems import Problem, StanserveError
 from stanserve_core.stan.confinement import Killed
 from stanserve_worker.publisher import Publisher
@@ -10,36 +13,65 @@ from stanserve_worker.runner import Equipment, JobRunner
 from stanserve_worker.watch import Interrupted, Shutdown, Unwanted, Watch, persist
 
 
-def run_attempt(equipment: Equipment, attempt: Attempt, shutdown: Shutdown) -> None:
-    """Raises Interrupted if Redis stays away past a shutdown; the job's lease then brings it back."""
-    record = persist(attempt.claim, shutdown.check)
-    if record is None:
-        return
-    logs.info("job.started", job=attempt.id, attempt=record.job.attempt)
-    with Watch(attempt, equipment.slots, shutdown) as watch:
-        publisher = Publisher(equipment.store, record.results, watch)
-        runner = JobRunner(equipment, attempt, record, watch, publisher)
-        try:
-            outcome = runner.run()
-        except Interrupted:
-            publisher.withdraw(None)
-            persist(attempt.hand_back, shutdown.check)
-            logs.info("job.handed_back", job=attempt.id)
-            return
-        except Killed as signal:
-            publisher.withdraw(runner.logs())
-            persist(attempt.lose, shutdown.check)
-            logs.warning("job.lost", job=attempt.id, signal=str(signal))
-            return
-        except Exception as error:
-            outcome = Outcome(error=_problem(error, attempt))
-            publisher.withdraw(runner.logs())
+def run_attempt(
+    equipment: Equipment, attempt: Attempt, shutdown: Shutdown, defer: Callable[[Callable[[], None]], None]
+) -> None:
+    """Does the work that needs a slot, and defers what then only waits for the store and for Redis.
 
-        status = persist(lambda: attempt.finish(outcome, watch.progress, runner.seconds), shutdown.check)
+    Either part raises Interrupted if Redis stays away past a shutdown; the job's lease then brings it back.
+    """
+    if record := persist(attempt.claim, shutdown.check):
+        logs.info("job.started", job=attempt.id, attempt=record.job.attempt)
+        claimed = _Claimed(equipment, attempt, record, shutdown)
+        if outcome := claimed.work():
+            defer(lambda: claimed.conclude(outcome))
+
+
+class _Claimed:
+    def __init__(self, equipment: Equipment, attempt: Attempt, record: Record, shutdown: Shutdown) -> None:
+        self._attempt = attempt
+        self._shutdown = shutdown
+        self._watch = Watch(attempt, equipment.slots, shutdown)
+        self._publisher = Publisher(equipment.store, record.results, self._watch)
+        self._runner = JobRunner(equipment, attempt, record, self._watch, self._publisher)
+
+    def work(self) -> Outcome | None:
+        """None if the attempt has ended without a result."""
+        try:
+            return self._runner.run()
+        except Exception as error:
+            with closing(self._watch):
+                self._give_up(error)
+            return None
+
+    def conclude(self, outcome: Outcome) -> None:
+        with closing(self._watch):
+            try:
+                self._runner.publish()
+            except Exception as error:
+                self._give_up(error)
+            else:
+                self._finish(outcome)
+
+    def _give_up(self, error: Exception) -> None:
+        attempt = self._attempt
+        self._publisher.withdraw(None if isinstance(error, Interrupted) else self._runner.logs())
+        if isinstance(error, Interrupted):
+            persist(attempt.hand_back, self._shutdown.check)
+            logs.info("job.handed_back", job=attempt.id)
+        elif isinstance(error, Killed):
+            persist(attempt.lose, self._shutdown.check)
+            logs.warning("job.lost", job=attempt.id, signal=str(error))
+        else:
+            self._finish(Outcome(error=_problem(error, attempt)))
+
+    def _finish(self, outcome: Outcome) -> None:
+        attempt, runner = self._attempt, self._runner
+        status = persist(lambda: attempt.finish(outcome, self._watch.progress, runner.seconds), self._shutdown.check)
         if status is None or (status == "canceled" and outcome.error is None):
-            publisher.withdraw(runner.logs() if status else None)
-    code = outcome.error.code if outcome.error and status == "failed" else None
-    logs.info("job.ended", job=attempt.id, status=status, error=code)
+            self._publisher.withdraw(runner.logs() if status else None)
+        code = outcome.error.code if outcome.error and status == "failed" else None
+        logs.info("job.ended", job=attempt.id, status=status, error=code)
 
 
 def _problem(error: Exception, attempt: Attempt) -> Problem:

@@ -47,6 +47,8 @@ class Chain:
         for name, values in self._command.files.items():
             if isinstance(values, bytes):
                 (self._folder / name).write_bytes(values)
+            elif isinstance(values, Path):
+                values.rename(self._folder / name)
             else:
                 write_stan_json(str(self._folder / name), values)
         refresh = min(1000, max(1, self._command.iterations // 100))
@@ -60,10 +62,9 @@ class Chain:
             *self._command.arguments,
         ]
         limits = Limits(settings.chain_memory, settings.max_output, launch.seconds)
-        readable = [launch.confinement.toolchain.prefix / "lib", launch.data]
         self.console, writing = os.pipe()
         try:
-            self._process = launch.confinement.start(arguments, self._folder, limits, readable, writing, writing)
+            self._process = launch.confinement.start(arguments, self._folder, limits, [launch.data], writing, writing)
         finally:
             os.close(writing)
         os.set_blocking(self.console, False)

@@ -5,7 +5,8 @@ from collections import deque
 
 # native/prelude.hpp starts each piece of a program's own output with this.
 _PRINT_MARK = b"\x1e"
-_STANS_LINE = re.compile(rb"^[^\x1e\n].*", re.M)
+# Of several lines of progress in a row, only the last.
+_STANS_LINE = re.compile(rb"^(?:Iteration:.*\n(?=Iteration:))*+([^\x1e\n].*)", re.M)
 _ITERATION = re.compile(r"Iteration: +(\d+) / \d+ \[.*\] +\((Warmup|Sampling)\)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _LONGEST_LINE = 2**16

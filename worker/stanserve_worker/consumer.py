@@ -3,6 +3,8 @@
 import secrets
 import signal
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from types import FrameType
@@ -13,6 +15,7 @@ from rq.exceptions import DequeueTimeout
 from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
+from stanserve_core import logs
 from stanserve_core.jobs.attempts import Attempt
 from stanserve_core.jobs.ledger import QUEUE, Ledger, connect
 from stanserve_core.problems import StanserveError
@@ -39,6 +42,8 @@ class Consumer(SimpleWorker):
         self._grace = settings.grace.total_seconds()
         self._ending = Shutdown()
         self._next_heartbeat = 0.0
+        self._courier = ThreadPoolExecutor(1)
+        self._concluded = self._courier.submit(lambda: None)
 
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
@@ -72,7 +77,24 @@ class Consumer(SimpleWorker):
     def execute_job(self, job: Ticket, queue: Queue) -> None:
         self._equipment.slots.touch()
         with suppress(Interrupted):
-            run_attempt(self._equipment, Attempt(self._ledger, job.id, secrets.token_hex(8)), self._ending)
+            run_attempt(self._equipment, Attempt(self._ledger, job.id, secrets.token_hex(8)), self._ending, self._defer)
+
+    def _defer(self, conclude: Callable[[], None]) -> None:
+        """One job is stored while the next one runs, so that a slot does not wait for a disk."""
+
+        def guarded() -> None:
+            try:
+                with suppress(Interrupted):
+                    conclude()
+            except Exception:  # The job's lease lapses, and it runs again.
+                logs.exception("worker.crashed")
+
+        self._concluded.result()
+        self._concluded = self._courier.submit(guarded)
+
+    def teardown(self) -> None:
+        self._courier.shutdown()
+        super().teardown()  # type: ignore[no-untyped-call]
 
     def heartbeat(self, timeout: int | None = None, pipeline: redis.client.Pipeline | None = None) -> None:
         if time.monotonic() > self._next_heartbeat:

@@ -1,73 +1,99 @@
-"""Reads chains' output, trusting nothing about it: a chain may exit with 0 and still be incomplete."""
+"""Reads chains' output, trusting nothing about it: a chain may exit with 0 and still be incomplete.
 
-import math
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+The files are those of stan/native/writer.hpp.
+"""
+
+import functools
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from cmdstanpy.utils.stancsv import parse_header
 
+from stanserve_core.cores import Cores
+from stanserve_core.methods.base import Output
 from stanserve_core.problems import StanserveError
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Layout, Shape, Variable
-from stanserve_core.results.transposer import Floats, Transposer
+from stanserve_core.results.transposer import Floats
 from stanserve_core.stan.models import Model, Type
 
-_CHUNK = 2**23
+_SLAB_CELLS = 2**20
 # What summarising takes: one column must fit in memory many times over, and each has a name and a row.
 _BYTES_A_DRAW = 150
 _BYTES_A_COLUMN = 2500
-_COMMENT = re.compile(rb"\n#[^\n]*")
 
 
 def _damaged(what: str) -> StanserveError:
     return StanserveError("sampler_failed", f"Stan's output is incomplete, so none of it was kept: {what}.")
 
 
-def read_draws(
-    folders: Sequence[Path],
-    model: Model,
-    draws: int,
-    warmup: int,
-    table: Transposer,
-    tick: Callable[[], None],
-    replayed: Collection[str] | None = None,
-    memory: float = math.inf,
-) -> Draws:
-    """A replay wrote only some variables, and their values in binary."""
+def read_draws(outputs: Sequence[Output], model: Model, draws: int, warmup: int, memory: float, cores: Cores) -> Draws:
+    """The values stay in the chains' folders, unless there are few."""
     try:
-        variables = read_variables(folders[0], model)
-        variables = [variable for variable in variables if replayed is None or variable.name in replayed]
-        elements = sum(variable.shape.extent for variable in variables)
-        if len(folders) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN > memory:
-            raise MemoryError
-        with (folders[0] / "output.csv").open("rb") as file:
-            header = _header(file)
-        names = parse_header(header.decode()) if header else ()
-        statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
-        layout = Layout(chains=len(folders), warmup=warmup, draws=draws, variables=statistics + variables)
-        if len(names) != layout.width or list(names) != [n for v in layout.variables for n in v.column_names()]:
-            raise _damaged("its columns are not those that the program declares")
-        gaps = np.zeros(len(names), dtype=bool)
-        for chain, folder in enumerate(folders, 1):
-            before = table.rows
-            path = folder / ("output.csv" if replayed is None else "output.bin")
-            for slab in _slabs(path, header, len(names)) if replayed is None else _binary(path, len(names), draws):
-                tick()
-                gaps |= np.isnan(slab).any(axis=0)
-                table.append(slab)
-            if table.rows - before != warmup + draws:
-                raise _damaged(f"chain {chain} has {table.rows - before} rows, not {warmup + draws}")
-            path.unlink()
-    except (ValueError, LookupError, FileNotFoundError, StopIteration):
+        layout = _checked_layout(outputs, model, draws, warmup, memory)
+    except (ValueError, LookupError, FileNotFoundError):
         raise _damaged("it could not be read") from None
-    for variable, span in zip(layout.variables, layout.spans().values(), strict=True):
+    read = functools.partial(
+        _columns, [output.folder / "output.bin" for output in outputs], layout.width, warmup + draws
+    )
+    if layout.width * layout.rows <= _SLAB_CELLS:
+        whole = read(range(layout.width))
+        found = Draws(layout, lambda columns: whole[columns.start : columns.stop])
+    else:
+        found = Draws(layout, read)
+    _mark_gaps(found, cores)
+    return found
+
+
+def _checked_layout(outputs: Sequence[Output], model: Model, draws: int, warmup: int, memory: float) -> Layout:
+    first = outputs[0]
+    variables = [v for v in read_variables(first.folder, model) if first.variables is None or v.name in first.variables]
+    elements = sum(variable.shape.extent for variable in variables)
+    if len(outputs) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN > memory:
+        raise MemoryError
+
+    header = _header(first, memory)
+    names = list(parse_header(header)) if header else []
+    statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
+    layout = Layout(chains=len(outputs), warmup=warmup, draws=draws, variables=statistics + variables)
+    if len(names) != layout.width or names != [name for v in layout.variables for name in v.column_names()]:
+        raise _damaged("its columns are not those that the program declares")
+    for chain, output in enumerate(outputs, 1):
+        if _header(output, memory) != header:
+            raise _damaged("its chains have different columns")
+        size = (output.folder / "output.bin").stat().st_size
+        if size != 8 * len(names) * (warmup + draws):
+            raise _damaged(f"chain {chain} has {size / 8 / max(1, len(names)):.10g} rows, not {warmup + draws}")
+    return layout
+
+
+def _header(output: Output, memory: float) -> str:
+    with (output.folder / "output.csv").open(encoding="utf-8") as file:
+        return file.readline(int(memory) // 8).rstrip()
+
+
+def _columns(paths: Sequence[Path], width: int, rows: int, columns: range) -> Floats:
+    values = np.empty((len(columns), len(paths), rows))
+    height = max(1, _SLAB_CELLS // max(1, width))
+    for chain, path in enumerate(paths):
+        with path.open("rb", buffering=0) as file:
+            for first in range(0, rows, height):
+                count = min(height, rows - first)
+                stored = os.pread(file.fileno(), 8 * count * len(columns), 8 * (first * width + count * columns.start))
+                values[:, chain, first : first + count] = np.frombuffer(stored).reshape(len(columns), count)
+    return values.reshape(len(columns), len(paths) * rows)
+
+
+def _mark_gaps(draws: Draws, cores: Cores) -> None:
+    def scan(piece: list[range]) -> np.typing.NDArray[np.bool_]:
+        return np.asarray(np.isnan(draws.gather(piece, warmup=True)).any(axis=(1, 2)))
+
+    pieces = draws.pieces(draws.layout.variables, max(1, _SLAB_CELLS // draws.layout.rows))
+    gaps = np.concatenate([np.empty(0, dtype=bool), *cores.map(scan, pieces)])
+    for variable, span in zip(draws.layout.variables, draws.spans.values(), strict=True):
         variable.has_gaps = bool(gaps[span.start : span.stop].any())
-    return Draws(layout, table.read)
 
 
 def read_variables(folder: Path, model: Model) -> list[Variable]:
@@ -95,32 +121,3 @@ def read_variables(folder: Path, model: Model) -> list[Variable]:
         )
         for name, declared in model.signature.outputs.items()
     ]
-
-
-def _header(file: BinaryIO) -> bytes:
-    return next(line for line in file if not line.startswith(b"#")).rstrip()
-
-
-def _binary(path: Path, width: int, rows: int) -> Iterator[Floats]:
-    if width == 0:
-        yield np.empty((rows, 0))
-        return
-    with path.open("rb") as file:
-        while chunk := file.read(8 * width * max(1, _CHUNK // (4 * width))):
-            yield np.frombuffer(chunk).reshape(-1, width)
-
-
-def _slabs(path: Path, header: bytes, width: int) -> Iterator[Floats]:
-    """Parses all cells as one column, since a CSV reader's cost a column is ruinous for a wide fit."""
-    with path.open("rb") as file:
-        if _header(file) != header:
-            raise _damaged("its chains have different columns")
-        while chunk := file.read(_CHUNK) + file.readline():
-            if not chunk.endswith(b"\n"):
-                raise _damaged("its last row is cut short")
-            lines = _COMMENT.sub(b"", b"\n" + chunk).replace(b" ", b"").split()
-            if lines:
-                cells = pc.split_pattern(pa.array(lines, pa.binary()).view(pa.string()), ",")
-                if (np.diff(cells.offsets) != width).any():
-                    raise _damaged("a row has the wrong number of values")
-                yield cells.values.cast(pa.float64()).to_numpy().reshape(-1, width)

@@ -16,6 +16,8 @@ from typing import Any, cast
 
 import cmdstanpy
 import redis
+import scipy.fft
+import scipy.special  # noqa: F401 - Loaded before forking, so that no consumer's first job waits for them.
 
 from stanserve_core import host, logs
 from stanserve_core.artifacts import ArtifactStore
@@ -24,6 +26,7 @@ from stanserve_core.jobs.janitor import Janitor
 from stanserve_core.jobs.ledger import Ledger, connect, redis_url
 from stanserve_core.jobs.records import WorkerInfo
 from stanserve_core.problems import StanserveError
+from stanserve_core.settings import MIB
 from stanserve_core.stan.confinement import Confinement
 from stanserve_core.stan.executables import Executables
 from stanserve_core.stan.toolchain import STAN_VERSION
@@ -55,6 +58,7 @@ def run_pool(confinement: Confinement) -> None:
     in_use = cast(MutableSequence[int], RawArray("i", settings.slots))
     roles = [functools.partial(_consume, confinement, in_use, index) for index in range(settings.slots)]
     logs.info("worker.started", worker=info.id, slots=settings.slots)
+    host.tune_allocator(largest=32 * MIB, spare=64 * MIB)
     gc.freeze()  # Children then share these pages, and their collections skip them.
     _supervise([*roles, functools.partial(_keep_house, confinement, in_use, info)])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stanserve_core import scratch
 from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.cores import Cores
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.attempts import Attempt
 from stanserve_core.jobs.records import BUILD, Outcome, Progress, Record
@@ -15,16 +16,16 @@ from stanserve_core.jobs.store import JobStore
 from stanserve_core.methods import METHODS
 from stanserve_core.methods.base import Command, Output
 from stanserve_core.problems import StanserveError
-from stanserve_core.results import draws as stored
+from stanserve_core.results import stored
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
-from stanserve_core.results.transposer import Transposer
 from stanserve_core.stan import data as stan_data
 from stanserve_core.stan.confinement import Confinement
 from stanserve_core.stan.executables import Executables
 from stanserve_worker import failures, output
 from stanserve_worker.chain import Chain, Launch
+from stanserve_worker.cores import JobCores
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.slots import Slots
 from stanserve_worker.supervision import run_chains
@@ -48,6 +49,7 @@ class JobRunner:
         self, equipment: Equipment, attempt: Attempt, record: Record, watch: Watch, publisher: Publisher
     ) -> None:
         self.job = record.job
+        self.cores: Cores = JobCores(equipment.slots, watch)
         self.seconds: dict[str, float] = {}
         self._equipment = equipment
         self._settings = equipment.confinement.settings
@@ -66,17 +68,21 @@ class JobRunner:
             if self.job.method == BUILD:
                 return Outcome()
 
-            started = time.monotonic()
+            self._started = time.monotonic()
             self._watch.start_clock(self.job.timeout)
             self._prepare(executable, data)
             del data
             summary = METHODS[self.job.method].model_construct(**task.options).run(self)
             summary.warnings = self.job.warnings + summary.warnings
             self._publisher.add([(inputs.SUMMARY, summary.model_dump_json().encode())])
-            self._publisher.complete(self.logs())
-            self.seconds["run"] = time.monotonic() - started
             found = summary.warnings[len(self.job.warnings) :]
             return Outcome(warnings=found, converged=summary.diagnostics.converged)
+
+    def publish(self) -> None:
+        """After `run`. When this returns, all the job's results are in the store."""
+        if self.job.method != BUILD:
+            self._publisher.complete(self.logs())
+            self.seconds["run"] = time.monotonic() - self._started
 
     def _build(self) -> Path:
         executables = self._equipment.executables
@@ -85,7 +91,7 @@ class JobRunner:
         if not executables.has(self.model):
             self._watch.phase = "building"
         try:
-            executable, seconds = self._resources.enter_context(executables.use(self.model, self.tick))
+            executable, seconds = self._resources.enter_context(executables.use(self.model, self.cores))
         except StanserveError as error:
             self._mark_model(error)
             raise
@@ -100,14 +106,11 @@ class JobRunner:
                 self._attempt.mark_model(self._record, error.problem if error else None)
 
     def _prepare(self, executable: Path, data: stan_data.Data) -> None:
-        self._folder = self._resources.enter_context(scratch.folder(self._settings.scratch_dir))
+        self.folder = self._resources.enter_context(scratch.folder(self._settings.scratch_dir))
         switches = {f"with_{name}": b"%d" % (name in (self.job.variables or ())) for name in self.model.on_demand}
-        path = self._folder / "data.json"
+        path = self.folder / "data.json"
         path.write_bytes(stan_data.to_cmdstan_json(self.model, data | switches))
         self._launch = Launch(self._equipment.confinement, executable, path, self.job.seed, self.job.timeout)
-
-    def tick(self) -> None:
-        self._watch.check()
 
     def open_fit(self) -> Fit:
         def opened() -> Fit:
@@ -122,7 +125,7 @@ class JobRunner:
 
     def execute(self, commands: Sequence[Command]) -> list[Output]:
         chains = [
-            Chain(self._launch, number, command, self._folder / str(len(self._chains) + number))
+            Chain(self._launch, number, command, self.folder / str(len(self._chains) + number))
             for number, command in enumerate(commands, 1)
         ]
         self._chains += chains
@@ -141,7 +144,7 @@ class JobRunner:
 
         def tick() -> None:
             report()
-            self.tick()
+            self.cores.tick()
             guard()
             self._publisher.show_logs(sum(chain.log.size for chain in self._chains), self.logs)
 
@@ -155,17 +158,7 @@ class JobRunner:
         return output.read_variables(finished.folder, self.model)
 
     def collect(self, outputs: Sequence[Output], draws: int, warmup: int = 0) -> Draws:
-        table = self._resources.enter_context(Transposer(self._folder))
-        return output.read_draws(
-            [each.folder for each in outputs],
-            self.model,
-            draws,
-            warmup,
-            table,
-            self.tick,
-            outputs[0].variables,
-            self._settings.chain_memory,
-        )
+        return output.read_draws(outputs, self.model, draws, warmup, self._settings.chain_memory, self.cores)
 
     def keep(self, draws: Draws) -> list[Variable]:
         chosen = self.job.variables
@@ -174,7 +167,7 @@ class JobRunner:
         wanted = set(chosen)
         kept = [v for v in draws.layout.variables if v.role == "statistic" or v.name in wanted]
         if self.job.keep_draws:
-            self._publisher.add(stored.encode(draws, kept))
+            self._publisher.add(stored.encode(draws, kept, self.cores))
         return kept
 
     def logs(self) -> str:

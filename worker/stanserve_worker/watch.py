@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from stanserve_core.jobs.attempts import Attempt
 from stanserve_core.jobs.records import Phase, Progress
@@ -63,12 +63,9 @@ class Watch:
         self._wanted = True
         self._allowed = self._deadline = math.inf
         self._ended = threading.Event()
-
-    def __enter__(self) -> Self:
         threading.Thread(target=self._beat, daemon=True).start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._ended.set()
 
     def _beat(self) -> None:

@@ -31,6 +31,8 @@ def _configured(**flags: object) -> Iterator["Settings"]:
     os.environ.update({f"STANSERVE_{name.upper()}": str(v) for name, v in flags.items() if v is not None})
     # Cores are handed out as slots, so no library may start a thread for each.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    # Arrow's own allocator holds on to what it has freed.
+    os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system")
     os.umask(0o077)
 
     from pydantic import ValidationError

@@ -53,9 +53,9 @@ def gap_warnings(kept: list[Variable]) -> list[Notice]:
 def approximate_summary(runner: Runner, draws: Draws, doubts: list[Notice]) -> Summary:
     """`converged` is false where the method itself has doubts, and otherwise null: never true."""
     kept = runner.keep(draws)
-    rows = summarise(draws, reported(kept), runner.tick).rows(kept)
+    rows = summarise(draws, reported(kept), runner.cores).rows(kept)
     parameters = [variable for variable in draws.layout.variables if variable.role == "parameter"]
-    if not all(np.isfinite(block).all() for block in draws.blocks(parameters)):
+    if not all(list(draws.by_block(lambda block: np.isfinite(block).all(), parameters, runner.cores))):
         doubts = [*doubts, _DEGENERATE]
     found = Diagnostics(approximate=True, converged=False if doubts else None, draws_per_chain=draws.layout.draws)
     return Summary(variables=unjudged(rows), diagnostics=found, warnings=[_APPROXIMATE, *doubts, *gap_warnings(kept)])

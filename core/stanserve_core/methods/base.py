@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
+from stanserve_core.cores import Cores
 from stanserve_core.documents import Document
 from stanserve_core.jobs.records import Job
 from stanserve_core.problems import Notice, StanserveError
@@ -22,7 +23,8 @@ class Command:
     """One run of a model's executable. The worker adds the data, the seed, the chain id and the output."""
 
     arguments: Sequence[str]
-    files: Mapping[str, Mapping[str, Any] | bytes] = field(default_factory=dict)  # Mappings become Stan JSON.
+    # For its folder. A mapping becomes Stan JSON, and a path is moved there.
+    files: Mapping[str, Mapping[str, Any] | bytes | Path] = field(default_factory=dict)
     iterations: int = 1
     outputs: Collection[str] | None = None  # Set by a replay, which writes only these variables.
     tolerated: str | None = None  # A message of Stan's after which a failure still leaves a result.
@@ -57,9 +59,8 @@ class Runner(Protocol):
 
     job: Job
     model: Model
-
-    def tick(self) -> None:
-        """Call often during long work. Raises if the job is canceled or out of time."""
+    cores: Cores
+    folder: Path  # For files that last as long as the attempt.
 
     def open_fit(self) -> Fit:
         """The fit that the job names."""

@@ -56,11 +56,12 @@ class EvaluateOptions(Options):
             detail = " ".join([f"{self.log_lik} {state}, so it cannot be evaluated.", *(w.message for w in warnings)])
             raise StanserveError("invalid_data", detail, variable=self.log_lik)
 
-        efficiency = _relative_efficiency(fit)
-        parts = []
-        for block in draws.blocks([variable]):
-            runner.tick()
-            parts.append(predictive.pointwise(block.reshape(len(block), -1), None if self.held_out else efficiency))
+        efficiency = None if self.held_out else _relative_efficiency(fit)
+        parts = list(
+            draws.by_block(
+                lambda block: predictive.pointwise(block.reshape(len(block), -1), efficiency), [variable], runner.cores
+            )
+        )
         points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not self.held_out:
             warnings += _pareto_warnings(points["pareto_k"], variable.column_names(), draws.layout.rows)
@@ -70,7 +71,7 @@ class EvaluateOptions(Options):
 
 def _relative_efficiency(fit: Fit) -> float:
     """As ArviZ: the mean over variables of the mean's effective sample size, as a share of the draws."""
-    rows = [row for row in fit.summary.variables if row.name != "lp__"]
+    rows = (row for row in fit.summary.rows() if row.name != "lp__")
     sizes = [(row.sd / row.mcse_mean) ** 2 for row in rows if row.sd and row.mcse_mean]
     layout = fit.draws.layout
     return float(np.mean(sizes)) / layout.chains / layout.draws if sizes and layout.chains > 1 else 1.0

@@ -29,7 +29,7 @@ class GenerateOptions(Options):
         fit = runner.open_fit()
         draws, warnings = replay(runner, fit, runner.job.variables or [])
         kept = runner.keep(draws)
-        rows = summarise(draws, kept, runner.tick).rows(kept)
+        rows = summarise(draws, kept, runner.cores).rows(kept)
         approximate = fit.job.method != "sample"
         found = Diagnostics(approximate=approximate, chains=draws.layout.chains, draws_per_chain=draws.layout.draws)
         return Summary(variables=unjudged(rows) if approximate else rows, diagnostics=found, warnings=warnings)

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field
 
 from stanserve_core.methods.base import Command, Context, Options, Output, Runner, refuse, require_parameters
@@ -45,7 +46,7 @@ class LogProbOptions(Options):
 
 
 def _density(output: Output) -> Density:
-    lines = (output.folder / "output.csv").read_text().splitlines()
-    header, row = (line.split(",") for line in lines if not line.startswith("#"))
-    values = {name.removeprefix("g_"): spell(float(text)) for name, text in zip(header, row, strict=True)}
+    header = (output.folder / "output.csv").read_text().rstrip().split(",")
+    row = np.fromfile(output.folder / "output.bin").tolist()
+    values = {name.removeprefix("g_"): spell(value) for name, value in zip(header, row, strict=True)}
     return Density(lp=values.pop("lp__"), gradient=values)

@@ -46,10 +46,10 @@ class OptimizeOptions(SearchOptions):
         kept = runner.keep(point)
         shown, doubts = reported(kept), search_warnings(point)
         return Summary(
-            variables=summarise(point, shown, runner.tick).rows(shown),
+            variables=summarise(point, shown, runner.cores).rows(shown),
             diagnostics=Diagnostics(converged=not doubts),
             warnings=doubts + gap_warnings(kept),
-            estimates=by_name(shown, point.matrix(shown)[0, 0]),
+            estimates=by_name(shown, point.matrix(shown, [0])[0, 0]),
         )
 
 

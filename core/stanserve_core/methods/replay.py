@@ -13,15 +13,20 @@ _FIRST_STREAM = 2**20
 def replay(runner: Runner, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
     """The named variables for each of the fit's draws, and the warnings that go with them."""
     parameters, layout = fit.parameters(runner.model), fit.draws.layout
+    paths = [runner.folder / f"draws-{chain}.bin" for chain in range(layout.chains)]
+    for chain, _, slab in fit.draws.slabs(parameters, runner.folder):
+        runner.cores.tick()
+        with paths[chain].open("ab") as file:
+            file.write(slab.tobytes())
     # Random transformed data must be the fit's, whatever seed this job has.
     commands = [
         Command(
             ["method=replay", f"data_seed={fit.job.seed}", f"stream={_FIRST_STREAM + chain}", f"draws={layout.draws}"],
-            {"draws.bin": values.tobytes(), "keep.txt": "\n".join(names).encode()},
+            {"draws.bin": path, "keep.txt": "\n".join(names).encode()},
             iterations=layout.draws,
             outputs=names,
         )
-        for chain, values in enumerate(fit.draws.matrix(parameters))
+        for chain, path in enumerate(paths)
     ]
     outputs = runner.execute(commands)
     _require_same_sizes(parameters, runner.declared(outputs[0]))

@@ -15,6 +15,8 @@ from stanserve_core.results.fits import TUNING, Fit
 from stanserve_core.results.summary import Summary, Timing
 from stanserve_core.stan.models import Model
 
+_SECONDS = re.compile(r" [ A-Za-z:]+\S+ seconds \(\S+\)")
+
 
 class SampleOptions(Options):
     """For method `sample`. In a job's record, an option that has no effect on it is null."""
@@ -128,7 +130,7 @@ class SampleOptions(Options):
         # The verdict covers every parameter, so that choosing `variables` cannot hide a bad fit.
         names = {variable.name for variable in kept}
         judged = [v for v in draws.layout.variables if v.role == "parameter" or v.name in names]
-        columns = summarise(draws, reported(judged), runner.tick)
+        columns = summarise(draws, reported(judged), runner.cores)
         rejection = next((output.last_rejection for output in outputs if output.last_rejection), None)
         tuning = convergence.Tuning(self.adapt_delta, self.max_treedepth, rejection)
         diagnostics, warnings = convergence.assess(draws, columns, tuning)
@@ -175,5 +177,5 @@ def integration_time(step_size: float, steps: int) -> float:
 
 
 def _timing(output: Output) -> Timing:
-    seconds = {name: float(n) for n, name in re.findall(r"(\S+) seconds \((\S+)\)", "\n".join(output.messages))}
-    return Timing(warmup=seconds["Warm-up"], sampling=seconds["Sampling"])
+    seconds = {line.split()[-1]: float(line.split()[-3]) for line in output.messages if _SECONDS.fullmatch(line)}
+    return Timing(warmup=seconds["(Warm-up)"], sampling=seconds["(Sampling)"])

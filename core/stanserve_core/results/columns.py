@@ -1,11 +1,12 @@
 """Summary statistics for each column of a fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stanserve_core.cores import Cores
 from stanserve_core.results import statistics
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Variable
@@ -38,13 +39,15 @@ class Columns:
         ]
 
 
-def summarise(draws: Draws, variables: Sequence[Variable], tick: Callable[[], None]) -> Columns:
+def summarise(draws: Draws, variables: Sequence[Variable], cores: Cores) -> Columns:
+    def describe(block: Floats) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
+        return statistics.describe(block), statistics.within_rounding(block.min(axis=2), block.max(axis=2))
+
     found = [dict.fromkeys(statistics.NAMES, np.empty(0))]
     still = [np.empty((0, draws.layout.chains), dtype=bool)]
-    for block in draws.blocks(variables):
-        tick()
-        found.append(statistics.describe(block))
-        still.append(statistics.within_rounding(block.min(axis=2), block.max(axis=2)))
+    for described, unmoved in draws.by_block(describe, variables, cores):
+        found.append(described)
+        still.append(unmoved)
     return Columns(
         variables,
         [name for variable in variables for name in variable.column_names()],

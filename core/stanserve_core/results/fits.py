@@ -10,9 +10,10 @@ from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.records import Job, Record
 from stanserve_core.problems import StanserveError, clip, listed, suggestion
-from stanserve_core.results.draws import Draws, open_stored
+from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Variable
-from stanserve_core.results.summary import Summary
+from stanserve_core.results.stored import open_stored
+from stanserve_core.results.summary import StoredSummary
 from stanserve_core.stan.models import Model
 
 TUNING = "tuning.json"
@@ -45,8 +46,8 @@ class Fit:
         return self.attempt(lambda: self.store.get(f"{self.record.results}/{name}"))
 
     @functools.cached_property
-    def summary(self) -> Summary:
-        return Summary.model_validate_json(self.file(SUMMARY))
+    def summary(self) -> StoredSummary:
+        return StoredSummary(self.file(SUMMARY))
 
     @functools.cached_property
     def draws(self) -> Draws:

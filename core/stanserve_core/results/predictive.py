@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from stanserve_core.results.summary import Evaluation, finite_or_none
 from stanserve_core.results.transposer import Floats
@@ -13,12 +13,12 @@ def pointwise(log_lik: Floats, efficiency: float | None) -> dict[str, Floats]:
     """Each observation's terms. Without the draws' relative efficiency, only those for held-out data."""
     log_count = math.log(log_lik.shape[1])
     with np.errstate(all="ignore"):
-        found = {"density": special.logsumexp(log_lik, axis=1) - log_count}
+        found = {"density": scipy.special.logsumexp(log_lik, axis=1) - log_count}
         if efficiency is not None:
-            found["cv"] = special.logsumexp(-log_lik, axis=1) - log_count
+            found["cv"] = scipy.special.logsumexp(-log_lik, axis=1) - log_count
             found["variance"] = log_lik.var(axis=1)
             smoothed = [_smoothed_weights(row, efficiency) for row in log_lik]
-            found["loo"] = special.logsumexp(log_lik + np.array([weights for weights, _ in smoothed]), axis=1)
+            found["loo"] = scipy.special.logsumexp(log_lik + np.array([weights for weights, _ in smoothed]), axis=1)
             found["pareto_k"] = np.array([k for _, k in smoothed])
     return found
 
@@ -31,7 +31,7 @@ def _smoothed_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float
     try:
         weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
     except ValueError:  # The largest weights are all equal, so there is no tail to smooth.
-        return -log_lik - special.logsumexp(-log_lik), math.nan
+        return -log_lik - scipy.special.logsumexp(-log_lik), math.nan
     return weights, float(k)
 
 
@@ -60,8 +60,6 @@ def standard_error(terms: Floats) -> float:
 
 def stacking_weights(elpd: Floats) -> Floats:
     """For [fit, observation], the mixture of the fits that predicts best."""
-    from scipy import optimize
-
     densities = np.exp(elpd - elpd.max(axis=0))
 
     def loss(weights: Floats) -> tuple[float, Floats]:
@@ -69,7 +67,7 @@ def stacking_weights(elpd: Floats) -> Floats:
         return -np.log(mixed).mean(), -(densities / mixed).mean(axis=1)
 
     count = len(elpd)
-    whole = optimize.LinearConstraint(np.ones(count), 1, 1)
+    whole = scipy.optimize.LinearConstraint(np.ones(count), 1, 1)
     start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
-    found = optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
+    found = scipy.optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
     return np.asarray(found.x / found.x.sum())

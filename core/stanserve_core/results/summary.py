@@ -1,11 +1,16 @@
 """The summary document."""
 
 import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from stanserve_core.problems import Notice, absent_when_none
+
+_ROW = re.compile(rb"\{[^}]*\}")
 
 
 def finite_or_none(value: float) -> float | None:
@@ -87,3 +92,21 @@ class Summary(BaseModel):
     evaluation: Evaluation | None = absent_when_none("From `evaluate`.")
     estimates: dict[str, Any] | None = absent_when_none("From `optimize`: each variable in its declared shape.")
     log_prob: list[Density] | None = absent_when_none("From `log_prob`: one for each point.")
+
+
+@dataclass(frozen=True)
+class StoredSummary:
+    """A summary's JSON, read a row at a time: a wide fit's rows take ten times its size as objects."""
+
+    content: bytes
+
+    def _span(self) -> tuple[int, int]:
+        """Rows come first, and no column's name holds a brace or a quote."""
+        return self.content.index(b'"variables":[') + len(b'"variables":['), self.content.index(b'],"diagnostics":')
+
+    def rows(self) -> Iterator[Row]:
+        return (Row.model_validate_json(found[0]) for found in _ROW.finditer(self.content, *self._span()))
+
+    def without_rows(self) -> Summary:
+        start, end = self._span()
+        return Summary.model_validate_json(self.content[:start] + self.content[end:])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-_IN_MEMORY = 16 * 2**20
+_IN_MEMORY = 8 * 2**20
 
 
 class Transposer:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from stanserve_core import scratch
@@ -112,7 +113,7 @@ class Confinement:
     ) -> Finished:
         """Run to the end, or raise TimeoutError. `tick` is called often, and may raise to stop the process."""
         deadline = time.monotonic() + limits.seconds
-        with (folder / "stdout").open("w+b") as stdout, (folder / "stderr").open("w+b") as stderr:
+        with TemporaryFile(dir=folder) as stdout, TemporaryFile(dir=folder) as stderr:
             process = self.start(command, folder, limits, readable, stdout, stderr)
             ended = os.pidfd_open(process.pid)
             try:

@@ -1,21 +1,17 @@
 """Builds a model's executable at most once a host, and keeps a bounded cache of them."""
 
-import json
-import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stanserve_core import artifacts, logs, scratch
+from stanserve_core import logs, scratch, storage
+from stanserve_core.cores import Cores
 from stanserve_core.locks import Lock
-from stanserve_core.problems import StanserveError, clip
-from stanserve_core.settings import GIB
 from stanserve_core.stan import translation
-from stanserve_core.stan.confinement import TICK_SECONDS, Confinement, Limits
+from stanserve_core.stan.building import build
+from stanserve_core.stan.confinement import TICK_SECONDS, Confinement
 from stanserve_core.stan.models import Model, digest
-
-Tick = Callable[[], None]
 
 
 class Executables:
@@ -35,15 +31,15 @@ class Executables:
         return self._path(model).exists()
 
     @contextmanager
-    def use(self, model: Model, tick: Tick = lambda: None) -> Iterator[tuple[Path, float | None]]:
+    def use(self, model: Model, cores: Cores) -> Iterator[tuple[Path, float | None]]:
         """The executable, safe from eviction meanwhile, and the seconds spent if this call built it."""
         path, seconds = self._path(model), None
         while (held := Lock.take(path, shared=True, create=False)) is None:
-            tick()
+            cores.tick()
             path.parent.mkdir(mode=0o700, exist_ok=True)
             if builder := Lock.lease(path.with_suffix(".lock")):
                 started = time.monotonic()
-                if held := self._build_once(model, path, builder, tick):
+                if held := self._build_once(model, path, builder, cores):
                     seconds = time.monotonic() - started
                     break
             else:
@@ -53,18 +49,14 @@ class Executables:
                 held.touch()
             yield path, seconds
 
-    def _build_once(self, model: Model, path: Path, builder: Lock, tick: Tick) -> Lock | None:
-        def show_life() -> None:
-            builder.touch()
-            tick()
-
+    def _build_once(self, model: Model, path: Path, builder: Lock, cores: Cores) -> Lock | None:
         try:
             if path.exists():
                 return None
             # Building beside the cache lets a rename publish the result whole, or not at all.
             with scratch.folder(path.parent) as folder:
-                built = self._build(model, folder, show_life)
-                artifacts.sync(built)
+                built = build(self._confinement, model, folder, cores, builder.touch)
+                storage.sync(built)
                 held = Lock.take(built, shared=True)
                 built.rename(path)
             logs.info("model.built", model=model.id)
@@ -73,26 +65,6 @@ class Executables:
         finally:
             path.with_suffix(".lock").unlink(missing_ok=True)
             builder.release()
-
-    def _build(self, model: Model, folder: Path, tick: Tick) -> Path:
-        toolchain, allowed = self._toolchain, self._settings.build_timeout.total_seconds()
-        deadline = time.monotonic() + allowed
-        cpp = translation.translate(self._confinement, model, tick)
-        (folder / "model.cpp").write_text(cpp, encoding="utf-8")
-        steps = (
-            [*toolchain.compiler(), "-include-pch", str(toolchain.header), "-c", "model.cpp", "-o", "model.o"],
-            json.loads((toolchain.runtime / "link.json").read_text()),
-        )
-        for command in steps:
-            limits = Limits(max(self._settings.chain_memory, 4 * GIB), GIB, deadline - time.monotonic())
-            try:
-                done = self._confinement.run(command, folder, limits, [toolchain.prefix, toolchain.runtime], tick)
-            except TimeoutError:
-                detail = f"The program did not compile within {allowed:g} s. Make it smaller."
-                raise StanserveError("build_failed", detail) from None
-            if done.status != 0:
-                raise _build_error(done.messages)
-        return folder / "model"
 
     def tidy(self) -> None:
         """Remove what killed builds left, and the least recently used executables beyond the cache's size."""
@@ -109,15 +81,3 @@ class Executables:
                 with idle:
                     path.unlink()
                 excess -= stat.st_size
-
-
-def _build_error(messages: str) -> StanserveError:
-    if "No space left" in messages:
-        return artifacts.disk_full()
-    if "out of memory" in messages or "bad_alloc" in messages:
-        return StanserveError("build_failed", "The compiler ran out of memory. Make the program smaller.")
-    reason = re.search(r"error: (.*)", messages)
-    said = re.sub(r"/\S*/", "", reason[1]) if reason else "it stopped without a message"
-    return StanserveError(
-        "build_failed", f"stanc accepted the program, but the C++ compiler did not: {clip(said, 500)}"
-    )

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from stanserve_core.cores import OneCore
 from stanserve_core.settings import Settings
 from stanserve_core.stan.catalog import load_catalog
 from stanserve_core.stan.confinement import Confinement
@@ -28,7 +29,7 @@ def set_up(settings: Settings, report: Report) -> Stan:
 
     def build(model: Model) -> None:
         report(f"Building {model.name}")
-        with executables.use(model):
+        with executables.use(model, OneCore()):
             pass
 
     with ThreadPoolExecutor(settings.slots) as builders:

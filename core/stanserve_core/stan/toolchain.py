@@ -22,6 +22,10 @@ _FLAGS = (
     "-std=c++17 -O3 -w -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections -fno-pie "
     "-D_REENTRANT -DBOOST_DISABLE_ASSERTS -DTBB_INTERFACE_NEW"
 )
+# Clang's default threshold leaves calls in autodiff's innermost steps, which costs a seventh of a gradient's time.
+HOT_FLAGS = ("-mllvm", "-inline-threshold=1000")
+# The parts of a model that are compiled apart, with the flags that each adds, in the order that they are linked.
+UNITS = {"gradient": HOT_FLAGS, "values": ()}
 _HEADER_FOLDERS = (
     "src",
     "stan/src",
@@ -52,9 +56,9 @@ class Toolchain:
     def locate(cls, settings: Settings) -> Self:
         flags = (*_FLAGS.split(), *_processor_flags(settings.cpu))
         packages = digest(*PACKAGES, LEGACY_PACKAGE)[:12]
-        sources = [path.read_text() for path in sorted(NATIVE_SOURCES.iterdir())]
+        recipe = [*sorted(NATIVE_SOURCES.iterdir()), NATIVE_SOURCES.with_name("runtime.py")]
         processor = host.cpu_identity() if settings.cpu == "native" else ""
-        build = digest(packages, processor, *flags, *sources)[:12]
+        build = digest(packages, processor, *flags, repr(UNITS), *(path.read_text() for path in recipe))[:12]
         return cls(settings.cache_dir / f"toolchain-{packages}", settings.cache_dir / f"runtime-{build}", flags)
 
     @property
@@ -80,4 +84,4 @@ class Toolchain:
     def compiler(self) -> list[str]:
         """The start of every C++ command. Eigen's alignment follows the flags, so they must not vary."""
         folders = [f"-I{next(self.cmdstan.glob(pattern))}" for pattern in _HEADER_FOLDERS]
-        return [str(self.prefix / "bin/clang++"), *self.flags, *folders]
+        return [str(self.prefix / "bin/clang++"), *self.flags, f"-I{self.runtime}", *folders]

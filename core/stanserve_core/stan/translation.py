@@ -12,17 +12,24 @@ from stanserve_core.stan.stanc import INCLUDE_FOLDER, Complaint, run_stanc
 _TAKEN = frozenset(
     """Eigen RNG T_ USING_R VecI VecR VecVar boost constrained_param_names get_constrained_sizedtypes get_dims
     get_param_names get_unconstrained_sizedtypes log_prob log_prob_impl model_base_crtp
-    model_compile_info model_name size_t stan stanserve std transform_inits transform_inits_impl
+    compiled_model model_compile_info model_name size_t stan stanserve std transform_inits transform_inits_impl
     unconstrain_array unconstrain_array_impl unconstrained_param_names write_array write_array_impl""".split()
 )
+_DEFINITIONS = {
+    "gradient": ["STANSERVE_DENSITY({0}, var)"],
+    "values": ["STANSERVE_DENSITY({0}, double)", "STANSERVE_OUTPUTS({0})"],
+}
 _DISGUISE = "stanserve0_"
 _STAN_WORD = re.compile(r'^\s*#include.*|//.*|"[^"\n]*"|\b([A-Za-z]\w*)', re.M)
 _CPP_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _PRINT = re.compile(r"^(\s*)stan::math::stan_print\(\s*pstream__,", re.M)
+# Methods that are not worth the time that optimising for speed takes.
+_COLD = re.compile(r"^  (?=(?:unconstrain_array_impl|transform_inits_impl|get_dims|\w+_param_names)\()", re.M)
 _LOCATION = re.compile(r"""^(\s*\{?)" \(in '([^']*)', line (\d+), column .*"(,|\};)$""", re.M)
 
 
-def translate(confinement: Confinement, model: Model, tick: Callable[[], None]) -> str:
+def translate(confinement: Confinement, model: Model, tick: Callable[[], None]) -> dict[str, str]:
+    """The source of each unit that is compiled apart."""
     toolchain = confinement.toolchain
     taken = _TAKEN.union((toolchain.runtime / "macros.txt").read_text().split())
     source = _disguise(model.current_source, taken)
@@ -31,9 +38,27 @@ def translate(confinement: Confinement, model: Model, tick: Callable[[], None]) 
         raise StanserveError("build_failed", Complaint.read(done).text)
 
     cpp = _CPP_STRING.sub(lambda text: text[0].replace(_DISGUISE, ""), done.output)
-    cpp = cpp.replace("\nusing stan::model::model_base_crtp;", "\nusing ::stanserve::model_base_crtp;", 1)
     cpp = _PRINT.sub(r"\1::stanserve::print(pstream__,", cpp)
-    return _LOCATION.sub(lambda found: _location(model, found), cpp)
+    cpp = _COLD.sub("  __attribute__((minsize)) ", cpp)
+    definition, entry = _rebased(_LOCATION.sub(lambda found: _location(model, found), cpp))
+    ends = {unit: " ".join(parts).format("program___namespace::program__") for unit, parts in _DEFINITIONS.items()}
+    bodies = {"gradient": definition, "values": definition + entry}
+    return {unit: f"{bodies[unit]}\nnamespace stanserve {{ {end} }}\n" for unit, end in ends.items()}
+
+
+def header_source(common: str) -> str:
+    """What is precompiled, given stanc's C++ for native/common.stan."""
+    name = "common___namespace::common__"
+    uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts).format(name)
+    return f'#include "prelude.hpp"\n{_rebased(common)[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+
+
+def _rebased(cpp: str) -> tuple[str, str]:
+    """The model's class on our own base, fit to appear in several units; and the functions that make one."""
+    cpp = cpp.replace("\nusing stan::model::model_base_crtp;", "\nusing ::stanserve::model_base_crtp;", 1)
+    cpp = cpp.replace("\nstan::math::profile_map profiles__;", "\ninline stan::math::profile_map profiles__;", 1)
+    end = cpp.rindex("\nusing stan_model =")
+    return cpp[:end], cpp[end:]
 
 
 def _disguise(source: Source, taken: frozenset[str]) -> Source:

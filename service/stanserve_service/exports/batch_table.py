@@ -1,5 +1,6 @@
 """A batch's summaries as one long table."""
 
+import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,13 +9,14 @@ from typing import Any
 
 import orjson
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.records import Record
 from stanserve_core.jobs.store import JobStore
 from stanserve_core.results.summary import COLUMNS
-from stanserve_service.exports.tables import csv_rows, parquet_file
+from stanserve_service.exports.tables import csv_rows
 
 _OWN_COLUMNS = ("item", "job", "converged", *COLUMNS)
 _READERS = 16
@@ -84,5 +86,27 @@ class BatchTable:
         texts = [pa.string()] * (1 + len(self._labels))
         types = [pa.int32(), *texts, pa.bool_(), pa.string(), *[pa.float64()] * (len(COLUMNS) - 1)]
         schema = pa.schema(zip(self._columns, types, strict=True))
-        tables = (pa.table(list(map(list, zip(*piece, strict=True))), schema=schema) for piece in self._pieces())
-        return parquet_file(schema, tables)
+        sink = _Sink()
+        with pq.ParquetWriter(sink, schema) as writer:
+            for piece in self._pieces():
+                writer.write_table(pa.table(list(map(list, zip(*piece, strict=True))), schema=schema))
+                yield sink.drain()
+        yield sink.drain()
+
+
+class _Sink(io.RawIOBase):
+    """Hands a file on as it is written."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        self._pieces.append(bytes(content))
+        return len(content)
+
+    def drain(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)

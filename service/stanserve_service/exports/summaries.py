@@ -1,26 +1,42 @@
-"""A summary as CSV, and as a table for people to read."""
+"""A summary as JSON, as CSV, and as a table for people to read."""
 
+import functools
+import io
 import math
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 
 from stanserve_core.jobs.records import Job
+from stanserve_core.results.fits import Fit
 from stanserve_core.results.summary import COLUMNS, Row, Summary
 from stanserve_service.exports.tables import csv_rows
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
 
 
-def as_csv(summary: Summary) -> bytes:
-    return csv_rows([COLUMNS, *(vars(row).values() for row in summary.variables)])
+def as_json(fit: Fit) -> Iterator[bytes]:
+    yield from iter(functools.partial(io.BytesIO(fit.summary.content).read, 2**20), b"")
 
 
-def as_text(job: Job, summary: Summary) -> str:
-    table = [_HEADINGS, *map(_cells, summary.variables)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in table]
-    sections = (_heading(job, summary), lines if summary.variables else (), _verdict(summary))
-    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+def as_csv(fit: Fit) -> Iterator[bytes]:
+    yield from (csv_rows([cells]) for cells in chain([COLUMNS], (vars(row).values() for row in fit.summary.rows())))
+
+
+def as_text(fit: Fit) -> Iterator[bytes]:
+    # As lines, a wide fit's cells take a tenth of the memory.
+    table, widths = [], [0] * len(_HEADINGS)
+    for cells in chain([_HEADINGS], map(_cells, fit.summary.rows())):
+        table.append("\t".join(cells))
+        widths = list(map(max, widths, map(len, cells)))
+    rows = (line.split("\t") for line in table)
+    aligned = ("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows)
+    summary = fit.summary.without_rows()
+    verdict = list(_verdict(summary))
+    lines = chain(
+        _heading(fit.job, summary), chain([""], aligned) if len(table) > 1 else (), ["", *verdict] if verdict else ()
+    )
+    yield from (f"{line}\n".encode() for line in lines)
 
 
 def _heading(job: Job, summary: Summary) -> Iterator[str]:

@@ -25,6 +25,11 @@ from stanserve_service.streaming import stream_reply
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
 PARQUET = "application/vnd.apache.parquet"
 _NETCDF = "application/x-netcdf"
+_SUMMARIES = {
+    "json": (summaries.as_json, "application/json"),
+    "text": (summaries.as_text, "text/plain"),
+    "csv": (summaries.as_csv, "text/csv"),
+}
 _FILES = {
     "csv": (tables.stream_csv, "text/csv", "csv"),
     "parquet": (tables.stream_parquet, PARQUET, "parquet"),
@@ -60,16 +65,9 @@ class JsonDraws(BaseModel):
 async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """Statistics for each column, diagnostics, and warnings that say what to try next."""
     fit = Fit(caller.service.store, await caller.job(id))
-
-    def reply() -> Response:
-        if query.format == "json":
-            return Response(fit.file(inputs.SUMMARY), media_type="application/json")
-        summary = fit.summary
-        if query.format == "text":
-            return PlainTextResponse(summaries.as_text(fit.job, summary), headers=PLAIN)
-        return Response(summaries.as_csv(summary), media_type="text/csv", headers=attachment(f"{id}-summary.csv"))
-
-    return await run_in_threadpool(reply)
+    stream, media_type = _SUMMARIES[query.format]
+    headers = attachment(f"{id}-summary.csv") if query.format == "csv" else PLAIN
+    return await stream_reply(stream(fit), media_type, headers)
 
 
 @router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF))

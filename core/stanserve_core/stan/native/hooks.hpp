@@ -1,29 +1,8 @@
 // CmdStan's command, compiled with a few of the names that it uses pointed at our own versions.
-#include <charconv>
-#include <cmdstan/file.hpp>
-#include <locale>
 #include <stan/io/json/json_data.hpp>
 #include <stan/model/gradient.hpp>
 
-namespace cmdstan::file {
-
-// At 17 digits, writes the shortest text that reads back as the same double, without printf's cost.
-struct exact_numbers : std::num_put<char> {
-  iter_type do_put(iter_type out, std::ios_base& stream, char fill, double value) const override {
-    if (stream.precision() != 17 || stream.width() != 0)
-      return std::num_put<char>::do_put(out, stream, fill, value);
-    char text[32];
-    return std::copy(text, std::to_chars(text, text + sizeof text, value).ptr, out);
-  }
-};
-
-inline std::unique_ptr<std::ofstream> create_exact(const std::string& name, int digits) {
-  auto file = safe_create(name, digits);
-  file->imbue(std::locale(std::locale::classic(), new exact_numbers));
-  return file;
-}
-
-}  // namespace cmdstan::file
+#include "writer.hpp"
 
 namespace stan::json {
 
@@ -80,20 +59,7 @@ inline void gradient(const model_base& model, const Eigen::VectorXd& at, double&
 
 }  // namespace stan::model
 
-namespace stan::math {
-
-// Starting TBB takes a fifth of a small chain's time, and one chain of a sampler never calls it.
-inline bool uses_tbb = true;
-inline void init_threadpool_if_used(int threads) {
-  if (uses_tbb)
-    init_threadpool_tbb(threads);
-}
-
-}  // namespace stan::math
-
-#define safe_create create_exact
 #define json_data flat_tuple_data
-#define init_threadpool_tbb init_threadpool_if_used
 #define new_model new_described_model
 #include <cmdstan/command.hpp>
 #undef new_model

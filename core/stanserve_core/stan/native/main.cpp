@@ -1,6 +1,10 @@
 // The entry point of every model's executable: CmdStan's command, and `method=replay`.
-#include "alignment.hpp"
+#include <malloc.h>
+
+#include "prelude.hpp"
+// The prelude must come first.
 #include "hooks.hpp"
+#include "memory.hpp"
 #include "replay.hpp"
 
 stan::model::model_base& new_model(stan::io::var_context&, unsigned int, std::ostream*);
@@ -40,10 +44,8 @@ int run(int argc, const char* argv[]) {
   std::map<std::string, std::string> given;  // The first value of each name, so `file` is the data's.
   for (std::string argument : std::vector<const char*>(argv + 1, argv + argc))
     given.emplace(argument.substr(0, argument.find('=')), argument.substr(argument.find('=') + 1));
-  if (given["method"] != "replay") {
-    stan::math::uses_tbb = given["method"] != "sample";
+  if (given["method"] != "replay")
     return cmdstan::command(argc, argv) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-  }
   auto number = [&](const char* name) { return std::stoul(given.at(name)); };
   auto& model = new_described_model(*cmdstan::get_var_context(given["file"]), number("data_seed"), &std::cout);
   try {
@@ -68,6 +70,9 @@ stan::model::model_base& new_described_model(stan::io::var_context& data, unsign
 }
 
 int main(int argc, const char* argv[]) {
+  // Otherwise a model's large temporaries go back to the kernel after each gradient, and fault in again.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   stan::math::ChainableStack tape;
   try {
     return run(argc, argv);

@@ -1,8 +1,8 @@
 // Runs a program's transformed parameters and generated quantities on given draws.
 //
 // CmdStan's own version gives all chains one random stream, ties it to the seed of transformed data,
-// and leaves out transformed parameters. Here draws.bin holds the parameters, keep.txt names the
-// variables wanted, output.csv gets their header, and output.bin their values, as rows of doubles.
+// and leaves out transformed parameters. Here draws.bin holds the parameters, as rows of doubles, and
+// keep.txt names the variables wanted.
 #include <set>
 
 inline void replay(const stan::model::model_base& model, unsigned seed, unsigned chain, size_t draws,
@@ -17,15 +17,15 @@ inline void replay(const stan::model::model_base& model, unsigned seed, unsigned
 
   std::set<std::string> wanted{std::istream_iterator<std::string>(keep), {}};
   std::vector<size_t> kept;
-  auto header = cmdstan::file::create_exact("output.csv", 17);
+  std::vector<std::string> names;
   for (size_t i = 0; i < columns.size(); ++i)
     if (wanted.count(columns[i].substr(0, columns[i].find_first_of(".:")))) {
-      *header << (kept.empty() ? "" : ",") << columns[i];
+      names.push_back(columns[i]);
       kept.push_back(i);
     }
-  *header << std::endl;
+  stan::callbacks::unique_stream_writer<std::ofstream> write(std::make_unique<std::ofstream>("output.csv"));
+  write(names);
 
-  auto output = cmdstan::file::create_exact("output.bin", 17);
   stan::rng_t random = stan::services::util::create_rng(seed, chain);
   std::vector<double> constrained(parameters.size()), unconstrained, values, row(kept.size());
   std::vector<int> unused;
@@ -47,7 +47,6 @@ inline void replay(const stan::model::model_base& model, unsigned seed, unsigned
         std::cout << lines << std::endl;
     for (size_t i = 0; i < kept.size(); ++i)
       row[i] = values[kept[i]];
-    output->write(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(double));
+    write(row);
   }
-  output->close();
 }

@@ -1,0 +1,65 @@
+"""A fit's draws as Parquet files in the artifact store."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stanserve_core.cores import Cores
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Layout, Variable
+from stanserve_core.results.transposer import Floats
+
+# Parquet's metadata grows with columns times row groups, so a wide fit is cut into files by columns.
+_PART_CELLS = 2**20
+_PART_COLUMNS = 1000
+_LAYOUT_KEY = b"stanserve.layout"
+_WIDTH_KEY = b"stanserve.part_width"
+
+
+def encode(draws: Draws, variables: list[Variable], cores: Cores) -> Iterator[tuple[str, bytes]]:
+    """The files that hold some of a fit's variables. The first also numbers the rows and holds the layout."""
+    layout = draws.layout.model_copy(update={"variables": variables})
+    names = [name for variable in variables for name in variable.column_names()]
+    width = min(_PART_COLUMNS, max(1, _PART_CELLS // layout.rows))
+    pieces = draws.pieces(variables, width)
+
+    def part(number: int) -> tuple[str, bytes]:
+        values = draws.gather(pieces[number], warmup=True).reshape(-1, layout.rows) if pieces else np.empty(0)
+        columns = dict(zip(names[number * width : (number + 1) * width], values, strict=True))
+        metadata = None
+        if number == 0:
+            chains = np.arange(1, layout.chains + 1, dtype=np.int32)
+            iterations = np.arange(1 - layout.warmup, layout.draws + 1, dtype=np.int32)
+            columns |= {".chain": np.repeat(chains, len(iterations)), ".iteration": np.tile(iterations, len(chains))}
+            metadata = {_LAYOUT_KEY: layout.model_dump_json(), _WIDTH_KEY: str(width)}
+        sink = pa.BufferOutputStream()
+        table = pa.table(columns, metadata=metadata)
+        pq.write_table(table, sink, use_dictionary=False, write_statistics=False, write_page_checksum=True)
+        return f"draws-{number}.parquet", sink.getvalue().to_pybytes()
+
+    return cores.map(part, range(max(1, len(pieces))))
+
+
+def open_stored(get: Callable[[str], bytes]) -> Draws:
+    """Holds one file in memory at a time, and decodes only the columns that are asked for."""
+
+    @functools.lru_cache(maxsize=1)
+    def part(number: int) -> pq.ParquetFile:
+        content = pa.BufferReader(get(f"draws-{number}.parquet"))
+        return pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False)
+
+    metadata = part(0).schema_arrow.metadata
+    layout, width = Layout.model_validate_json(metadata[_LAYOUT_KEY]), int(metadata[_WIDTH_KEY])
+
+    def read(columns: range) -> Floats:
+        values = np.empty((len(columns), layout.rows))
+        for row, column in enumerate(columns):
+            # Arrow's `to_numpy` loads pandas, which would take a sixth of an API's memory.
+            chunks = part(column // width).reader.read_column(column % width).chunks
+            np.concatenate(list(map(np.from_dlpack, chunks)), out=values[row])
+        return values
+
+    return Draws(layout, read)
