@@ -198,3 +198,10 @@ def test_an_old_program_with_awkward_names_runs_as_typed(api):
 def test_an_old_program_fails_at_the_line_that_the_user_wrote(api):
     problem = api.failure(**OLD, data=OLD_DATA | {"size_t": 1})
     assert (problem["line"], "size_t is 1" in problem["detail"]) == (16, True)
+
+
+def test_functions_of_any_name_and_kind_link_and_threading_constructs_run_on_one_core(api):
+    rows = api.rows(api.run(program=program("linking"), seed=1))
+    assert rows["mu"]["mean"] == pytest.approx(2.5, abs=4 * rows["mu"]["mcse_mean"])
+    assert rows["mu"]["sd"] == pytest.approx(12**-0.5, rel=0.06)
+    assert rows["total"]["mean"] == 15
