@@ -145,3 +145,11 @@ def test_a_fit_that_cannot_be_replayed_says_why(api):
 def test_generating_nothing_gives_empty_draws(api):
     job = api.run(method="generate", fit=api.run(**COIN, options=SHORT)["id"], data={"n": 0, "x": []})
     assert api.draws(job)["x_rep"] == [[[]] * 50] * 2
+
+
+def test_a_batch_cannot_mix_held_out_data_with_cross_validation(api):
+    request = {"method": "evaluate", "fit": api.run(**COIN)["id"]}
+    new, none = {"data": {"n": 1, "x": [1]}}, {"data": {"undeclared": 1}}
+    assert "two batches" in api.refusal(request | {"items": [new, none]}, "batches")["detail"]
+    for item, held_out in ((new, True), (none, False)):
+        assert api.wait(api.create("batches", request | {"items": [item] * 2}))["options"]["held_out"] is held_out

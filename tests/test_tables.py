@@ -98,7 +98,7 @@ def test_sizes_are_read_from_declarations_of_any_style(stan):
     program = """functions { real f(data real x) { return x; } }
     data { int N; int K; // vector[K] y;
       array[N] int<lower=0, upper={1, 2}[K]> a, b; array[N] row_vector[K] c; vector[N + 1] d;
-    #include more
+    #include ./more
     } transformed data { vector[K] e; }"""
     model = analyse(stan.confinement, Source(program=program, includes={"more": "matrix<lower=0>[ K,N ] y;"}))
     sizes = {"a": ["N"], "b": ["N"], "c": ["N", "K"], "d": ["N + 1"], "y": ["K", "N"]}

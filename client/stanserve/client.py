@@ -9,7 +9,8 @@ from urllib.parse import quote
 from stanserve.batch import Batch
 from stanserve.errors import InvalidRequest
 from stanserve.fit import Fit
-from stanserve.sources import Columns, DataSource, ModelSource, Reader, model_fields
+from stanserve.programs import ModelSource, model_fields
+from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
 from stanserve.waiting import canceled_on_interrupt
 from stanserve_core.jobs import records

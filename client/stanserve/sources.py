@@ -1,8 +1,7 @@
-"""Turns what a caller has, a file or a table or arrays, into a request's model and data."""
+"""Turns what a caller has, a file or a table or arrays, into a request's data."""
 
 import json
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,34 +19,8 @@ from stanserve_core.tables.reading import Table
 if TYPE_CHECKING:
     import pandas as pd
 
-ModelSource = str | os.PathLike[str]
 DataSource = Union[Mapping[str, Any], str, os.PathLike[str], "pd.DataFrame", None]
 Columns = Mapping[str, str | Sequence[str]]
-_INCLUDE = re.compile(r"""^\s*#include\s+["<]?([^\s">]+)""", re.M)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidRequest({"code": "invalid_request", "detail": f"{path} is not UTF-8 text."}) from None
-
-
-def model_fields(model: ModelSource) -> dict[str, Any]:
-    """A name or id; Stan source text; or the path of a .stan file, whose includes go with it."""
-    if isinstance(model, str) and "{" in model:
-        return {"program": model}
-    if isinstance(model, str) and not model.endswith(".stan"):
-        return {"model": model}
-    path, includes = Path(model), {}
-    unread = [program := _text(path)]
-    while unread:
-        for name in _INCLUDE.findall(unread.pop()):
-            name = re.sub(r"^(\./)+", "", name)
-            if name not in includes and (path.parent / name).is_file():
-                includes[name] = _text(path.parent / name)
-                unread.append(includes[name])
-    return {"program": program, "includes": includes}
 
 
 @contextmanager

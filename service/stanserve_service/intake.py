@@ -114,8 +114,7 @@ class Intake:
         model = entry.model
         given = check_inputs(model, request.data)
         chosen = _check_variables(model, request.variables)
-        has_data = bool(given.data) or any(item.data for item in getattr(request, "items", ()))
-        context = Context(model, self.settings, chosen, has_data, fit, open_fit)
+        context = Context(model, self.settings, chosen, _has_data(model, request), fit, open_fit)
         resolved = options.resolve(context).model_dump()
         usual_seed = fit.job.seed if fit else secrets.randbits(32)
         spec = Spec(
@@ -157,6 +156,16 @@ def check_timeout(timeout: float | None, settings: Settings) -> float:
     if timeout is not None and timeout > longest:
         raise StanserveError("invalid_request", f"timeout is {timeout:g}, but the limit is {longest:g} seconds.")
     return timeout or longest
+
+
+def _has_data(model: Model, request: JobRequest) -> bool | None:
+    declared = model.inputs.keys()
+    if declared & request.data.keys():
+        return True
+    answers = (
+        {bool(declared & item.data.keys()) for item in request.items} if isinstance(request, BatchRequest) else set()
+    )
+    return None if len(answers) > 1 else any(answers)
 
 
 def _check_variables(model: Model, chosen: list[str] | None) -> list[str] | None:

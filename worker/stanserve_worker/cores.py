@@ -1,8 +1,9 @@
 """Spreads a job's compiling and summarising over the slots that no other job wants."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from stanserve_core.stan.confinement import TICK_SECONDS
@@ -18,7 +19,8 @@ _MOST_THREADS = 4
 class JobCores:
     """The worker's side of `stanserve_core.cores.Cores`. The job holds one slot throughout."""
 
-    def __init__(self, slots: Slots, watch: Watch) -> None:
+    def __init__(self, slots: Slots, watch: Watch, resources: ExitStack) -> None:
+        self._resources = resources
         self._slots = slots
         self._watch = watch
         self._abandoned = False
@@ -29,7 +31,10 @@ class JobCores:
         self._watch.check()
 
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        waiting = deque(items)
+        # A caller that fails leaves the results unread, and their threads and slots must still go with the job.
+        return self._resources.enter_context(closing(self._spread(task, deque(items))))
+
+    def _spread(self, task: Callable[[T], R], waiting: deque[T]) -> Generator[R, None, None]:
         if len(waiting) == 1:
             self.tick()
             yield task(waiting[0])

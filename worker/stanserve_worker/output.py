@@ -15,8 +15,7 @@ from stanserve_core.cores import Cores
 from stanserve_core.methods.base import Output
 from stanserve_core.problems import StanserveError
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Shape, Variable
-from stanserve_core.results.transposer import Floats
+from stanserve_core.results.layout import Floats, Layout, Shape, Variable
 from stanserve_core.stan.models import Model, Type
 
 _SLAB_CELLS = 2**20

@@ -49,7 +49,6 @@ class JobRunner:
         self, equipment: Equipment, attempt: Attempt, record: Record, watch: Watch, publisher: Publisher
     ) -> None:
         self.job = record.job
-        self.cores: Cores = JobCores(equipment.slots, watch)
         self.seconds: dict[str, float] = {}
         self._equipment = equipment
         self._settings = equipment.confinement.settings
@@ -59,6 +58,7 @@ class JobRunner:
         self._publisher = publisher
         self._resources = ExitStack()
         self._chains: list[Chain] = []
+        self.cores: Cores = JobCores(equipment.slots, watch, self._resources)
 
     def run(self) -> Outcome:
         with self._resources:

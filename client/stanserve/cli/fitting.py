@@ -11,6 +11,7 @@ import typer
 
 from stanserve.cli.common import Exit, Json, Url, connected, pairs, printable, say
 from stanserve.errors import InvalidData, StanWarning
+from stanserve_core import plot_kinds
 
 if TYPE_CHECKING:
     from stanserve.fit import Fit
@@ -29,7 +30,7 @@ Label = Annotated[list[str] | None, typer.Option(help="As name=value. Repeatable
 Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc or .json.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
-Kind = Annotated[str, typer.Option(help="The plot: trace, density, rank, pairs or forest.")]
+Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
 
 
 def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
@@ -54,13 +55,11 @@ def _check_target(path: Path | None, format_of: Callable[[Path], str]) -> None:
         path.parent.stat()
 
 
-def check_outputs(draws: Path | None, plot: Path | None, kind: str) -> None:
+def check_outputs(draws: Path | None, plot: Path | None) -> None:
     from stanserve.fit import draws_format, plot_format
 
     _check_target(draws, draws_format)
     _check_target(plot, plot_format)
-    if kind not in ("trace", "density", "rank", "pairs", "forest"):
-        raise typer.BadParameter("must be trace, density, rank, pairs or forest", param_hint="--kind")
 
 
 def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, kind: str) -> None:
@@ -102,7 +101,7 @@ def fit(
     from stanserve.waiting import canceled_on_interrupt
 
     with connected(url, as_json, or_private=True) as client:
-        check_outputs(draws, plot, kind)
+        check_outputs(draws, plot)
         started = client.submit(model, data, **arguments)
         with canceled_on_interrupt(started.cancel):
             say(f"Job {started.id}")

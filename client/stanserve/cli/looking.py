@@ -90,7 +90,7 @@ def show(
     from stanserve.fit import Fit
 
     with connected(url, as_json) as client:
-        check_outputs(draws, plot, kind)
+        check_outputs(draws, plot)
         found = _find(client, id)
         if isinstance(found, Fit) and logs:
             print(printable(found.logs()), end="")

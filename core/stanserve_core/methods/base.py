@@ -49,7 +49,7 @@ class Context:
     model: Model
     settings: Settings
     variables: list[str] | None
-    has_data: bool  # Whether the request itself gives any input.
+    has_data: bool | None  # Whether the request itself gives any input; None if only some of a batch's items do.
     fit: Fit | None
     open_fit: Callable[[str], Fit]  # Any finished job of the same key.
 

@@ -11,6 +11,7 @@ from stanserve_core.methods.replay import replay
 from stanserve_core.problems import Notice, StanserveError, clip, listed
 from stanserve_core.results import predictive
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.layout import Floats
 from stanserve_core.results.summary import Diagnostics, Summary
 
 # Pareto smoothing fits a tail of a fifth of the draws, and needs five in it.
@@ -40,6 +41,11 @@ class EvaluateOptions(Options):
             raise refuse(f"{self.log_lik} must hold reals: one log likelihood for each observation.")
         layout = require_fit(context).draws.layout
         held_out = context.has_data if self.held_out is None else self.held_out
+        if held_out is None:
+            raise refuse(
+                "Some items have `data`, which is taken as held out, and some have none, which asks for "
+                "cross-validation. Send them as two batches."
+            )
         if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
             raise refuse(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
         return self.model_copy(update={"held_out": held_out})
@@ -77,7 +83,7 @@ def _relative_efficiency(fit: Fit) -> float:
     return float(np.mean(sizes)) / layout.chains / layout.draws if sizes and layout.chains > 1 else 1.0
 
 
-def _pareto_warnings(pareto_k: np.typing.NDArray[np.float64], names: list[str], draws: int) -> list[Notice]:
+def _pareto_warnings(pareto_k: Floats, names: list[str], draws: int) -> list[Notice]:
     limit = min(1 - 1 / math.log10(draws), 0.7)
     high = [names[index] for index in np.argsort(-pareto_k) if pareto_k[index] > limit]
     if not high:

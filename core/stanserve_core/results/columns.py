@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from stanserve_core.cores import Cores
 from stanserve_core.results import statistics
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Variable
+from stanserve_core.results.layout import Floats, Variable
 from stanserve_core.results.summary import Row
-from stanserve_core.results.transposer import Floats
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from stanserve_core.problems import Notice, listed
 from stanserve_core.results import statistics
 from stanserve_core.results.columns import Columns
 from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Floats
 from stanserve_core.results.summary import Diagnostics, finite_or_none
-from stanserve_core.results.transposer import Floats
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100

@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from stanserve_core.cores import Cores, OneCore
-from stanserve_core.results.layout import Layout, Variable
-from stanserve_core.results.transposer import Floats, Transposer
+from stanserve_core.results.layout import Floats, Layout, Variable
+from stanserve_core.results.transposer import Transposer
 
 T = TypeVar("T")
 # Few enough numbers to stay in a processor's cache, and to hold Python's lock only briefly.

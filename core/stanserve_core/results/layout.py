@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from stanserve_core.stan.models import Base
 
+Floats = NDArray[np.float64]
 Cells = NDArray[np.intp]
 
 

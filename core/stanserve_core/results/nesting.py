@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stanserve_core.results.layout import Shape, Variable
-from stanserve_core.results.transposer import Floats
+from stanserve_core.results.layout import Floats, Shape, Variable
 from stanserve_core.stan.values import spelled
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import scipy
 
+from stanserve_core.results.layout import Floats
 from stanserve_core.results.summary import Evaluation, finite_or_none
-from stanserve_core.results.transposer import Floats
 
 
 def pointwise(log_lik: Floats, efficiency: float | None) -> dict[str, Floats]:

@@ -11,7 +11,7 @@ import scipy  # Its modules load on first use, so an API goes without them.
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from stanserve_core.results.transposer import Floats
+from stanserve_core.results.layout import Floats
 
 QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
 NAMES = ("mean", "mcse_mean", "sd", *QUANTILES, "ess_bulk", "ess_tail", "r_hat")

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 
 from stanserve_core.cores import Cores
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Variable
-from stanserve_core.results.transposer import Floats
+from stanserve_core.results.layout import Floats, Layout, Variable
 
 # Parquet's metadata grows with columns times row groups, so a wide fit is cut into files by columns.
 _PART_CELLS = 2**20

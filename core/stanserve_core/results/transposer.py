@@ -5,9 +5,9 @@ from tempfile import SpooledTemporaryFile
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from stanserve_core.results.layout import Floats
+
 _IN_MEMORY = 8 * 2**20
 
 

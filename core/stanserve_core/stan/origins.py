@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from stanserve_core.stan.models import MAIN_FILE, Source
+from stanserve_core.stan.models import INCLUDE, MAIN_FILE, Source, included_by
 
-_INCLUDE = re.compile(r"""\s*#include\s+["<]?([^\s">]+)""")
-_INCLUDE_ANYWHERE = re.compile(r"""#include\s+["<]?(?:\./)*([^\s">]+)""")
 _TOKEN = re.compile(r"\w+|\S")
 # Matching is quadratic at worst, and includes can multiply a program's length.
 _MOST_TOKENS = 20_000
@@ -20,9 +18,9 @@ def _lines(source: Source, within: tuple[str, ...] = ()) -> Iterator[tuple[str, 
     name, text = (within[-1], source.includes[within[-1]]) if within else (MAIN_FILE, source.program)
     for number, line in enumerate(text.split("\n"), 1):
         yield name, number, line
-        found = _INCLUDE.match(line)
-        if found and found[1] in source.includes and found[1] not in within and len(within) < 32:
-            yield from _lines(source, (*within, found[1]))
+        included = included_by(line)
+        if included and included in source.includes and included not in within and len(within) < 32:
+            yield from _lines(source, (*within, included))
 
 
 def expanded_size(source: Source) -> int:
@@ -30,7 +28,7 @@ def expanded_size(source: Source) -> int:
     sizes: dict[str, int] = {}
 
     def size(text: str) -> int:
-        names = [name for name in _INCLUDE_ANYWHERE.findall(text) if name in source.includes]
+        names = [name for name in INCLUDE.findall(text) if name in source.includes]
         for name in names:
             if name not in sizes:
                 sizes[name] = 0  # stanc reports a cycle itself.

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stanserve_core.problems import clip, suggestion
-from stanserve_core.stan.models import ModelDocument
+from stanserve_core.stan.models import INCLUDE, ModelDocument
 from stanserve_core.tables.reading import Table, read_csv, refuse
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
-_INCLUDE = re.compile(r"""#include\s+["<]?([^\s">]+)[">]?""")
 _DATA_BLOCK = re.compile(r"(?:^|\})\s*data\s*\{(.*?;)\s*\}", re.S)
 _BOUNDS = re.compile(r"<\s*(?:lower|upper|offset|multiplier)\b[^>]*>")
 
@@ -19,7 +18,7 @@ def declared_sizes(model: ModelDocument) -> dict[str, list[str]]:
     """Each input's size expressions, as written. stanc reports types, but not these."""
     text = _COMMENT.sub("", model.upgraded_program or model.program)
     for _ in model.includes:
-        text = _INCLUDE.sub(lambda found: _COMMENT.sub("", model.includes.get(found[1], "")), text)
+        text = INCLUDE.sub(lambda found: _COMMENT.sub("", model.includes.get(found[1], "")), text)
     block = _DATA_BLOCK.search(text)
     sizes = {}
     for declaration in _BOUNDS.sub("", block[1] if block else "").split(";"):

@@ -2,9 +2,10 @@
 
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.records import Record
+from stanserve_core.plot_kinds import Kind
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
-from stanserve_service.plots.choice import Kind, choose
+from stanserve_service.plots.choice import choose
 
 
 def drawn(settings: Settings, record: Record, kind: Kind, asked: list[str], format: str) -> bytes:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from stanserve_core.plot_kinds import Kind
 from stanserve_core.problems import StanserveError, clip, suggestion
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.transposer import Floats
+from stanserve_core.results.layout import Floats
 
-Kind = Literal["trace", "density", "rank", "pairs", "forest"]
 # How many columns each kind shows by default, and at most.
 _ROOM: dict[Kind, tuple[int, int]] = {
     "trace": (6, 24),

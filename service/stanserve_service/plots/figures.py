@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import ndimage, stats
 
-from stanserve_core.results.transposer import Floats
-from stanserve_service.plots.choice import Chosen, Kind
+from stanserve_core.plot_kinds import Kind
+from stanserve_core.results.layout import Floats
+from stanserve_service.plots.choice import Chosen
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Red is kept for divergences.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#555555")

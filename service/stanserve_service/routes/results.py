@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
 from stanserve_core.jobs import inputs
+from stanserve_core.plot_kinds import Kind
 from stanserve_core.problems import StanserveError
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Shape
@@ -16,7 +17,6 @@ from stanserve_core.results.summary import Summary
 from stanserve_core.stan import data as stan_data
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
 from stanserve_service.plots import drawn
-from stanserve_service.plots.choice import Kind
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.routes.common import Parameters, formats
 from stanserve_service.service import CurrentCaller

@@ -1,5 +1,5 @@
 -- The files of this folder are joined, in order, into one script: Redis runs each operation of it
--- atomically. store.py puts RQ's key names and the blank ticket in front, as RQ.
+-- atomically. ledger.py puts RQ's key names and the blank ticket in front, as RQ.
 --
 -- Waiting jobs stand in lanes: one for each key's single jobs, and one for its batches. Only the first
 -- of each lane has a ticket in RQ's queue, and the next gets one, at the back, when that is taken. So
