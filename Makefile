@@ -16,7 +16,7 @@ lint: .venv/dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv/dev
+bench: .venv/bench
 	.venv/bin/python benchmarks/run.py $(ARGS)
 
 faults: .venv/dev
@@ -34,4 +34,9 @@ faults: .venv/dev
 .venv/dev: pyproject.toml constraints.txt | .venv/bin/pip
 	@echo "Installing stanserve and its test tools into .venv"
 	.venv/bin/python $(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/serve
+
+.venv/bench: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo "Installing stanserve and its peers into .venv"
+	.venv/bin/python $(PIP_INSTALL) --editable '.[bench]'
 	@touch $@ .venv/serve
