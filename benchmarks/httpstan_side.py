@@ -41,9 +41,8 @@ def _python(prefix):
 def httpstan(cache, folder):
     port = free_port()
     command = [_python(cache / "httpstan"), "-m", "httpstan", "--port", str(port)]
-    # It compiles with the same gcc as cmdstanpy does, so it needs that one's C++ library.
-    library = {"LD_PRELOAD": f"{os.environ['CONDA_PREFIX']}/lib/libstdc++.so.6"}
-    environment = os.environ | library | {"XDG_CACHE_HOME": str(folder)}
+    # It compiles with the host's g++. With cmdstanpy's settings, it would link the wrong TBB.
+    environment = {"PATH": os.defpath, "XDG_CACHE_HOME": str(folder)}
     with (
         psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", timeout=600, trust_env=False) as client,
