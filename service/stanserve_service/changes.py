@@ -17,7 +17,7 @@ T = TypeVar("T")
 _LONGEST_WAIT = 60
 
 
-async def _wait(
+async def preferred_wait(
     prefer: Annotated[
         str | None,
         Header(description="`wait=N` holds the reply until the end, or N seconds (at most 60).", examples=["wait=5"]),
@@ -27,7 +27,7 @@ async def _wait(
     return min(float(found[1]), _LONGEST_WAIT) if found else 0
 
 
-Wait = Annotated[float, Depends(_wait)]
+Wait = Annotated[float, Depends(preferred_wait)]
 
 
 class Changes:

@@ -1,31 +1,37 @@
-"""Reads records from the event loop. Those asked for at one moment share a round trip to Redis."""
+"""Reads jobs' records from the event loop. Those asked for at one moment share a call to Redis."""
 
 import asyncio
 
+import orjson
 import redis.asyncio
 
-from stanserve_core.jobs.ledger import Fields, decoded, reaching_redis, record_key
+from stanserve_core.jobs.ledger import Fields, Ledger, reaching_redis
 
 
 class Reads:
-    def __init__(self, connection: redis.asyncio.Redis) -> None:
-        self._connection = connection
-        self._gathering: tuple[list[str], asyncio.Task[list[dict[bytes, bytes]]]] | None = None
+    def __init__(self, connection: redis.asyncio.Redis, ledger: Ledger) -> None:
+        self._script = connection.register_script(ledger.source)
+        self._waiting: list[tuple[str, asyncio.Future[Fields]]] = []
+        self._calls: set[asyncio.Task[None]] = set()  # The loop itself keeps only weak references.
 
-    async def job(self, id: str) -> Fields:
+    def job(self, id: str) -> asyncio.Future[Fields]:
         """Empty if there is none."""
-        if self._gathering is None:
-            ids: list[str] = []
-            self._gathering = ids, asyncio.create_task(self._fetch(ids))
-        ids, fetching = self._gathering
-        place = len(ids)
-        ids.append(id)
-        with reaching_redis():
-            return decoded((await asyncio.shield(fetching))[place])
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            self._calls.add(call := loop.create_task(self._fetch()))
+            call.add_done_callback(self._calls.discard)
+        self._waiting.append((id, loop.create_future()))
+        return self._waiting[-1][1]
 
-    async def _fetch(self, ids: list[str]) -> list[dict[bytes, bytes]]:
-        self._gathering = None  # A later read must see later changes.
-        async with self._connection.pipeline(transaction=False) as pipeline:
-            for id in ids:
-                pipeline.hgetall(record_key("job", id))
-            return list(await pipeline.execute())
+    async def _fetch(self) -> None:
+        waiting, self._waiting = self._waiting, []  # A later read must see later changes.
+        try:
+            with reaching_redis():
+                reply = await self._script(args=["read_jobs", orjson.dumps({"ids": [id for id, _ in waiting]})])
+            for (_, answer), fields in zip(waiting, orjson.loads(reply), strict=True):
+                if not answer.done():
+                    answer.set_result(fields)
+        except Exception as error:
+            for _, answer in waiting:
+                if not answer.done():
+                    answer.set_exception(error)

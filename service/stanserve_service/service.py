@@ -31,7 +31,7 @@ class Service:
         )
         connection = redis.asyncio.Redis.from_pool(pool)
         self.changes = Changes(connection)
-        self.reads = Reads(connection)
+        self.reads = Reads(connection, self.ledger)
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Caller:
         return job_record(self.jobs.own("job", id, [await self.service.reads.job(id)]))
 
 
-async def _caller(request: Request) -> Caller:
+async def current_caller(request: Request) -> Caller:
     service: Service = request.app.state.service
     return Caller(service, JobStore(service.ledger, request.state.owner, service.settings.max_waiting))
 
 
-CurrentCaller = Annotated[Caller, Depends(_caller)]
+CurrentCaller = Annotated[Caller, Depends(current_caller)]

@@ -14,7 +14,7 @@ from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
 from stanserve_core import logs
-from stanserve_core.jobs.records import STATUSES, Batch, Job, Outcome, Progress, Record, Status
+from stanserve_core.jobs.records import STATUSES, Batch, Job, Record, Status
 from stanserve_core.problems import StanserveError
 from stanserve_core.settings import Settings
 from stanserve_core.stan.toolchain import STAN_VERSION
@@ -62,7 +62,8 @@ class Ledger:
         }
         head = "local RQ = {" + ", ".join(f"{name} = {json.dumps(text)}" for name, text in names.items()) + "}"
         parts = [path.read_text() for path in sorted(Path(__file__).with_name("lua").glob("*.lua"))]
-        self._script = connection.register_script("\n".join([head, *parts]))
+        self.source = "\n".join([head, *parts])
+        self._script = connection.register_script(self.source)
 
     def call(self, operation: str, **arguments: Any) -> Any:
         """None is left out of the arguments, because Lua would read a JSON null as true."""
@@ -75,15 +76,11 @@ class Ledger:
         """The records that exist, in order."""
         with reaching_redis(), self.connection.pipeline(transaction=False) as pipeline:
             for id in ids:
-                pipeline.hgetall(record_key(kind, id))
-            return [decoded(found) for found in pipeline.execute() if found]
+                pipeline.hgetall(f"stanserve:{kind}:{id}")
+            return [_decoded(found) for found in pipeline.execute() if found]
 
 
-def record_key(kind: str, id: str) -> str:
-    return f"stanserve:{kind}:{id}"
-
-
-def decoded(found: Mapping[Any, Any]) -> Fields:
+def _decoded(found: Mapping[Any, Any]) -> Fields:
     return {name.decode(): value.decode() for name, value in found.items()}
 
 
@@ -100,26 +97,26 @@ def _spec(fields: Fields) -> dict[str, Any]:
 
 def job_record(fields: Fields) -> Record:
     spec = _spec(fields)
-    outcome = Outcome.model_validate_json(fields.get("outcome", "{}"))
+    outcome = orjson.loads(fields.get("outcome", "{}"))
     path = f"/v1/jobs/{fields['id']}"
     parts = ("summary", "draws", "logs", "events", "request", "cancel")
     state = {
         "id": fields["id"],
         "status": fields["status"],
         "phase": fields.get("phase"),
-        "progress": Progress.model_validate_json(fields.get("progress", "{}")),
+        "progress": orjson.loads(fields.get("progress", "{}")),
         "attempt": fields["attempt"],
         "timeout": fields.get("timeout", spec["timeout"]),
         "stan_version": fields.get("stan_version", STAN_VERSION),
-        "converged": outcome.converged,
-        "warnings": spec["warnings"] + outcome.warnings,
-        "error": outcome.error,
+        "converged": outcome.get("converged"),
+        "warnings": spec["warnings"] + outcome.get("warnings", []),
+        "error": outcome.get("error"),
         "created_at": _time(fields, "created"),
         "started_at": _time(fields, "started"),
         "ended_at": _time(fields, "ended"),
         "links": {"self": path} | {part: f"{path}/{part}" for part in parts},
     }
-    span = orjson.loads(fields.get("span", "null"))
+    span = tuple(orjson.loads(fields["span"])) if "span" in fields else None
     job = Job.model_validate(spec | state)
     return Record(job=job, owner=fields["owner"], home=fields["home"], span=span, token=fields.get("token"))
 

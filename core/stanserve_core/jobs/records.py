@@ -1,5 +1,6 @@
 """The records of jobs and batches, as users see them and as they are stored."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, get_args
 
@@ -73,7 +74,8 @@ class Job(Spec, _Headline):
     links: dict[str, str]
 
 
-class Record(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Record:
     """A job with what only the service needs to know."""
 
     job: Job
@@ -118,7 +120,7 @@ class WorkerInfo(BaseModel):
     id: str
     host: str
     slots: int
-    slots_in_use: int = Field(description="Chains and compilers that it is running.")
+    slots_in_use: int = Field(description="Chains, compilers and summarising threads that it is running.")
     stan_version: str
     confined: bool = Field(description="Whether its kernel confines the programs that it runs.")
     started_at: datetime

@@ -87,6 +87,14 @@ function op.create(a)
   return { made = read(key(kind, made.id)) }
 end
 
+function op.read_jobs(a)
+  local found = {}
+  for place, id in ipairs(a.ids) do
+    found[place] = read(key('job', id)) or {}
+  end
+  return found
+end
+
 function op.cancel_job(a)
   local job = owned('job', a)
   if job then
