@@ -1,6 +1,7 @@
 """Summaries and draws in each format, read back with the tools that users have."""
 
 import io
+import json
 import subprocess
 import warnings
 
@@ -19,7 +20,9 @@ from stanserve_core.problems import StanserveError
 from stanserve_core.results import stored
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Layout, Shape, Variable
+from stanserve_core.stan.executables import Executables
 from stanserve_service.exports import parquet
+from stanserve_worker import failures
 from stanserve_worker.output import read_draws
 
 with warnings.catch_warnings(action="ignore"):
@@ -194,3 +197,19 @@ def test_incomplete_output_is_never_a_result(stan, tmp_path, header, size, said)
         (tmp_path / "output.bin").write_bytes(bytes(size))
     with pytest.raises(StanserveError, match=said):
         read_draws([Output(tmp_path, [], None, 0, None, None)], stan.catalog["bernoulli"], 2, 0, 2**30, OneCore())
+
+
+def test_a_chain_that_cannot_write_its_draws_fails_as_a_full_disk(stan, tmp_path):
+    (tmp_path / "output.bin").symlink_to("/dev/full")
+    data = {"n": 0, "x": [], "alpha": 1, "beta": 1, "with_log_lik": 0, "with_x_rep": 0}
+    (tmp_path / "data.json").write_text(json.dumps(data))
+    with Executables(stan.confinement).use(stan.catalog["bernoulli"], OneCore()) as (path, _):
+        done = subprocess.run(
+            [path, "sample", "data", "file=data.json"],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+    error = failures.explain(1, done.returncode, done.stdout.splitlines(), True, stan.confinement.settings)
+    assert (done.returncode, error.problem.code) == (1, "storage_full")

@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Sequence
 
+from stanserve_core import artifacts
 from stanserve_core.problems import Code, StanserveError, clip
 from stanserve_core.settings import MIB, Settings
 from stanserve_core.stan.models import MAIN_FILE
@@ -11,6 +12,8 @@ from stanserve_core.stan.models import MAIN_FILE
 # Exit codes of native/main.cpp.
 _DATA_REFUSED = 65
 _OUT_OF_MEMORY = 66
+# The last words of native/writer.hpp, before the reason.
+_NOT_WRITTEN = "Writing the draws: "
 
 _PLACE = re.compile(r" \(in '([^']*)', line (\d+)\)")
 _NOISE = re.compile(
@@ -51,6 +54,8 @@ def explain(chain: int, status: int, messages: Sequence[str], started: bool, set
 
     if status == -signal.SIGXFSZ:
         return output_limit(settings)
+    if last.startswith(_NOT_WRITTEN) and artifacts.is_disk_full(OSError(last)):
+        return artifacts.disk_full()
     if status == _OUT_OF_MEMORY or last.endswith(("[origin: bad_alloc]", "std::bad_alloc")):
         return StanserveError(
             "out_of_memory",
