@@ -1,5 +1,6 @@
 """stanserve beside its peers."""
 
+import operator
 import statistics
 import time
 from contextlib import suppress
@@ -67,13 +68,14 @@ def gradients(bench):
     for work in workloads.VARIED[: bench.size(len(workloads.VARIED), 2)]:
         work = work.novel()
         first = measured(_fits(sides[:2], 1, work))
-        # Stan times a chain to the millisecond, which is too coarse for 1,000 draws of the smallest model.
-        draws = 20_000 if work.name == "eight_schools" else 1000
-        runs = _fits(sides, bench.rounds(3), work, draws=draws)
-        whole = measured(runs)
-        del runs["stanli"]
+        whole = measured(_fits(sides, bench.rounds(3), work))
+        # A shared machine's speed drifts by more than the difference sought, so many short fits are compared in pairs.
+        # Stan times a chain to the millisecond, so the smallest model needs more draws.
+        runs = _fits(
+            sides[:2], bench.rounds(15), work, warmup=150, draws=10_000 if work.name == "eight_schools" else 300
+        )
         each = measured(runs, lambda _, fits: 1e6 * fits[0].gradient_seconds())
-        speeds.append(1 / ratio(each, "cmdstanpy"))
+        speeds.append(statistics.median(map(operator.truediv, each["cmdstanpy"], each[US])))
         firsts.append(ratio(first, "cmdstanpy"))
         line(
             work.name,

@@ -28,17 +28,22 @@ def _download(api, path, format):
 
 def sizes(bench):
     heading(
-        "columns", "draws", "last draw to `succeeded` (s)", "worker (MB)", *(f"{f} (s)" for f in _FORMATS), "API (MB)"
+        *("columns", "draws", "last draw to `succeeded` (s)", "times the smallest", "worker (MB)"),
+        *(*(f"{format} (s)" for format in _FORMATS), "API (MB)"),
     )
     base = bench.size(10_000, 2000)
     for columns, draws in ((base, 1000), (10 * base, 1000), (base, 10_000)):
         with Service(bench.folder / f"sizes-{columns}-{draws}", slots=bench.cores) as service:
-            job, seconds = wide_fit(service, workloads.wide(columns), 1, draws)
+            # The smallest runs just before and after, since a shared machine's speed drifts.
+            _, before = wide_fit(service, workloads.wide(base), 1)
+            job, seconds = wide_fit(service, workloads.wide(columns), 2, draws)
+            _, after = wide_fit(service, workloads.wide(base), 3)
             downloads = [timed(_download, service.api, job["links"]["draws"], format)[0] for format in _FORMATS]
             for format in ("json", "csv", "text"):
                 _download(service.api, job["links"]["summary"], format)
             worker, api = (peak_megabytes(service.processes(kind)) for kind in ("consumer", "api"))
-            line(f"{columns:,}", f"{4 * draws:,}", figure(seconds), worker, *map(figure, downloads), api)
+            times = figure(2 * seconds / (before + after))
+            line(f"{columns:,}", f"{4 * draws:,}", figure(seconds), times, worker, *map(figure, downloads), api)
             service.api.delete(job["links"]["self"])
 
 

@@ -67,8 +67,8 @@ class Served:
         model = {"model": work.shipped} if self._shipped else {"program": work.program}
         return model | {"data": work.data, "options": options}
 
-    def fit(self, work, seed, draws=1000):
-        request = self.request(work, iter_sampling=draws) | {"seed": seed}
+    def fit(self, work, seed, draws=1000, warmup=1000):
+        request = self.request(work, iter_sampling=draws, iter_warmup=warmup) | {"seed": seed}
         job = self._api.send_json("/v1/jobs", request, Prefer="wait=60").json()
         return self.finished(job if job["status"] == "succeeded" else self._api.wait(job))
 
@@ -123,21 +123,19 @@ class Cmdstanpy:
             self._models[work.program] = cmdstanpy.CmdStanModel(stan_file=path)
         return self._models[work.program]
 
-    def fit(self, work, seed, draws=1000):
-        return self._run(self.model(work), work.data, seed, self._cores, draws)
+    def fit(self, work, seed, draws=1000, warmup=1000):
+        return self._run(self.model(work), work.data, seed, self._cores, iter_sampling=draws, iter_warmup=warmup)
 
     def fit_all(self, work, items, seed):
         return _in_pool(self._cores, functools.partial(self._alone, self.model(work)), items, seed)
 
     @classmethod
     def _alone(cls, model, data, seed):
-        return cls._run(model, data, seed, 1, 1000).posterior
+        return cls._run(model, data, seed, 1).posterior
 
     @staticmethod
-    def _run(model, data, seed, cores, draws):
-        fit = model.sample(
-            data, chains=CHAINS, parallel_chains=cores, seed=seed, iter_sampling=draws, show_progress=False
-        )
+    def _run(model, data, seed, cores, **options):
+        fit = model.sample(data, chains=CHAINS, parallel_chains=cores, seed=seed, show_progress=False, **options)
         sampled = time.perf_counter()
         fit.draws()
         table = fit.summary()[["Mean", "MCSE", "ESS_bulk"]]
@@ -160,20 +158,20 @@ class Stanli:
         self._cores = cores
         self._translated = functools.cache(stanli.stan_to_mir)
 
-    def fit(self, work, seed, draws=1000):
-        return self._run(self._translated(work.program), work.data, seed, self._cores, draws)
+    def fit(self, work, seed):
+        return self._run(self._translated(work.program), work.data, seed, self._cores)
 
     def fit_all(self, work, items, seed):
         return _in_pool(self._cores, functools.partial(self._alone, self._translated(work.program)), items, seed)
 
     @classmethod
     def _alone(cls, mir, data, seed):
-        return cls._run(mir, data, seed, 1, 1000).posterior
+        return cls._run(mir, data, seed, 1).posterior
 
     @staticmethod
-    def _run(mir, data, seed, cores, draws):
+    def _run(mir, data, seed, cores):
         model = stanli.Model(mir=mir, data=data, seed=seed)
-        fit = model.sample(chains=CHAINS, parallel_chains=cores, seed=seed, samples=draws, refresh=0)
+        fit = model.sample(chains=CHAINS, parallel_chains=cores, seed=seed, refresh=0)
         after, found = time.perf_counter(), fit.summary()
         after = time.perf_counter() - after
         rows = zip(found.names, found.mean, np.nan_to_num(found.mcse_mean), found.ess_bulk, strict=True)
@@ -197,9 +195,8 @@ class _Bare:
             item, chain = divmod(number, CHAINS)
             (root / str(number)).mkdir()
             arguments = f"id={chain + 1} random seed={seed * len(items) + item} data file=../{item}.json sample"
-            subprocess.run(
-                [executable, *arguments.split()], cwd=root / str(number), stdout=subprocess.DEVNULL, check=True
-            )
+            quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            subprocess.run([executable, *arguments.split()], cwd=root / str(number), check=True, **quiet)
 
         def posterior(item):
             names, chains = zip(
