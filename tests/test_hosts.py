@@ -84,6 +84,8 @@ def site(tmp_path_factory, stan):
         for name, value in (CREDENTIALS | {"AWS_ENDPOINT": s3.url, "AWS_ALLOW_HTTP": "true"}).items():
             patch.setenv(name, value)
         eventually(s3.is_writable, 60)
+        # A new SeaweedFS makes one volume, then holds writes for 15 s before it makes the rest.
+        eventually(lambda: len(list(root.glob("fits_*.dat"))) > 1, 60)
 
         def host(name, role):
             cache = own_cache(root / f"{name}-cache", toolchain)
