@@ -22,6 +22,7 @@ class _Notes(BaseModel):
     description: str | None = None
     defaults: dict[str, Any] = {}
     on_demand: list[str] = []
+    totals: list[str] = []
 
 
 def _shipped_folder() -> Path:
@@ -63,6 +64,8 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     for name in notes.on_demand:
         if name not in signature.generated_quantities or f"with_{name}" not in signature.inputs:
             raise ValueError(f"on_demand needs a generated quantity {name} and an input with_{name}")
+    if unknown := [name for name in notes.totals if name not in signature.outputs]:
+        raise ValueError(f"totals names {unknown[0]}, which is not an output")
     if unknown := check_inputs(model, notes.defaults).unused:
         raise ValueError(f"it has a default for {unknown[0]}, which is not an input")
     return model

@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stanserve_core.problems import Notice, Problem
 
@@ -69,7 +69,7 @@ class Upgrade(BaseModel):
 
 
 class Model(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     id: str
     source: Source
     signature: Signature
@@ -82,6 +82,17 @@ class Model(BaseModel):
     example: dict[str, Any] | None = None
     # Generated quantities that have size zero unless the input `with_<name>` is 1.
     on_demand: list[str] = []
+    # Outputs that describe whichever rows are given, so prediction works them out afresh.
+    totals: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """Read a model that was stored in format version 1, which had no `totals`."""
+        if not isinstance(stored, dict) or stored.get("format_version") != 1:
+            return stored
+        totals = ["squared_error"] if stored.get("name") == "linear_regression" else []
+        return stored | {"format_version": 2, "totals": totals}
 
     @property
     def submitted(self) -> bool:
