@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stanserve.errors import InvalidRequest
-from stanserve_core.stan.models import included_by
+from stanserve_core.stan.includes import included_by
 
 ModelSource = str | os.PathLike[str]
 

@@ -10,7 +10,8 @@ from stanserve_core.methods import METHODS
 from stanserve_core.problems import Problem
 from stanserve_service.access import needs_key
 from stanserve_service.replies import PROBLEM_JSON
-from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest, TableRequest
+from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
+from stanserve_service.table_request import TableRequest
 
 _REFERENCE = "#/components/schemas/{model}"
 _COIN = {"model": "bernoulli", "data": {"n": 10, "x": [0, 1, 0, 0, 0, 0, 0, 0, 0, 1]}}

@@ -1,6 +1,6 @@
 """The documents that clients send."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -61,15 +61,6 @@ class JobRequest(Document):
         if self.includes and self.program is None:
             raise ValueError("`includes` go with a `program`")
         return self
-
-
-class TableRequest(Document):
-    model: str = Field(description="A model's name or id.")
-    csv: str = Field(description="The file's text.")
-    columns: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(
-        {}, description="For an input, the columns that fill it, if not the one of its own name."
-    )
-    decimal: Literal[".", ","] | None = Field(None, description="Needed only where the numbers are ambiguous.")
 
 
 class Item(Document):

@@ -1,7 +1,6 @@
 """A model: a Stan program with what stanc says about it."""
 
 import hashlib
-import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -11,12 +10,6 @@ from stanserve_core.problems import Notice, Problem
 # What messages call the program itself, as opposed to one of its includes.
 MAIN_FILE = "model.stan"
 Base = Literal["int", "real", "complex"]
-INCLUDE = re.compile(r"""#include\s+["<]?(?:\./)*([^\s">]+)[">]?""")
-
-
-def included_by(line: str) -> str | None:
-    found = INCLUDE.match(line.lstrip())
-    return found and found[1]
 
 
 def digest(*parts: str) -> str:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from stanserve_core.stan.models import INCLUDE, MAIN_FILE, Source, included_by
+from stanserve_core.stan.includes import INCLUDE, included_by
+from stanserve_core.stan.models import MAIN_FILE, Source
 
 _TOKEN = re.compile(r"\w+|\S")
 # Matching is quadratic at worst, and includes can multiply a program's length.

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stanserve_core.problems import clip, suggestion
-from stanserve_core.stan.models import INCLUDE, ModelDocument
+from stanserve_core.stan.includes import INCLUDE
+from stanserve_core.stan.models import ModelDocument
 from stanserve_core.tables.reading import Table, read_csv, refuse
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)

@@ -12,8 +12,8 @@ from stanserve_core.stan.values import spelled
 from stanserve_core.tables.filling import Recipe
 from stanserve_service.intake import Intake, Sent
 from stanserve_service.openapi import body
-from stanserve_service.requests import TableRequest
 from stanserve_service.service import CurrentCaller
+from stanserve_service.table_request import TableRequest
 
 router = APIRouter(tags=["Models"])
 
