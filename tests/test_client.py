@@ -13,7 +13,21 @@ import pytest
 
 import stanserve as package
 from harness import COIN, ENDLESS, PROGRAMS, Service, environment, eventually, free_port, listens, stanserve
-from stanserve import Client, ConvergenceWarning, InvalidData, InvalidProgram, JobCanceled, JobFailed, Unavailable
+from stanserve import (
+    Client,
+    ConvergenceWarning,
+    InvalidData,
+    InvalidProgram,
+    JobCanceled,
+    JobFailed,
+    StanWarning,
+    Unavailable,
+)
+from stanserve.fit import Fit
+from stanserve.programs import model_fields
+from stanserve_core.problems import Notice
+from stanserve_core.stan.analysis import analyse
+from stanserve_core.stan.models import Source
 
 X = [4.9, 5.6, 4.1, 5.2, 6.0]
 
@@ -92,6 +106,142 @@ def test_a_table_gives_the_same_draws_as_a_mapping_and_can_be_grouped(client):
     assert means.to_dict() == pytest.approx(frame.groupby("shop")["x"].mean().to_dict(), abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("degenerate_approximation", ConvergenceWarning),
+        ("high_pareto_k", ConvergenceWarning),
+        ("from_a_newer_service", ConvergenceWarning),
+        ("unused_data", StanWarning),
+    ],
+)
+def test_every_warning_is_a_doubt_unless_it_only_informs(client, code, kind):
+    job = client.sample(**COIN, seed=1).job.model_copy(update={"warnings": [Notice(code=code, message="")]})
+    with pytest.warns(StanWarning) as caught:
+        Fit(client, job).wait()
+    assert [warning.category for warning in caught] == [kind]
+
+
+DAYS = pd.to_timedelta([1, 2], "D").as_unit("ns")
+DATES = pd.date_range("2026-01-01", periods=2, unit="ns")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        DAYS,
+        DAYS.as_unit("s"),
+        DATES,
+        DATES.tz_localize("UTC"),
+        DATES.to_period("Y"),
+        DATES.date,
+        DAYS.to_numpy(),
+        np.array([1, 2], "timedelta64[M]"),
+        list(DAYS),
+        list(DATES.to_numpy()),
+        pd.Series(DAYS),
+        pd.Series(DAYS, dtype="category"),
+        pd.Series(DAYS, dtype="duration[ns][pyarrow]"),
+        pd.Series(list(DAYS.to_numpy()), dtype=object),
+    ],
+)
+def test_dates_and_durations_are_refused_by_name(client, times):
+    frame = pd.DataFrame({"x": times, "other": [1.5, 2]})
+    for data in ({"n": 2, "x": times}, {"n": 2, "x": frame}, {"n": 1, "x": [next(iter(times))]}, frame):
+        with pytest.raises(InvalidData, match="x holds dates or durations"):
+            client.submit("normal", data)
+    with pytest.raises(InvalidData, match="x holds dates or durations"):
+        client.submit_batch("normal", [{"n": 2, "x": times}])
+
+
+@pytest.fixture(scope="module")
+def houses():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"age": rng.normal(size=200), "size": rng.normal(size=200), "town": ["a", "b"] * 100})
+    return frame.assign(price=3 * frame["size"] - frame["age"] + rng.normal(size=200))
+
+
+HOUSE_COLUMNS = {"x": ["size", "age"], "y": "price"}
+NEW_HOUSES = pd.DataFrame({"age": [0, 1], "size": [2, -1]})
+
+
+def predicts_prices(fit, *arguments, **named):
+    predicted = fit.generate(*arguments, **named).stan_variable("y_rep").mean(axis=0)
+    return predicted.ravel().tolist() == pytest.approx([6, -4], abs=0.6)
+
+
+def test_a_new_table_fills_the_inputs_from_the_fits_columns(client, houses, tmp_path):
+    fit = client.sample("linear_regression", houses, columns=HOUSE_COLUMNS, seed=1)
+    NEW_HOUSES.to_excel(tmp_path / "new.xlsx", index=False)
+    assert predicts_prices(fit, NEW_HOUSES) and predicts_prices(fit, tmp_path / "new.xlsx")
+    assert predicts_prices(fit, NEW_HOUSES.assign(price=0), variables="y_rep")
+    assert predicts_prices(fit, NEW_HOUSES.set_axis(["years", "area"], axis=1), columns={"x": ["area", "years"]})
+    as_mapping = {"n": 2, "x": [[2, 0], [-1, 1]], "y": [[6], [-4]]}
+    assert fit.evaluate(NEW_HOUSES.assign(price=[6, -4])).test_loss == fit.evaluate(as_mapping).test_loss
+    batch = client.submit_batch("linear_regression", houses, by="town", columns=HOUSE_COLUMNS, seed=1)
+    assert predicts_prices(batch.fits()[1], NEW_HOUSES)
+
+    with pytest.raises(InvalidData, match="input y, which the fit took from price"):
+        fit.evaluate(houses[["age", "size"]])
+    with pytest.raises(InvalidData, match="Only y_rep"):
+        fit.generate(NEW_HOUSES, variables="log_lik")
+    with pytest.raises(InvalidData, match="input x, which the fit took from size, age"):
+        fit.generate(houses[["price"]])
+    with pytest.raises(InvalidData, match="no column age"):
+        fit.generate(houses[["size", "price"]])
+
+    fetched = client.fit(fit.id)
+    with pytest.raises(InvalidData, match="`columns=`"):
+        fetched.generate(NEW_HOUSES)
+    assert predicts_prices(fetched, NEW_HOUSES, columns={"x": ["size", "age"]})
+
+
+def test_a_new_table_is_read_for_the_model_that_was_fitted(tmp_path, stan):
+    (folder := tmp_path / "models/own").mkdir(parents=True)
+    (folder / "model.stan").write_text((PROGRAMS.parents[1] / "stan_models/bernoulli/model.stan").read_text())
+    (folder / "model.toml").write_text((PROGRAMS.parents[1] / "stan_models/bernoulli/model.toml").read_text())
+    with Service(tmp_path / "service", models_dir=folder.parent) as service, Client(service.url) as client:
+        fit = client.sample("own", pd.DataFrame({"heads": [0, 1, 1]}), columns={"x": "heads"}, seed=1)
+        service.stop()
+        folder.rename(folder.with_name("renamed"))
+        (folder.with_name("renamed") / "model.toml").unlink()
+        service.start()
+        assert fit.generate(pd.DataFrame({"heads": [0, 0]})).stan_variable("x_rep").shape == (4000, 2)
+
+
+@pytest.mark.parametrize(
+    "directive",
+    [
+        "#include ../common/f.stan ",
+        "#include /lib/g.stan\n",
+        '#include "a (1) é.stan"',
+        "#include <a b.stan>",
+        "#include\n  lib/../lib//g.stan ",
+        "#include lib/nested.stan ",
+        "/* #include absent */ #include ./lib/g.stan // #include absent\n",
+        "#include lib/sibling.stan ",
+        "#include 'lib/g.stan' ",
+        '#include "lib/g.stan"// remark\n',
+    ],
+)
+def test_an_include_is_accepted_exactly_when_stanc_accepts_it(api, stan, tmp_path, directive):
+    files = dict.fromkeys(["common/f.stan", "m/lib/g.stan", "m/a (1) é.stan", "m/a b.stan"], "real included;")
+    files |= {"m/lib/nested.stan": "#include ../common/f.stan\n", "m/lib/sibling.stan": "#include g.stan\n"}
+    files |= {"m/m.stan": f'data {{ {directive} }} model {{ print("#include ../secret "); }}', "secret": "private"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [stan.confinement.toolchain.stanc, "--info", "--include-paths=.", "m.stan"]
+    accepted = subprocess.run(command, cwd=tmp_path / "m", capture_output=True).returncode == 0
+
+    fields = model_fields(tmp_path / "m/m.stan")
+    assert "private" not in fields["includes"].values()
+    if accepted:
+        assert list(analyse(stan.confinement, Source(**fields)).inputs) == ["included"]
+    else:
+        assert "`includes`" in api.refusal(fields, "models")["detail"]
+
+
 def test_a_restart_in_the_middle_of_a_call_is_invisible(tmp_path, stan):
     with Service(tmp_path) as service, Client(service.url) as client:
 
@@ -147,8 +297,12 @@ def test_a_batch_reads_a_folder_or_json_lines(command, tmp_path):
     (tmp_path / "sets").mkdir()
     (tmp_path / "sets/a.json").write_text('{"n": 2, "x": [1, 1]}')
     (tmp_path / "sets/b.csv").write_text("x\n0\n0\n")
+    (tmp_path / "sets/c.txt").write_text("x\tday\n1\tmon\n", encoding="utf-16")
+    pd.DataFrame({"x": [0]}).to_excel(tmp_path / "sets/d.xlsx")
+    (tmp_path / "sets/~$d.xlsx").write_text("Excel's lock")
     table = pd.read_csv(io.StringIO(command("batch bernoulli --data sets --seed 1").stdout)).query("name == 'theta'")
-    assert table.set_index("file")["mean"].to_dict() == pytest.approx({"a.json": 0.75, "b.csv": 0.25}, abs=0.03)
+    means = {"a.json": 3 / 4, "b.csv": 1 / 4, "c.txt": 2 / 3, "d.xlsx": 1 / 3}
+    assert table.set_index("file")["mean"].to_dict() == pytest.approx(means, abs=0.03)
 
     (tmp_path / "sets.jsonl").write_text('{"x": [1]}\n\n{"data": {"x": []}, "labels": {"k": "short"}}\n')
     done = command("batch bernoulli --data sets.jsonl --set n=1 --json")

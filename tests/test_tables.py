@@ -1,19 +1,41 @@
-"""CSV files as people save them."""
+"""CSV files and workbooks as people save them."""
 
+import base64
 import csv
+import datetime
 import io
+import zipfile
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.analysis import analyse
+from stanserve_core.stan.includes import expanded_code
 from stanserve_core.stan.models import Source
-from stanserve_core.tables.filling import Recipe, declared_sizes
+from stanserve_core.tables.filling import Recipe
+from stanserve_core.tables.sizes import declared_sizes
 from stanserve_service.library import Entry
 
 CLEAN = {"J": 2, "y": [1.5, -2], "sigma": [1234.5, 4]}
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def archive(name, content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
+        packed.writestr(name, content)
+    return file.getvalue()
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +60,20 @@ def fill(stan):
         ("Results for y, 2026\n\n y , sigma \n1.5,1234.5\n-2,4\n", 1),
         ("Y,SIGMA\n1.5,1234.5\n-2,4", 2),
         ("sep=;\ny;sigma;\n1.5;1234.5;\n;;\n\n-2;4;\n", 2),
+        ("shop;y;sigma\r\nMünchen;1,5;1234,5\r\nKöln;-2;4\r\n".encode("cp1252"), 0),
+        ("y\tsigma\r\n1,5\t1234,5\r\n-2\t4\r\n".encode("utf-16"), 0),
+        ('"y" "sigma"\n"1" 1.5 1234.5\n"2" -2 4\n', 0),
+        ('"y"\t"sigma"\n"a b"\t1.5\t1234.5\n"c"\t-2\t4\n', 0),
+        ('"y" "sigma"\n1.5 1234.5\n-2 4\n', 0),
+        ("  y  sigma\n1.5 1234.5\n -2      4\n", 0),
+        pytest.param(workbook(data=[["y", "sigma"], [1.5, 1234.5, None, "remark"], [-2, 4]]), 0, id="workbook"),
+        pytest.param(
+            workbook(
+                notes=[["From the lab"]], data=[["Title"], [], [None, "y", "sigma"], ["a", 1.5, 1234.5], ["b", -2, 4]]
+            ),
+            2,
+            id="workbook with a title and a second sheet",
+        ),
     ],
 )
 def test_any_ordinary_spelling_gives_the_same_data_and_says_what_it_skipped(fill, content, notes):
@@ -64,12 +100,105 @@ def test_any_ordinary_spelling_gives_the_same_data_and_says_what_it_skipped(fill
         ('y,note\n1,"a\n2,b\n', "cannot be read"),
         ("y,sigma\n", "no rows"),
         ("y,mu_sd\n1,2\n3,4\n", "mu_sd is a single number"),
-        ("y,sigma\n1,2\n".encode("utf-16"), "CSV UTF-8"),
+        ("", "is empty"),
+        ("\ufeff\r\n", "is empty"),
+        ("# Flips\nJ <- 2\ny <-\nc(0, 1)\n", "R's dump format"),
+        ("y sigma\n1 1.5 2\n2 -2 4\n", "row.names = FALSE"),
+        ("school,y\na,1.5\nb,2\n,3.5\n", "Row 4 has no label, and its y is the sum"),
+        ("y;year\n1,3;2020\n2,4;2021\n3,4;2022\n7,0;\n", "Row 5 has no label"),
+        ("school,y,sigma\na,1,2\nb,2,2\nc,3,2\nd,4,2\n,10,2\n", "Row 6 has no label"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", "old .xls"),
+        pytest.param(workbook(), "workbook is empty", id="empty workbook"),
+        pytest.param(workbook(a=[["y"], [datetime.date(2026, 1, 2)]]), "Column y holds dates", id="dates"),
+        pytest.param(workbook(a=[["y"], ["=1+1"], [3]]), "Row 2, column y is empty", id="formula without a value"),
+        pytest.param(workbook(a=[["y"], *[{"XFD": 1}] * 400]), "at most 5,000,000 cells", id="vast range"),
+        pytest.param(archive("y.csv", "y\n1"), "not a readable .xlsx", id="zip"),
     ],
 )
 def test_what_is_missing_or_ambiguous_is_named(fill, content, said):
     with pytest.raises(StanserveError, match=said):
         fill(content)
+
+
+def test_a_workbook_that_unpacks_to_too_much_is_refused_unread(fill):
+    with pytest.raises(StanserveError, match="at most 100 MiB"):
+        fill(archive("xl/sharedStrings.xml", bytes(101 * 2**20)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "school,y\na,1\nb,2\nc,3\n",
+        "school,y\na,1\nb,2\n,4\n",
+        "school,y\na,1\nb,0\n,1\n",
+        "school,y,note\na,1,early\nb,2,late\nc,3,\n",
+        "id,y,note\n1,1,early\n2,2,late\n3,3,\n",
+        "school,y,sigma\na,1,1\nb,2,1\n,3,1\n",
+        "y,\n1,\n2,\n3,\n",
+    ],
+)
+def test_a_last_row_that_only_resembles_a_total_is_data(fill, content):
+    assert fill(content)[0]["J"] == 3
+
+
+@given(st.lists(st.floats(10, 1e6), min_size=2, max_size=30), st.integers(1, 3))
+def test_a_total_is_found_however_the_cells_were_rounded(fill, values, decimals):
+    rows = [f"school {n},{value:.{decimals}f}" for n, value in enumerate(values)]
+    with pytest.raises(StanserveError, match="looks like a total"):
+        fill("\n".join(["school,y", *rows, f",{sum(values):.{decimals}f}"]))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1252", ["Café"]),
+        ("cp1252", ["Genève", "Besançon"]),
+        ("cp1252", ["España", "León"]),
+        ("cp1252", ["São Paulo", "Düsseldorf"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp932", ["東京", "大阪"]),
+        ("cp949", ["서울", "부산"]),
+    ],
+)
+def test_labels_are_read_in_the_code_page_that_excel_saved(fill, encoding, labels):
+    content = "shop,y\r\n" + "".join(f"{label},4.5\r\n" for label in labels)
+    groups, (note,) = fill(content.encode(encoding), by="shop")
+    assert list(groups) == labels and "give `encoding`" in note
+
+
+def test_the_encoding_can_be_given(fill):
+    groups, notes = fill("shop,y\nPlzeň,1\n".encode("cp1250"), by="shop", encoding="cp1250")
+    assert (list(groups), notes) == (["Plzeň"], [])
+    with pytest.raises(StanserveError, match="no encoding 'rot13'"):
+        fill("y\n1\n", encoding="rot13")
+
+
+@given(st.text(st.characters(categories=["Lo"], max_codepoint=0x900), min_size=1), st.sampled_from(["utf-8", "utf-16"]))
+def test_unicode_is_never_taken_for_a_code_page(fill, label, encoding):
+    assert fill(f"shop,y\n{label},1\n".encode(encoding), by="shop") == fill(
+        f"shop,y\n{label},1\n", by="shop", encoding="utf-8"
+    )
+
+
+def test_two_spellings_of_a_label_are_one_group_and_two_cases_are_refused(fill):
+    recipe = {"by": "r\u00e9gion", "columns": {"y": ["dure\u0301e"]}}
+    groups, _ = fill("re\u0301gion,dur\u00e9e\nCaf\u00e9,1\nCafe\u0301,2\n", **recipe)
+    assert groups == {"Caf\u00e9": {"J": 2, "y": [1, 2]}}
+    with pytest.raises(StanserveError, match=r"'north' \(row 2\) and 'North' \(row 3\)"):
+        fill("shop,y\nnorth,1\nNorth,2\n", by="shop")
+
+
+def test_the_route_takes_text_or_a_files_bytes(api):
+    def send(**fields):
+        return api.send_json("/v1/tables", {"model": "hierarchical_normal", **fields}).json()
+
+    text = "y\tsigma\n1.5\t1234.5\n-2\t4\n"
+    assert send(csv=text)["data"] == CLEAN
+    for content in (text.encode("utf-16"), workbook(a=[["y", "sigma"], [1.5, 1234.5], [-2, 4]])):
+        assert send(file=base64.b64encode(content).decode())["data"] == CLEAN
+    assert send(file=base64.b64encode(workbook()).decode())["code"] == "invalid_data"
+    assert send(file="y,sigma")["code"] == send()["code"] == "invalid_request"
 
 
 def test_the_decimal_mark_can_be_given(fill):
@@ -103,3 +232,10 @@ def test_sizes_are_read_from_declarations_of_any_style(stan):
     model = analyse(stan.confinement, Source(program=program, includes={"more": "matrix<lower=0>[ K,N ] y;"}))
     sizes = {"a": ["N"], "b": ["N"], "c": ["N", "K"], "d": ["N + 1"], "y": ["K", "N"]}
     assert declared_sizes(Entry(model).document()) == sizes
+
+
+def test_only_real_includes_are_expanded_and_only_so_far():
+    includes = {"f": "#include f #include f ", "g": "int N;"}
+    program = 'print("#include f "); /* #include f */ // #include f\n{ #include <g> }'
+    assert expanded_code(program, includes, 1000).split() == ["print(", ");", "{", "int", "N;", "}"]
+    assert len(expanded_code("#include f", includes, 1000)) <= 1000

@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -22,8 +23,11 @@ def table_format(path: Path) -> str:
 
 
 class Batch:
-    def __init__(self, client: "Client", record: records.Batch) -> None:
+    def __init__(
+        self, client: "Client", record: records.Batch, columns: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
         self.record = record
+        self._columns = columns
         self._client = client
         self._transport = client.transport
 
@@ -72,7 +76,8 @@ class Batch:
 
     def fits(self, status: records.Status | None = None) -> list[Fit]:
         """In the order of the items."""
-        return list(self._client.jobs(batch=self.id, status=status))[::-1]
+        newest_first = self._client.jobs(batch=self.id, status=status)
+        return [Fit(self._client, fit.job, self._columns) for fit in newest_first][::-1]
 
     def summary(self) -> "pd.DataFrame":
         """One long table. Warns if items are missing from it, or did not converge."""

@@ -9,7 +9,8 @@ from urllib.parse import quote
 from stanserve.batch import Batch
 from stanserve.errors import InvalidRequest
 from stanserve.fit import Fit
-from stanserve.programs import ModelSource, model_fields
+from stanserve.new_rows import NewRows
+from stanserve.programs import ModelSource, model_fields, program_fields
 from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
 from stanserve.waiting import canceled_on_interrupt
@@ -45,9 +46,15 @@ class Client:
 
     def model(self, model: ModelSource) -> ModelDocument:
         """What a model declares. A program is checked, and its build is started."""
-        fields = model_fields(model)
+        return self._describe(model_fields(model))
+
+    def _describe(self, fields: Mapping[str, Any]) -> ModelDocument:
+        """Return the model that a request with these fields would run."""
         if "program" in fields:
-            return ModelDocument.model_validate(self.transport.json("POST", "/v1/models", fields))
+            source = {"program": fields["program"], "includes": fields.get("includes")}
+            return ModelDocument.model_validate(self.transport.json("POST", "/v1/models", source))
+        if "fit" in fields:  # The model of that name may have changed since, or been deleted.
+            return ModelDocument.model_validate(self.transport.json("GET", f"/v1/jobs/{fields['fit']}/model"))
         return ModelDocument.model_validate(self.transport.json("GET", f"/v1/models/{quote(fields['model'], safe='')}"))
 
     def models(self) -> Iterator[ModelDocument]:
@@ -73,16 +80,20 @@ class Client:
         inputs: Mapping[str, Any] | None = None,
         columns: Columns | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
         **arguments: Any,
     ) -> Fit:
         """Queue a job, without waiting.
 
-        `data` is a mapping, a DataFrame, or the path of a JSON or CSV file. A table's columns fill the inputs
-        of the same name, or those that `columns` maps them to, and `inputs` gives the rest. Other arguments
-        are `method`, `seed`, `variables`, `keep_draws`, `timeout`, `labels`, and the method's options.
+        `data` is a mapping, a DataFrame, or the path of a JSON, CSV or .xlsx file. A table's columns fill the
+        inputs of the same name, or those that `columns` maps them to, and `inputs` gives the rest. Other
+        arguments are `method`, `seed`, `variables`, `keep_draws`, `timeout`, `labels`, and the method's options.
         """
-        reader, request = self._request(model, inputs, columns, decimal, arguments)
-        return self._fit(self.transport.json("POST", "/v1/jobs", request | {"data": reader.one(data)}))
+        reader, request = self._request(model, inputs, columns, decimal, encoding, arguments)
+        request["data"] = reader.one(data)
+        if reader.new_rows:
+            request |= reader.new_rows.request_fields
+        return self._fit(self.transport.json("POST", "/v1/jobs", request), reader.column_lists)
 
     def submit_batch(
         self,
@@ -94,13 +105,14 @@ class Client:
         inputs: Mapping[str, Any] | None = None,
         columns: Columns | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
         **arguments: Any,
     ) -> Batch:
         """Queue a job for each of a list of data sets, or for each group `by` a column of one table.
 
         `inputs` are common to all, and sent once. Other arguments are as for `submit`.
         """
-        reader, request = self._request(model, inputs, columns, decimal, arguments)
+        reader, request = self._request(model, inputs, columns, decimal, encoding, arguments)
         if isinstance(items, list | tuple) and by is None:
             labelled = list(zip(map(reader.one, items), item_labels or [{}] * len(items), strict=True))
         elif by is not None:
@@ -114,7 +126,8 @@ class Client:
             {"data": {name: value for name, value in data.items() if name not in common}, "labels": labels}
             for data, labels in labelled
         ]
-        return Batch(self, records.Batch.model_validate(self.transport.json("POST", "/v1/batches", request)))
+        record = records.Batch.model_validate(self.transport.json("POST", "/v1/batches", request))
+        return Batch(self, record, reader.column_lists)
 
     def _request(
         self,
@@ -122,14 +135,25 @@ class Client:
         inputs: Mapping[str, Any] | None,
         columns: Columns | None,
         decimal: str | None,
+        encoding: str | None,
         arguments: dict[str, Any],
     ) -> tuple[Reader, dict[str, Any]]:
-        named = (model.job.model or model.job.model_id) if isinstance(model, Fit) else model
-        reader = Reader(functools.cache(lambda: self.model(named)), inputs or {}, columns or {}, decimal)
-        request = {"fit": model.id} if isinstance(model, Fit) else model_fields(model)
         fields = {name: arguments.pop(name) for name in _FIELDS if name in arguments}
         if isinstance(fields.get("variables"), str):
             fields["variables"] = [fields["variables"]]
+        if isinstance(model, Fit):
+            program = arguments.pop("program", None)
+            request = {"fit": model.id} | ({} if program is None else program_fields(program))
+            new_rows = NewRows(
+                model.columns,
+                lambda: self.transport.json("GET", f"/v1/jobs/{model.id}/request")["data"],
+                fields.get("method"),
+                fields.get("variables"),
+            )
+        else:
+            request, new_rows = model_fields(model), None
+        describe = functools.cache(lambda: self._describe(request))
+        reader = Reader(describe, inputs or {}, columns or {}, decimal, encoding, new_rows)
 
         def option(value: Any) -> Any:
             if isinstance(value, list):
@@ -140,8 +164,8 @@ class Client:
 
         return reader, request | fields | {"options": {name: option(value) for name, value in arguments.items()}}
 
-    def _fit(self, job: Any) -> Fit:
-        return Fit(self, records.Job.model_validate(job))
+    def _fit(self, job: Any, columns: Mapping[str, Sequence[str]] | None = None) -> Fit:
+        return Fit(self, records.Job.model_validate(job), columns)
 
     def fit(self, id: str) -> Fit:
         """Reattach to a job."""

@@ -5,12 +5,13 @@ import io
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from stanserve import waiting
 from stanserve.errors import ConvergenceWarning, InvalidRequest, JobCanceled, JobFailed, StanWarning, error_for
+from stanserve.programs import ModelSource
 from stanserve.sources import DataSource
 from stanserve_core.jobs.records import ENDED, Job, Status
 from stanserve_core.results.summary import COLUMNS, Diagnostics, Evaluation, Summary
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json"}
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
-_DOUBTS = {"high_r_hat", "low_ess", "divergences", "low_ebfmi", "stuck", "optimizer_not_converged", "fit_not_converged"}
+# Every other warning casts doubt on the result, including any that a newer service adds.
+_INFORMATIVE = {"approximate", "max_treedepth", "old_syntax", "stanc", "unused_data"}
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:
@@ -43,8 +45,10 @@ def plot_format(path: Path) -> str:
 class Fit:
     """Asking for a result waits for the job."""
 
-    def __init__(self, client: "Client", job: Job) -> None:
+    def __init__(self, client: "Client", job: Job, columns: Mapping[str, Sequence[str]] | None = None) -> None:
         self.job = job
+        # The columns that were named for its inputs. The service does not keep them, so a fetched fit has none.
+        self.columns = dict(columns or {})
         self._client = client
         self._transport = client.transport
         self._warned = False
@@ -78,7 +82,7 @@ class Fit:
             self._warned = True
             for notice in self.job.warnings:
                 warnings.warn(
-                    notice.message, ConvergenceWarning if notice.code in _DOUBTS else StanWarning, stacklevel=3
+                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=3
                 )
         return self
 
@@ -107,6 +111,11 @@ class Fit:
     @property
     def diagnostics(self) -> Diagnostics:
         return self.report.diagnostics
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The priors in force, by parameter. Empty unless the model reports them, as the shipped ones do."""
+        return dict(getattr(self.job, "priors", None) or {})
 
     def summary(self) -> "pd.DataFrame":
         import pandas as pd
@@ -153,12 +162,17 @@ class Fit:
             self._result(f"plots/{kind}"), Path(path), format=plot_format(Path(path)), variables=variables
         )
 
-    def generate(self, data: DataSource = None, **arguments: Any) -> "Fit":
-        """Generated quantities for these draws, with `data` laid over the fit's own."""
-        return self._client.run(self.wait(), data, method="generate", **arguments)
+    def generate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> "Fit":
+        """Compute generated quantities for these draws, with `data` laid over the fit's own.
 
-    def evaluate(self, data: DataSource = None, **arguments: Any) -> Evaluation:
-        """Cross-validation; or, given `data`, the loss on it."""
-        evaluation = self._client.run(self.wait(), data, method="evaluate", **arguments).report.evaluation
+        A table fills the inputs from the same columns as the fit's did. `program` is the source text or the file of
+        another program with the same parameters, to run in place of the fit's.
+        """
+        return self._client.run(self.wait(), data, method="generate", program=program, **arguments)
+
+    def evaluate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> Evaluation:
+        """Cross-validate the fit or, given `data`, measure the loss on it. The arguments are as for `generate`."""
+        evaluated = self._client.run(self.wait(), data, method="evaluate", program=program, **arguments)
+        evaluation = evaluated.report.evaluation
         assert evaluation is not None
         return evaluation

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from stanserve.errors import InvalidData, InvalidRequest, StanWarning, error_for
+from stanserve.new_rows import NewRows
 from stanserve_core.parsing import parse
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.models import ModelDocument, Type
 from stanserve_core.tables.filling import Recipe
-from stanserve_core.tables.reading import Table
+from stanserve_core.tables.table import Table, cell_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,13 @@ class Reader:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     columns: Columns = field(default_factory=dict)
     decimal: str | None = None
+    encoding: str | None = None
+    # Present when the data is for an earlier fit's draws.
+    new_rows: NewRows | None = None
+
+    @property
+    def column_lists(self) -> dict[str, Sequence[str]]:
+        return {name: [own] if isinstance(own, str) else list(own) for name, own in self.columns.items()}
 
     def one(self, data: DataSource) -> dict[str, Any]:
         return self.groups(data, None)[""]
@@ -63,12 +71,12 @@ class Reader:
                 raise InvalidRequest({"code": "invalid_request", "detail": "Columns can only be named for a table."})
             return {"": self.values({**(data or {}), **self.inputs})}
 
-        columns = {name: [own] if isinstance(own, str) else own for name, own in self.columns.items()}
         decimal = self.decimal if isinstance(data, Path) else self.decimal or "."
-        recipe = Recipe(self.describe(), columns, self.values(self.inputs), decimal, by)
+        recipe = Recipe(self.describe(), self.column_lists, self.values(self.inputs), decimal, by, self.encoding)
         with _reading(data):
-            table = recipe.read(data.read_bytes()) if isinstance(data, Path) else _frame_table(data)
-            filled = recipe.fill(table)
+            finder = self.new_rows.with_fitted_columns(recipe) if self.new_rows else recipe
+            table = finder.read(data.read_bytes()) if isinstance(data, Path) else _frame_table(data)
+            filled = (self.new_rows.completed(recipe, table) if self.new_rows else recipe).fill(table)
         for note in table.notes:
             warnings.warn(f"{data}: {note}", StanWarning, stacklevel=4)
         return filled
@@ -97,11 +105,14 @@ def _as_declared(value: Any, declared: Type | None, depth: int = 0) -> Any:
 
 
 def _frame_table(frame: "pd.DataFrame") -> Table:
+    if not hasattr(frame, "itertuples"):
+        detail = f"Data is a mapping of names to values, a DataFrame or a file's path, not a {type(frame).__name__}."
+        raise StanserveError("invalid_data", detail)
     cells = frame.astype(object).where(frame.notna(), "")
-    rows = [(str(label), list(map(str, row))) for label, *row in cells.itertuples(name=None)]
+    rows = [(str(label), list(map(cell_text, row))) for label, *row in cells.itertuples(name=None)]
     if not rows:
         raise StanserveError("invalid_data", "The table has no rows.")
-    return Table(list(map(str, frame.columns)), rows)
+    return Table(list(map(cell_text, frame.columns)), rows)
 
 
 def setting(text: str) -> Any:

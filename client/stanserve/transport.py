@@ -10,29 +10,11 @@ from typing import Any, TypeVar
 
 import httpx
 
-from stanserve.errors import Error, InvalidData, Unavailable, error_for
+from stanserve.errors import Error, Unavailable, error_for
+from stanserve.serialising import to_json
 
 T = TypeVar("T")
 _PASSING = (429, 502, 503, 504)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's and pandas's values, and complex numbers, as Stan's JSON has them."""
-    if isinstance(value, complex):
-        return [value.real, value.imag]
-    if getattr(getattr(value, "dtype", None), "names", None):  # A structured array holds tuples.
-        if value.ndim:
-            return list(value)
-        return {str(number): value[name] for number, name in enumerate(value.dtype.names, 1)}
-    if hasattr(value, "to_numpy"):
-        return value.to_numpy()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, range):
-        return list(value)
-    if type(value).__name__ == "NAType":
-        return None
-    raise InvalidData({"code": "invalid_data", "detail": f"A {type(value).__name__} cannot be sent as Stan data."})
 
 
 class Transport:
@@ -76,7 +58,7 @@ class Transport:
         **query: Any,
     ) -> T:
         headers = {"Idempotency-Key": uuid.uuid4().hex, "Prefer": f"wait={wait}"}
-        content = None if body is None else json.dumps(body, default=_plain, separators=(",", ":"))
+        content = None if body is None else to_json(body)
         params = {name: value for name, value in query.items() if value is not None}
         failing_since, pause = math.inf, 0.1
         while True:

@@ -21,6 +21,7 @@ Model = Annotated[str, typer.Argument(help="A model's name or id, or a .stan fil
 Set = Annotated[list[str] | None, typer.Option("--set", help="An input, as name=value. Repeatable.")]
 Column = Annotated[list[str] | None, typer.Option(help="Fill an input from columns, as x=age,height. Repeatable.")]
 Decimal = Annotated[str | None, typer.Option(help="A table's decimal mark, where it is ambiguous.")]
+Encoding = Annotated[str | None, typer.Option(help="A text file's encoding, such as cp1250.", show_default="detected")]
 Method = Annotated[str, typer.Option(help="sample, optimize, laplace, pathfinder, variational or log_prob.")]
 Option = Annotated[list[str] | None, typer.Option("--option", "-o", help="Such as adapt_delta=0.95. Repeatable.")]
 Seed = Annotated[int | None, typer.Option(show_default="random")]
@@ -31,6 +32,8 @@ Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc or .json.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
 Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
+_PLAIN_FLAGS = ("decimal", "encoding", "method", "seed", "chains", "timeout")
+_DATA_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".xlsx")
 
 
 def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
@@ -43,7 +46,7 @@ def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
         "columns": {name: [column.strip() for column in text.split(",")] for name, text in columns.items()},
         "labels": pairs(flags["label"], "--label"),
         "variables": flags["variables"] and [name.strip() for name in flags["variables"].split(",")],
-        **{name: flags[name] for name in ("decimal", "method", "seed", "chains", "timeout") if flags[name] is not None},
+        **{name: flags[name] for name in _PLAIN_FLAGS if flags[name] is not None},
         **{name: setting(text) for name, text in pairs(flags["option"], "--option").items()},
     }
 
@@ -69,6 +72,8 @@ def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, ki
         print(json.dumps({"job": fit.job.model_dump(mode="json"), "summary": fit.report.model_dump(mode="json")}))
     else:
         print(printable(fit.summary_text()), end="")
+        if fit.priors:
+            print(printable("\n".join(["Priors:", *(f"  {name} ~ {text}" for name, text in fit.priors.items())])))
     if draws:
         fit.save_draws(draws)
     if plot:
@@ -79,10 +84,11 @@ def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, ki
 
 def fit(
     model: Model,
-    data: Annotated[Path | None, typer.Option(help="A CSV or JSON file.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A CSV, .xlsx or JSON file.")] = None,
     inputs: Set = None,
     column: Column = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
     method: Method = "sample",
     option: Option = None,
     seed: Seed = None,
@@ -112,11 +118,12 @@ def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
     from stanserve.sources import json_object
 
     if data.is_dir():
-        files = sorted(path for path in data.iterdir() if path.is_file() and not path.name.startswith("."))
+        # While a workbook is open, Excel keeps a lock file beside it, whose name starts with ~$.
+        files = sorted(path for path in data.iterdir() if path.is_file() and not path.name.startswith((".", "~$")))
         for path in files:
-            if path.suffix.lower() not in (".json", ".csv", ".tsv"):
-                say(f"Warning: {path} is not a .json, .csv or .tsv file, and was left out.")
-        return [(path, {"file": path.name}) for path in files if path.suffix.lower() in (".json", ".csv", ".tsv")]
+            if path.suffix.lower() not in _DATA_SUFFIXES:
+                say(f"Warning: {path} does not end in {' or '.join(_DATA_SUFFIXES)}, and was left out.")
+        return [(path, {"file": path.name}) for path in files if path.suffix.lower() in _DATA_SUFFIXES]
     if data.suffix.lower() not in (".jsonl", ".ndjson"):
         detail = "Give a folder of data files, a .jsonl file, or a table with --by COLUMN."
         raise InvalidData({"code": "invalid_data", "detail": detail})
@@ -131,11 +138,12 @@ def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
 
 def batch(
     model: Model,
-    data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a CSV file with --by.")],
+    data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a table with --by.")],
     by: Annotated[str | None, typer.Option(help="Make one item for each value of this column.")] = None,
     inputs: Set = None,
     column: Column = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
     method: Method = "sample",
     option: Option = None,
     seed: Seed = None,

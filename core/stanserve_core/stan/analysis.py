@@ -7,7 +7,7 @@ from stanserve_core.problems import Notice, clip
 from stanserve_core.stan import origins
 from stanserve_core.stan.confinement import Confinement, Finished
 from stanserve_core.stan.models import Model, Signature, Source, Upgrade
-from stanserve_core.stan.stanc import Complaint, check_include_names, run_stanc
+from stanserve_core.stan.stanc import Complaint, check_includes, run_stanc
 
 _UPGRADED = Notice(
     code="old_syntax",
@@ -17,7 +17,7 @@ _UPGRADED = Notice(
 
 
 def analyse(confinement: Confinement, source: Source) -> Model:
-    check_include_names(source)
+    check_includes(source)
     toolchain = confinement.toolchain
     current = run_stanc(confinement, toolchain.stanc, source, "--info")
     if current.status == 0:

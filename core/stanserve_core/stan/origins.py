@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from stanserve_core.stan.includes import INCLUDE, included_by
+from stanserve_core.stan.includes import directives
 from stanserve_core.stan.models import MAIN_FILE, Source
 
 _TOKEN = re.compile(r"\w+|\S")
@@ -17,19 +17,24 @@ _MOST_LINES = 100_000
 def _lines(source: Source, within: tuple[str, ...] = ()) -> Iterator[tuple[str, int, str]]:
     """File, line number and text, in the order that stanc reads them."""
     name, text = (within[-1], source.includes[within[-1]]) if within else (MAIN_FILE, source.program)
+    included_on: dict[int, list[str]] = {}
+    number, counted = 1, 0
+    for directive in directives(text):
+        number, counted = number + text.count("\n", counted, directive.end), directive.end
+        included_on.setdefault(number, []).append(directive.name)
     for number, line in enumerate(text.split("\n"), 1):
         yield name, number, line
-        included = included_by(line)
-        if included and included in source.includes and included not in within and len(within) < 32:
-            yield from _lines(source, (*within, included))
+        for included in included_on.get(number, ()):
+            if included in source.includes and included not in within and len(within) < 32:
+                yield from _lines(source, (*within, included))
 
 
 def expanded_size(source: Source) -> int:
-    """Characters that stanc would read, which includes that include others twice can make astronomical."""
+    """Count the characters that stanc would read, which includes that include others twice can make astronomical."""
     sizes: dict[str, int] = {}
 
     def size(text: str) -> int:
-        names = [name for name in INCLUDE.findall(text) if name in source.includes]
+        names = [directive.name for directive in directives(text) if directive.name in source.includes]
         for name in names:
             if name not in sizes:
                 sizes[name] = 0  # stanc reports a cycle itself.

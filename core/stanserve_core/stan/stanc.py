@@ -10,18 +10,38 @@ from stanserve_core import scratch
 from stanserve_core.problems import StanserveError, clip
 from stanserve_core.settings import GIB, MIB
 from stanserve_core.stan.confinement import Confinement, Finished, Limits
+from stanserve_core.stan.includes import directives, include_name, is_plain_name
 from stanserve_core.stan.models import MAIN_FILE, Source
 
 _LIMITS = Limits(memory=2 * GIB, file_size=256 * MIB, seconds=30)
-_INCLUDE_NAME = re.compile(r"[\w+-][\w .+-]{0,99}(/[\w+-][\w .+-]{0,99}){0,7}", re.ASCII)
 _PLACE = re.compile(r"(Syntax|Semantic) error in '([^']*)', line (-?\d+), column (-?\d+)")
 INCLUDE_FOLDER = "includes/"
 
 
-def check_include_names(source: Source) -> None:
+def check_includes(source: Source) -> None:
+    """Refuse a source that would make stanc open anything but its own includes. stanc follows `..` anywhere."""
+    _check_names(source)
+    unread, seen = [(MAIN_FILE, source.program)], set()
+    while unread:
+        file, text = unread.pop()
+        for directive in directives(text):
+            if directive.name not in source.includes:
+                line = text.count("\n", 0, directive.start) + 1
+                column = directive.start - text.rfind("\n", 0, directive.start) - 1
+                detail = (
+                    f"Error in '{file}', line {line}: could not find the include file {clip(directive.path, 200)!r} "
+                    "among the files sent as `includes`. The clients look for it in the program's folder."
+                )
+                raise Complaint(detail, file=file, line=line, column=column).error()
+            if directive.name not in seen:
+                seen.add(directive.name)
+                unread.append((directive.name, source.includes[directive.name]))
+
+
+def _check_names(source: Source) -> None:
     folders = {str(folder) for name in source.includes for folder in PurePosixPath(name).parents}
     for name in source.includes:
-        if not _INCLUDE_NAME.fullmatch(name) or name in folders:
+        if not is_plain_name(name) or name in folders:
             raise StanserveError(
                 "invalid_program",
                 f"{clip(name)!r} cannot name an include. Use a relative path of letters, digits, dots, "
@@ -64,7 +84,7 @@ class Complaint:
             lines = [clip(line, 300) for line in done.messages[place.start() :].strip().splitlines()]
             text = "\n".join(line for line in lines if not line.startswith("Current include paths"))
             text = text.replace("in specified include paths.", "among the files sent as `includes`.")
-            return cls(clip(text, 4000), place[1] == "Semantic", place[2], int(place[3]), int(place[4]))
+            return cls(clip(text, 4000), place[1] == "Semantic", include_name(place[2]), int(place[3]), int(place[4]))
         return cls("stanc could not read the program, which may be too large or too deeply nested.")
 
     def error(self) -> StanserveError:

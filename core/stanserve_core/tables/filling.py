@@ -1,33 +1,15 @@
 """Fills a model's inputs from a table's columns."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from stanserve_core.problems import clip, suggestion
-from stanserve_core.stan.includes import INCLUDE
+from stanserve_core.problems import clip, listed, suggestion
 from stanserve_core.stan.models import ModelDocument
-from stanserve_core.tables.reading import Table, read_csv, refuse
-
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
-_DATA_BLOCK = re.compile(r"(?:^|\})\s*data\s*\{(.*?;)\s*\}", re.S)
-_BOUNDS = re.compile(r"<\s*(?:lower|upper|offset|multiplier)\b[^>]*>")
-
-
-def declared_sizes(model: ModelDocument) -> dict[str, list[str]]:
-    """Each input's size expressions, as written. stanc reports types, but not these."""
-    text = _COMMENT.sub("", model.upgraded_program or model.program)
-    for _ in model.includes:
-        text = INCLUDE.sub(lambda found: _COMMENT.sub("", model.includes.get(found[1], "")), text)
-    block = _DATA_BLOCK.search(text)
-    sizes = {}
-    for declaration in _BOUNDS.sub("", block[1] if block else "").split(";"):
-        brackets = ",".join(re.findall(r"\[([^\[\]]*)\]", declaration))
-        for name in re.findall(r"\w+", declaration.rpartition("]")[2]):
-            if name in model.inputs and brackets.count(",") + 1 == model.inputs[name].dimensions:
-                sizes[name] = [size.strip() for size in brackets.split(",")]
-    return sizes
+from stanserve_core.tables.reading import fills_nothing, read_table
+from stanserve_core.tables.sizes import declared_sizes
+from stanserve_core.tables.table import Table, normal_text, refuse
+from stanserve_core.tables.totals import refuse_labelled_total, refuse_unlabelled_total
 
 
 @dataclass(frozen=True)
@@ -40,23 +22,36 @@ class Recipe:
     given: Mapping[str, Any] = field(default_factory=dict)
     decimal: str | None = None
     by: str | None = None
+    encoding: str | None = None
 
-    def read(self, content: bytes) -> Table:
+    def read(self, content: bytes | str) -> Table:
+        """Find the table in a file's bytes, or in its text."""
         mapped = [column for columns in self.columns.values() for column in columns]
-        return read_csv(content, [*self.model.inputs, *mapped, *filter(None, [self.by])])
+        wanted = map(normal_text, [*self.model.inputs, *mapped, *filter(None, [self.by])])
+        return read_table(content, list(wanted), self.encoding)
 
-    def fill(self, table: Table) -> dict[str, dict[str, Any]]:
-        """The data of each group, by its label. Without `by`, there is one group, labelled with nothing."""
+    def sources(self, table: Table) -> dict[str, list[str]]:
+        """Return the columns that fill each input."""
         inputs = self.model.inputs
         for name in self.columns:
             if name not in inputs:
                 raise refuse(f"The model has no input {clip(name)}. {suggestion(name, inputs)}")
         sources = {name: [name] for name in inputs if name in table.header and name not in self.given}
-        sources |= {name: list(columns) for name, columns in self.columns.items()}
-        numbers = table.numbers({column: None for columns in sources.values() for column in columns}, self.decimal)
-        groups: dict[str, list[int]] = {}
-        for row, label in enumerate(table.texts(self.by) if self.by else [""] * len(table.rows)):
-            groups.setdefault(label, []).append(row)
+        sources |= {name: list(map(normal_text, columns)) for name, columns in self.columns.items()}
+        if not sources:
+            unfilled = [name for name in inputs if name not in self.given]
+            raise fills_nothing(unfilled, f"The table's columns are {listed(table.header, 20)}.")
+        return sources
+
+    def fill(self, table: Table) -> dict[str, dict[str, Any]]:
+        """Return the data of each group, by its label. Without `by`, there is one group, labelled with nothing."""
+        inputs, sources = self.model.inputs, self.sources(table)
+        refuse_labelled_total(table)
+        used = {column: None for columns in sources.values() for column in columns}
+        decimal = table.decimal or self.decimal or table.decimal_mark(used)
+        numbers = {column: table.numbers(column, decimal) for column in used}
+        refuse_unlabelled_total(table, used, decimal)
+        groups = table.groups(normal_text(self.by)) if self.by else {"": list(range(len(table.rows)))}
 
         sizes, filled = declared_sizes(self.model), {}
         for label, rows in groups.items():

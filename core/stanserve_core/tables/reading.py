@@ -1,105 +1,119 @@
-"""Reads a CSV file as people save it. What is ambiguous is refused, and no row goes unmentioned."""
+"""Finds the table in a file as people save it. What is ambiguous is refused, and no row goes unmentioned."""
 
 import csv
 import io
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from itertools import islice
 
 from stanserve_core.problems import StanserveError, clip, listed
+from stanserve_core.tables import workbooks
+from stanserve_core.tables.decoding import decode
+from stanserve_core.tables.table import Table, encoding_advice, normal_text, refuse
 
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_LAST_MARK = re.compile(r"([.,])[^.,]*$")
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.I)
-_TRUTHS = {"true": 1.0, "false": 0.0}
+Rows = list[list[str]]
 _TITLE_ROWS = 30
+_R_ASSIGNMENT = re.compile(r"""\s*+(#.*+\s*+)*+["'`]?[\w.]+["'`]?\s*<-""")
+# By default, R's write.table quotes every column's name and every row's.
+_QUOTED_NAMES = re.compile(r'"[^"\r\n]*"(?:[ ,;\t|]"[^"\r\n]*")*+[\r\n]+"[^"\r\n]*"(?P<delimiter>[ ,;\t|])')
+_HOW_TO_MAP = "Say which columns fill which input with `columns=` (`--column` on the command line)."
 
 
-def refuse(detail: str) -> StanserveError:
-    return StanserveError("invalid_data", detail)
-
-
-@dataclass
-class Table:
-    header: list[str]
-    rows: list[tuple[str, list[str]]]  # What to call each in a message, and its cells.
-    delimiter: str = ","
-    notes: list[str] = field(default_factory=list)
-
-    def texts(self, column: str) -> list[str]:
-        if (count := self.header.count(column)) != 1:
-            fault = "has no column" if count == 0 else "has more than one column"
-            raise refuse(f"The table {fault} {clip(column)}. Its columns are {listed(self.header, 20)}.")
-        place = self.header.index(column)
-        for row, cells in self.rows:
-            if cells[place] in ("", "NA", "N/A", "#N/A"):
-                raise refuse(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
-        return [cells[place] for _, cells in self.rows]
-
-    def numbers(self, columns: Collection[str], decimal: str | None) -> dict[str, list[float]]:
-        texts = {column: self.texts(column) for column in columns}
-        decimal = decimal or self._decimal_mark([text for column in texts.values() for text in column])
-        swap = str.maketrans(",.", ".,") if decimal == "," else {}
-        numbers: dict[str, list[float]] = {column: [] for column in texts}
-        for column in texts:
-            for (row, _), text in zip(self.rows, texts[column], strict=True):
-                plain = text.translate(swap).replace("\u2212", "-").lower()
-                if plain not in _TRUTHS and not _NUMBER.fullmatch(plain):
-                    raise refuse(
-                        f"Row {row}, column {column} holds {clip(text)!r}, which is not a number. Use digits and "
-                        f"the decimal mark {decimal!r}, without units or thousands separators."
-                    )
-                numbers[column].append(_TRUTHS[plain] if plain in _TRUTHS else float(plain))
-        return numbers
-
-    def _decimal_mark(self, cells: list[str]) -> str:
-        marked = [cell for cell in cells if "," in cell or "." in cell]
-        usual = "," if self.delimiter == ";" else "."
-        mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
-        if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):
-            raise refuse(f"{marked[0]} could be a decimal, or have a thousands separator. Say which mark is `decimal`.")
-        return mark
-
-
-def read_csv(content: bytes, wanted: Collection[str]) -> Table:
-    """The header is the first row that names a wanted column, under the delimiter that splits it best."""
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise refuse('The file is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
-    found, first_lines = [], text.splitlines()[:_TITLE_ROWS]
-    for delimiter in ",;\t|":
-        head = csv.reader(first_lines, delimiter=delimiter, skipinitialspace=True)
-        try:
-            scores = [_score(row, wanted) for row in head]
-        except csv.Error:
-            continue
-        if any(scores):
-            found.append((max(scores), delimiter))
-    if not found:
-        first = clip(text.strip().partition("\n")[0].strip(), 100)
-        raise refuse(f"No column is named like an input ({listed(wanted, 20)}). The file starts with: {first}")
-    best, delimiter = max(found, key=lambda candidate: candidate[0])
-
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        rows = [[cell.strip() for cell in row] for row in reader]
-    except csv.Error as error:
-        raise refuse(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
-    start = next((n for n, row in enumerate(rows) if _score(row, wanted) == best), 0)
-    table = _below_header(rows, start, delimiter)
+def read_table(content: bytes | str, wanted: Collection[str], encoding: str | None = None) -> Table:
+    """Read a workbook or delimited text. The header is the first row that names the most of the wanted columns."""
+    if isinstance(content, str):
+        table = _read_text(content.removeprefix("\ufeff"), wanted, None)
+    elif workbooks.is_workbook(content):
+        table = _read_workbook(content, wanted)
+    else:
+        text, guessed_encoding = decode(content, encoding)
+        table = _read_text(text, wanted, guessed_encoding)
     _match_case(table, wanted)
-    _refuse_totals(table)
     return table
 
 
+def fills_nothing(wanted: Collection[str], found: str) -> StanserveError:
+    """Return the error for a table that has none of the wanted columns. `found` says what it has."""
+    return refuse(f"No column is named like an input ({listed(dict.fromkeys(wanted), 20)}). {_HOW_TO_MAP} {found}")
+
+
+def _read_workbook(content: bytes, wanted: Collection[str]) -> Table:
+    sheets = {name: rows for name, rows in workbooks.read_sheets(content).items() if any(map(any, rows))}
+    if not sheets:
+        raise refuse("The workbook is empty. It needs a row of column names, and rows of data below it.")
+    scores = {name: _best_score(rows, wanted) for name, rows in sheets.items()}
+    chosen = max(scores, key=lambda name: scores[name])
+    if not scores[chosen]:
+        first = next(row for row in sheets[chosen] if any(row))
+        raise fills_nothing(wanted, f"The sheet {clip(chosen)} starts with: {listed(filter(None, first), 20)}")
+    table = _below_header(sheets[chosen], wanted, None)
+    table.decimal = "."
+    if skipped := [name for name in sheets if name != chosen]:
+        table.notes.append(f"Read the sheet {clip(chosen)}, and skipped {listed(skipped)}.")
+    return table
+
+
+def _read_text(text: str, wanted: Collection[str], guessed_encoding: str | None) -> Table:
+    if not text.strip():
+        raise refuse("The file is empty. It needs a row of column names, and rows of data below it.")
+    if _R_ASSIGNMENT.match(text):
+        raise refuse(
+            "The file is in R's dump format, which is not read. Convert it to JSON: in R, use "
+            'cmdstanr::write_stan_json(rstan::read_rdump("data.R"), "data.json").'
+        )
+    first_lines = [line.rstrip("\r\n") for line in islice(io.StringIO(text, newline=""), _TITLE_ROWS)]
+    from_r = _QUOTED_NAMES.match(text)
+    delimiter = from_r["delimiter"] if from_r else _delimiter(first_lines, wanted)
+    rows = _split(text, delimiter) if delimiter else []
+    if not delimiter or not _best_score(rows, wanted):
+        first = clip(text.lstrip()[:200].splitlines()[0].strip(), 100)
+        raise fills_nothing(wanted, f"The file starts with: {first}{encoding_advice(guessed_encoding, [first])}")
+    if from_r and _has_row_names(rows):
+        rows[0].insert(0, "")
+    table = _below_header(rows, wanted, delimiter)
+    table.guessed_encoding = guessed_encoding
+    return table
+
+
+def _delimiter(first_lines: list[str], wanted: Collection[str]) -> str | None:
+    """Return the delimiter under which a row names the most wanted columns, if there is one."""
+    scores = {}
+    for delimiter in ",;\t| ":
+        lines = map(str.strip, first_lines) if delimiter == " " else first_lines
+        try:
+            rows = list(filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        except csv.Error:
+            continue
+        # Spaces also part the words of a title or a name, so they count only if they make an even table.
+        if delimiter != " " or {len(row) - len(rows[0]) for row in rows[1:]} in ({0}, {1}):
+            scores[delimiter] = _best_score(rows, wanted)
+    return max(scores, key=lambda delimiter: scores[delimiter]) if any(scores.values()) else None
+
+
+def _split(text: str, delimiter: str) -> Rows:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return [list(map(normal_text, row)) for row in reader]
+    except csv.Error as error:
+        raise refuse(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
+
+
+def _has_row_names(rows: Rows) -> bool:
+    """Return whether every row starts with a name of its own, for which the header has no cell."""
+    body = list(filter(None, rows[1:]))
+    return all(len(row) == len(rows[0]) + 1 for row in body) and len({row[0] for row in body}) == len(body)
+
+
 def _score(row: list[str], wanted: Collection[str]) -> int:
-    return len({cell.strip().lower() for cell in row} & {name.lower() for name in wanted})
+    return len({normal_text(cell).lower() for cell in row} & {name.lower() for name in wanted})
+
+
+def _best_score(rows: Rows, wanted: Collection[str]) -> int:
+    return max((_score(row, wanted) for row in rows[:_TITLE_ROWS]), default=0)
 
 
 def _match_case(table: Table, wanted: Collection[str]) -> None:
-    """Stan tells n from N, so other case is accepted only where one name could be meant."""
+    """Rename columns to the case that is wanted. Stan tells n from N, so only where one name could be meant."""
     for place, column in enumerate(table.header):
         alike = {name for name in wanted if name.lower() == column.lower()}
         if len(alike) == 1 and (name := alike.pop()) not in table.header:
@@ -107,29 +121,28 @@ def _match_case(table: Table, wanted: Collection[str]) -> None:
             table.notes.append(f"Took the column {column} as {name}.")
 
 
-def _refuse_totals(table: Table) -> None:
-    row, last = table.rows[-1]
-    for place, cell in enumerate(last):
-        if _TOTAL.fullmatch(cell) and sum(cells[place] == cell for _, cells in table.rows) == 1:
-            raise refuse(f"Row {row} is labelled {cell!r}, so it looks like a total. Remove it, or relabel it.")
-
-
-def _below_header(rows: list[list[str]], start: int, delimiter: str) -> Table:
-    table = Table(rows[start], [], delimiter)
+def _below_header(rows: Rows, wanted: Collection[str], delimiter: str | None) -> Table:
+    """Make a table of the header and the rows below it. The rows of a workbook have no delimiter."""
+    best = _best_score(rows, wanted)
+    start = next(number for number, row in enumerate(rows) if _score(row, wanted) == best)
+    table = Table(list(map(str, rows[start])), [], delimiter or ",")
     if any(map(any, rows[:start])):
         table.notes.append(f"Took row {start + 1} as the header, and skipped what is above it.")
     while not any(rows[-1]):
         rows.pop()
     width, empty = len(table.header), []
+    if width * len(rows) > max(workbooks.MOST_CELLS, 10 * sum(map(len, rows))):
+        raise StanserveError("too_large", f"The header has {width:,} cells, but the rows below it are nearly empty.")
+    one_column = sum(map(bool, table.header)) == 1
     for number, cells in enumerate(rows[start + 1 :], start + 2):
-        if any(cells[width:]):
+        # In a workbook, a cell beyond the header is a remark that cannot have shifted the others.
+        if delimiter and any(cells[width:]):
             raise refuse(
-                f"Row {number} has {len(cells)} cells, but the header has {width}. If its numbers have decimal "
-                "commas, write decimal points, or separate the columns with semicolons."
+                f"Row {number} has {len(cells)} cells, but the header has {width}. {_long_row_advice(delimiter)}"
             )
         # In a table of one column, an empty row cannot be told from a missing value.
-        if any(cells) or sum(map(bool, table.header)) == 1:
-            table.rows.append((str(number), cells + [""] * (width - len(cells))))
+        if any(cells) or one_column:
+            table.rows.append((str(number), cells[:width] + [""] * (width - len(cells))))
         else:
             empty.append(str(number))
     if empty:
@@ -137,3 +150,9 @@ def _below_header(rows: list[list[str]], start: int, delimiter: str) -> Table:
     if not table.rows:
         raise refuse("The table has a header, but no rows.")
     return table
+
+
+def _long_row_advice(delimiter: str) -> str:
+    row_names = "If the rows start with names, as R's write.table writes them, save with row.names = FALSE."
+    commas = "If its numbers have decimal commas, write decimal points, or separate the columns with semicolons."
+    return f"{commas} {row_names}" if delimiter == "," else f"{row_names} Otherwise, give every column a name."

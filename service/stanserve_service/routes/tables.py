@@ -1,5 +1,7 @@
-"""Turning a CSV file into a model's data, for clients that have no reader of their own."""
+"""Turning a CSV file or a workbook into a model's data, for clients that have no reader of their own."""
 
+import base64
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +10,16 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from stanserve_core.documents import validate
+from stanserve_core.jobs import inputs
+from stanserve_core.problems import StanserveError
+from stanserve_core.stan.models import ModelDocument
 from stanserve_core.stan.values import spelled
 from stanserve_core.tables.filling import Recipe
+from stanserve_core.tables.workbooks import is_workbook
 from stanserve_service.intake import Intake, Sent
+from stanserve_service.library import Entry
 from stanserve_service.openapi import body
+from stanserve_service.replies import json_reply
 from stanserve_service.service import CurrentCaller
 from stanserve_service.table_request import TableRequest
 
@@ -23,11 +31,30 @@ class Filled(BaseModel):
     notes: list[str] = Field(description="What was skipped.")
 
 
-def _fill(intake: Intake, sent: Sent) -> bytes:
+@dataclass(frozen=True)
+class _Workbook:
+    """A workbook that is still to be read."""
+
+    recipe: Recipe
+    content: bytes
+
+
+def _take(intake: Intake, sent: Sent) -> bytes | _Workbook:
     jobs, document, _ = intake.open(sent, "table")
     request = validate(TableRequest, document)
-    recipe = Recipe(intake.library.find(jobs, request.model).document(), request.columns, decimal=request.decimal)
-    table = recipe.read(request.csv.encode())
+    model = intake.library.find(jobs, request.model).document()
+    recipe = Recipe(model, request.columns, decimal=request.decimal, encoding=request.encoding)
+    if request.csv is not None:
+        return _fill(recipe, request.csv)
+    try:
+        content = base64.b64decode("".join((request.file or "").split()), validate=True)
+    except ValueError:
+        raise StanserveError("invalid_request", "`file` is not base64. Send a file's text as `csv`.") from None
+    return _Workbook(recipe, content) if is_workbook(content) else _fill(recipe, content)
+
+
+def _fill(recipe: Recipe, content: bytes | str) -> bytes:
+    table = recipe.read(content)
     data = {name: spelled(np.array(value)) for name, value in recipe.fill(table)[""].items()}
     return orjson.dumps({"data": data, "notes": table.notes}, option=orjson.OPT_SERIALIZE_NUMPY)
 
@@ -35,4 +62,15 @@ def _fill(intake: Intake, sent: Sent) -> bytes:
 @router.post("/v1/tables", response_model=Filled, openapi_extra=body(TableRequest))
 async def read_table(request: Request, caller: CurrentCaller) -> Response:
     """Columns fill the inputs of the same name. Nothing is stored."""
-    return Response(await caller.service.uploads.take(request, _fill), media_type="application/json")
+    uploads = caller.service.uploads
+    taken = await uploads.take(request, _take)
+    # Even a small workbook can unpack to seconds of work, which would stall this process's other requests.
+    filled = await uploads.helpers.run(_fill, taken.recipe, taken.content) if isinstance(taken, _Workbook) else taken
+    return Response(filled, media_type="application/json")
+
+
+@router.get("/v1/jobs/{id}/model", response_model=ModelDocument)
+def get_job_model(id: str, caller: CurrentCaller) -> Response:
+    """The model as the job ran it, even if it has since been changed or deleted. New data must suit this one."""
+    task, _ = inputs.load(caller.service.store, caller.jobs.job(id))
+    return json_reply(Entry(task.model).document())

@@ -1,0 +1,86 @@
+"""Matches a table of new rows to a fit's inputs, so that no input keeps the old rows' values unnoticed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stanserve_core.problems import listed
+from stanserve_core.tables.filling import Recipe
+from stanserve_core.tables.sizes import declared_sizes
+from stanserve_core.tables.table import Table, normal_text, refuse
+
+# The shipped models whose predictions do not depend on the outcome, though their programs declare it.
+_PREDICT_WITHOUT_OUTCOME = ("linear_regression", "hierarchical_normal")
+_OUTCOME, _PREDICTION = "y", "y_rep"
+
+
+@dataclass
+class NewRows:
+    """What one request for `generate` or `evaluate` knows about its fit."""
+
+    # The columns that the fit's own table filled its inputs from. Empty if they are unknown.
+    fitted_columns: Mapping[str, Sequence[str]]
+    fitted_data: Callable[[], Mapping[str, Any]]
+    method: str | None
+    variables: Sequence[str] | None
+    # Fields that the request needs because of how the table was read.
+    request_fields: dict[str, Any] = field(default_factory=dict)
+
+    def with_fitted_columns(self, recipe: Recipe) -> Recipe:
+        """Add the fit's columns to those that the caller named."""
+        sizes = declared_sizes(recipe.model)
+        lengths = [sizes.get(name, [])[:1] for name in recipe.columns]
+        # Columns named for inputs of another length, such as x_new[N_new], leave the fit's own rows in place.
+        kept = {
+            name: columns
+            for name, columns in self.fitted_columns.items()
+            if name in recipe.model.inputs
+            and name not in recipe.given
+            and (not lengths or sizes.get(name, [])[:1] in lengths)
+        }
+        return replace(recipe, columns=kept | dict(recipe.columns))
+
+    def completed(self, recipe: Recipe, table: Table) -> Recipe:
+        """Return a recipe that fills every input that has a value for each row, or refuse the table."""
+        fitted = self.with_fitted_columns(recipe).columns
+        found = {
+            name: columns
+            for name, columns in fitted.items()
+            if name in recipe.columns or any(normal_text(column) in table.header for column in columns)
+        }
+        recipe = replace(recipe, columns=found)
+        filled, sizes = recipe.sources(table), declared_sizes(recipe.model)
+        lengths = {sizes[name][0] for name in filled if name in sizes and not sizes[name][0].isdigit()}
+        by_row = [*fitted, *(name for name in sizes if sizes[name][0] in lengths)]
+        lacking = [name for name in dict.fromkeys(by_row) if name not in filled and name not in recipe.given]
+        if not lacking:
+            return recipe
+        if lacking == [_OUTCOME] and self._needs_no_outcome(recipe):
+            self.request_fields["variables"] = [_PREDICTION]
+            return replace(recipe, given={**recipe.given, _OUTCOME: self._placeholder(recipe, len(table.rows))})
+        raise refuse(self._explain(lacking[0], recipe))
+
+    def _needs_no_outcome(self, recipe: Recipe) -> bool:
+        only_predictions = self.variables is None or set(self.variables) == {_PREDICTION}
+        return self.method == "generate" and only_predictions and recipe.model.name in _PREDICT_WITHOUT_OUTCOME
+
+    def _placeholder(self, recipe: Recipe, rows: int) -> list[Any]:
+        if recipe.model.inputs[_OUTCOME].dimensions == 1:
+            return [0] * rows
+        return [[0] * (len(self.fitted_columns.get(_OUTCOME, ())) or self.fitted_data()["M"])] * rows
+
+    def _explain(self, name: str, recipe: Recipe) -> str:
+        columns = self.fitted_columns.get(name)
+        origin = f", which the fit took from {listed(columns)}" if columns else ""
+        detail = (
+            f"The new table has no column for the input {name}{origin}. Add it, name its columns with `columns=`, "
+            "or give its values in `inputs=`."
+        )
+        if self.method != "generate":
+            return detail
+        if name == _OUTCOME and recipe.model.name in _PREDICT_WITHOUT_OUTCOME:
+            return f"{detail} Only {_PREDICTION} can be generated without it."
+        return (
+            f"{detail} If it is the outcome, and the predictions do not use it, any valid values will do; or pass "
+            "a `program=` that does not declare it."
+        )
