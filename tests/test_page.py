@@ -1,6 +1,7 @@
 """The web page, in headless Chromium."""
 
 import os
+import re
 import shutil
 
 import pandas as pd
@@ -67,6 +68,34 @@ def test_from_a_csv_to_a_trace_plot_and_the_draws(page, service, tmp_path):
     with page.expect_download() as download:
         page.get_by_role("button", name="csv", exact=True).click()
     assert pd.read_csv(download.value.path())["theta"].mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_it_reads_excels_files_and_sends_the_models_name_and_only_the_options_filled_in(page, service, tmp_path):
+    pd.DataFrame({"x": [1, 0, 1]}).to_excel(tmp_path / "flips.xlsx")
+    (tmp_path / "flips.csv").write_text("Würfe;Tag\r\n1;Mo\r\n1;Di\r\n", encoding="cp1252")
+    page.goto(service.url)
+    page.select_option("#model", label="bernoulli")
+    page.set_input_files("#file", tmp_path / "flips.xlsx")
+    expect(page.locator("#data")).to_have_value(re.compile(r'"x": \[1,0,1\]'))
+    page.fill("#columns", "x=Würfe")
+    page.press("#columns", "Tab")
+    expect(page.locator("#problem")).to_contain_text("no column Würfe")
+    page.set_input_files("#file", tmp_path / "flips.csv")
+    expect(page.locator("#data")).to_have_value(re.compile(r'"x": \[1,1\]'))
+    page.fill("#chains", "2")
+    with page.expect_request(f"{service.url}/v1/jobs") as sent:
+        page.click("#run")
+    assert (sent.value.post_data_json["model"], sent.value.post_data_json["options"]) == ("bernoulli", {"chains": 2})
+
+
+def test_a_cell_that_is_constant_up_to_rounding_prints_plainly(page, service):
+    page.goto(service.url)
+    page.select_option("#model", label="Paste a program")
+    page.fill("#program", "generated quantities { real u = uniform_rng(1, 9); real one = square(sqrt(u)) / u; }")
+    page.click("#run")
+    cells = page.locator("#job tr", has_text="one").locator("td")
+    expect(cells.nth(1)).to_have_text("1.00")
+    assert cells.all_inner_texts()[3:9] == ["0.00", *["1.00"] * 5]
 
 
 def test_errors_point_to_the_line_or_the_variable(page, service):

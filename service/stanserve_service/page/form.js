@@ -4,7 +4,9 @@ import { byId, element, read } from "./common.js";
 const OWN = "";
 let models = [];
 
-const chosen = () => models.find((model) => model.id === byId("model").value);
+// A named model goes by its name, which also stands for its defaults.
+const reference = (model) => model.name ?? model.id;
+const chosen = () => models.find((model) => reference(model) === byId("model").value);
 const asText = (data) =>
   `{\n${Object.entries(data).map(([name, value]) => `  "${name}": ${JSON.stringify(value)}`).join(",\n")}\n}`;
 
@@ -18,7 +20,7 @@ function pick() {
 
 function source() {
   const [model, program] = [chosen(), byId("program").value];
-  return model?.program === program ? { model: model.id } : { program, includes: model?.includes };
+  return model?.program === program ? { model: reference(model) } : { program, includes: model?.includes };
 }
 
 function select(area, start, end) {
@@ -52,6 +54,16 @@ async function reporting(action) {
   byId("run").disabled = false;
 }
 
+// The bytes go as they are, since the browser would take any file for UTF-8 text.
+function base64(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
 async function fillFromFile() {
   const [file] = byId("file").files;
   if (!file) return;
@@ -64,16 +76,23 @@ async function fillFromFile() {
   const model = source().model ?? (await read("/v1/models", { body: JSON.stringify(source()) })).id;
   const pairs = byId("columns").value.split(";").filter((pair) => pair.trim()).map((pair) => pair.split("="));
   const columns = Object.fromEntries(pairs.map(([name, list = ""]) => [name.trim(), list.split(",").map((c) => c.trim())]));
-  const filled = await read("/v1/tables", { body: JSON.stringify({ model, columns, csv: await file.text() }) });
+  const [decimal, encoding] = ["decimal", "encoding"].map((name) => byId(name).value.trim() || null);
+  const filled = await read("/v1/tables", { body: JSON.stringify({ model, columns, decimal, encoding, file: await base64(file) }) });
   byId("data").value = asText(filled.data);
   byId("notes").textContent = [`Filled ${Object.keys(filled.data).join(", ")}.`, ...filled.notes].join(" ");
 }
 
+// The service refuses an option that does not apply, so only what the user filled in is sent.
+function options() {
+  const filled = ["chains", "iter_warmup", "iter_sampling", "adapt_delta"].filter((name) => byId(name).value);
+  const given = Object.fromEntries(filled.map((name) => [name, byId(name).valueAsNumber]));
+  return byId("save_warmup").checked ? { ...given, save_warmup: true } : given;
+}
+
 function submit() {
-  const names = ["chains", "iter_warmup", "iter_sampling", "adapt_delta"];
   const request = {
     ...source(),
-    options: { save_warmup: true, ...Object.fromEntries(names.map((name) => [name, byId(name).valueAsNumber])) },
+    options: options(),
     seed: byId("seed").value ? byId("seed").valueAsNumber : null,
     labels: byId("name").value ? { name: byId("name").value } : {},
   };
@@ -84,14 +103,14 @@ function submit() {
 
 export async function startForm(onSubmitted) {
   byId("model").onchange = pick;
-  byId("file").onchange = byId("columns").onchange = () => reporting(fillFromFile);
+  for (const name of ["file", "columns", "decimal", "encoding"]) byId(name).onchange = () => reporting(fillFromFile);
   byId("request").onsubmit = (event) => {
     event.preventDefault();
     reporting(async () => onSubmitted(await submit()));
   };
   await reporting(async () => {
     ({ models } = await read("/v1/models?limit=20"));
-    const options = models.map((model) => element("option", { value: model.id }, model.name ?? model.id));
+    const options = models.map((model) => element("option", { value: reference(model) }, reference(model)));
     byId("model").replaceChildren(...options, element("option", { value: OWN }, "Paste a program"));
     pick();
   });

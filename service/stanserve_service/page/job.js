@@ -4,6 +4,7 @@ import { button, byId, call, download, element, hasEnded, pause, read } from "./
 const PLOTS = ["trace", "density", "rank", "pairs", "forest"];
 const FILES = { csv: "csv", parquet: "parquet", netcdf: "nc", json: "json" };
 const MOST_ROWS = 500;
+const ROUNDING = 1e-14;
 let shown = null;
 
 export const title = (work) =>
@@ -16,14 +17,28 @@ function chains(job) {
   );
 }
 
+// Enough decimals to show two digits of the sd, as in the text summary.
+function format(row, name) {
+  const value = row[name];
+  if (name === "name" || value === null) return value ?? "NA";
+  if (name.startsWith("ess")) return value.toFixed(0);
+  if (name === "r_hat") return value < 1000 ? value.toFixed(3) : value.toExponential(1);
+  // An sd that is only rounding error, as on a correlation matrix's diagonal, is no spread to show.
+  const constant = row.sd !== null && row.sd <= ROUNDING * Math.abs(row.mean);
+  const cell = constant && ["sd", "mcse_mean"].includes(name) ? 0 : value;
+  const scale = (constant ? 0 : row.sd) || Math.abs(row.mean) || 1;
+  const decimals = Math.max(2, 1 - Math.floor(Math.log10(scale)));
+  if (decimals <= 6 && Math.abs(cell) < 1e12) return cell.toFixed(decimals + (name === "mcse_mean")).replace(/^-(?=[0.]*$)/, "");
+  const digits = cell ? Math.ceil(Math.log10(Math.abs(cell)) - Math.log10(scale)) + 1 : 2;
+  return cell.toExponential(Math.min(Math.max(digits, 2), 16));
+}
+
+function priors(job) {
+  const lines = Object.entries(job.priors ?? {}).map(([name, text]) => `${name} ~ ${text}`);
+  return lines.length > 0 && element("pre", { id: "priors" }, ["Priors:", ...lines].join("\n  "));
+}
+
 function summaryTable(rows) {
-  const format = (row, name) => {
-    const value = row[name];
-    if (name === "name" || value === null) return value ?? "NA";
-    if (name.startsWith("ess")) return value.toFixed(0);
-    const decimals = name === "r_hat" ? 3 : Math.max(2, 1 - Math.floor(Math.log10(row.sd || Math.abs(row.mean) || 1)));
-    return decimals > 8 ? value.toExponential(3) : value.toFixed(decimals + (name === "mcse_mean"));
-  };
   const names = Object.keys(rows[0]);
   const line = (tag, texts) => element("tr", {}, ...texts.map((text) => element(tag, {}, text)));
   const lines = rows.slice(0, MOST_ROWS).map((row) => line("td", names.map((name) => format(row, name))));
@@ -66,6 +81,7 @@ async function results(job) {
     job.converged !== null && notice(job.converged ? "good" : "problem", job.converged ? "Converged." : "Did not converge."),
     ...job.warnings.map((warning) => notice("warning", warning.message)),
     summary.variables.length > 0 && summaryTable(summary.variables),
+    priors(job),
     other && element("pre", {}, JSON.stringify(other, (_, value) => (value?.length > 20 ? undefined : value), 1)),
     ...(job.keep_draws ? plots(job) : []),
     element("div", { className: "buttons" }, button("Download summary", () => download(`${job.links.summary}?format=csv`, `${job.id}-summary.csv`))),
