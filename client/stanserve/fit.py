@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json"}
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
-_INFORMATIVE = {"approximate", "max_treedepth", "old_syntax", "stanc", "unused_data"}
+_INFORMATIVE = {"approximate", "max_treedepth", "old_syntax", "stanc", "summaries_held", "unused_data"}
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:

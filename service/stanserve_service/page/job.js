@@ -4,7 +4,7 @@ import { button, byId, call, download, element, hasEnded, pause, read } from "./
 const PLOTS = ["trace", "density", "rank", "pairs", "forest"];
 const FILES = { csv: "csv", parquet: "parquet", netcdf: "nc", json: "json" };
 const MOST_ROWS = 500;
-const ROUNDING = 1e-14;
+const ROUNDING = 2e-15;
 let shown = null;
 
 export const title = (work) =>
