@@ -149,7 +149,52 @@ def test_generating_nothing_gives_empty_draws(api):
 
 def test_a_batch_cannot_mix_held_out_data_with_cross_validation(api):
     request = {"method": "evaluate", "fit": api.run(**COIN)["id"]}
-    new, none = {"data": {"n": 1, "x": [1]}}, {"data": {"undeclared": 1}}
+    new, none = {"data": {"n": 1, "x": [1]}}, {}
     assert "two batches" in api.refusal(request | {"items": [new, none]}, "batches")["detail"]
     for item, held_out in ((new, True), (none, False)):
         assert api.wait(api.create("batches", request | {"items": [item] * 2}))["options"]["held_out"] is held_out
+
+
+LINE = """data { int n; vector[n] x, y; } parameters { real level, slope; }
+    model { y ~ normal(level + slope * x, 1); }"""
+SCORED = """data { int n; array[n] real x; vector[n] y; } parameters { real slope, level; }
+    generated quantities { vector[n] log_lik;
+        for (i in 1:n) log_lik[i] = normal_lpdf(y[i] | level + slope * x[i], 1); }"""
+
+
+def line(api, x, y):
+    return api.run(program=LINE, data={"n": len(x), "x": list(x), "y": list(y)}, options=SHORT, seed=1)
+
+
+def test_another_program_runs_on_a_fits_draws_and_data(api):
+    fit = line(api, X[:, 0], Y[:, 0])
+    job = api.run(method="generate", fit=fit["id"], program=SCORED, data={"y": [0] * 40})
+    level, slope = (np.array(api.draws(fit)[name])[..., None] for name in ("level", "slope"))
+    np.testing.assert_allclose(api.draws(job)["log_lik"], stats.norm.logpdf(0, level + slope * X[:, 0]))
+    assert api.draws(api.run(**api.read(job["links"]["request"]))) == api.draws(job)
+    assert api.read(f"/v1/models/{job['model_id']}")["status"] == "ready"
+
+    problem = api.refusal({"method": "generate", "fit": fit["id"], "program": SCORED.replace("slope", "beta")})
+    assert "lacks slope and adds beta" in problem["detail"]
+
+
+def test_only_fits_of_the_same_observations_are_ranked(api, fit):
+    def compared(x, y):
+        scored = api.run(method="evaluate", fit=line(api, x, y)["id"], program=SCORED)
+        return api.get("/v1/compare", params={"jobs": f"{shipped['id']},{scored['id']}"}).json()
+
+    shipped = api.run(method="evaluate", fit=fit)
+    assert compared(X[:, 1], Y[:, 0])["observations"] == 40
+    assert "the values of y in job" in compared(X[:, 0], np.exp(Y[:, 0]))["detail"]
+    assert "another order" in compared(X[::-1, 0], Y[::-1, 0])["detail"]
+
+
+@pytest.mark.parametrize("data", [{"flips": [1, 1]}, {"n": 10, "flips": [1] * 10}])
+@pytest.mark.parametrize("method", ["generate", "evaluate"])
+def test_new_data_that_changes_no_input_is_refused(api, method, data):
+    request = {"method": method, "fit": api.run(**COIN, options=SHORT)["id"]}
+    for problem in (
+        api.refusal(request | {"data": data}),
+        api.refusal(request | {"items": [{"data": data}]}, "batches"),
+    ):
+        assert (problem["code"], "no input flips" in problem["detail"]) == ("invalid_data", True)

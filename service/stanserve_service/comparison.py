@@ -6,11 +6,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from stanserve_core.artifacts import ArtifactStore
+from stanserve_core.jobs import inputs
 from stanserve_core.jobs.store import JobStore
 from stanserve_core.methods.base import refuse
-from stanserve_core.problems import Notice
+from stanserve_core.problems import Notice, listed
 from stanserve_core.results import predictive
 from stanserve_core.results.fits import Fit
+from stanserve_core.stan.confinement import Confinement
+from stanserve_service.prediction.observations import Observations, observations
 
 
 class Ranked(BaseModel):
@@ -52,7 +55,23 @@ def _terms(evaluated: Fit) -> list[float | None]:
     return terms
 
 
-def compare(jobs: JobStore, store: ArtifactStore, ids: Sequence[str]) -> Comparison:
+def _require_same_observations(confinement: Confinement, evaluated: Sequence[Fit]) -> None:
+    seen: list[tuple[Fit, Observations]] = []
+    for fit in evaluated:
+        task, data = inputs.load(fit.store, fit.record)
+        ours = observations(confinement, task.model, data, task.options["log_lik"])
+        for other, theirs in seen:
+            if ours.differ_from(theirs):
+                how = "are in another order than" if ours.together.values == theirs.together.values else "differ from"
+                raise refuse(
+                    f"Fits can only be compared on the same observations, but the values of {listed(ours.inputs)} in "
+                    f"job {fit.job.id} {how} those of {listed(theirs.inputs)} in job {other.job.id}. To compare a "
+                    "model of a transformed outcome, give it the same data and write its density on that scale."
+                )
+        seen.append((fit, ours))
+
+
+def compare(jobs: JobStore, store: ArtifactStore, confinement: Confinement, ids: Sequence[str]) -> Comparison:
     evaluated = [_evaluation(jobs, store, id) for id in ids]
     if len({each.job.options["held_out"] for each in evaluated}) > 1:
         raise refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
@@ -60,6 +79,7 @@ def compare(jobs: JobStore, store: ArtifactStore, ids: Sequence[str]) -> Compari
     if len(set(map(len, terms))) > 1:
         counts = ", ".join(f"{id} has {len(own)}" for id, own in zip(ids, terms, strict=True))
         raise refuse(f"Fits can only be compared on the same observations, but {counts}.")
+    _require_same_observations(confinement, evaluated)
 
     elpd = np.array(terms, dtype=float)
     order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), predictive.stacking_weights(elpd)

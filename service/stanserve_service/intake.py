@@ -23,6 +23,8 @@ from stanserve_core.stan.models import Model
 from stanserve_core.stan.setup import Stan
 from stanserve_service.items import check_items
 from stanserve_service.library import Entry, Library
+from stanserve_service.prediction import basis
+from stanserve_service.prediction.summaries import hold_summaries
 from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
 
 _LARGEST_SHOWN_OPTION = 4096
@@ -45,7 +47,8 @@ class _Plan:
 
     @property
     def new_model(self) -> Model | None:
-        return self.entry.model if self.entry.is_new and not self.spec.fit else None
+        is_sent = self.task.has_own_program or not self.spec.fit
+        return self.entry.model if self.entry.is_new and is_sent else None
 
 
 class Intake:
@@ -130,13 +133,24 @@ class Intake:
             fit=request.fit,
             warnings=[warning for warning in model.warnings if warning.code == "old_syntax"],
         )
-        return _Plan(entry, spec, inputs.Task(model=model, options=resolved), defaults, given)
+        task = inputs.Task(model=model, options=resolved, has_own_program=bool(fit and request.program is not None))
+        if fit:
+            items = [item.data for item in request.items] if isinstance(request, BatchRequest) else []
+            replaced = basis.replaced_inputs(model, defaults, request.data, items)
+            held = hold_summaries(self.stan.confinement, model, defaults, replaced, spec.variables or [])
+            task.rewritten, defaults = held.model, defaults | held.data
+            spec.warnings += held.notices
+        return _Plan(entry, spec, task, defaults, given)
 
     def _basis(self, jobs: JobStore, request: JobRequest, fit: Fit | None) -> tuple[Entry, Data]:
         """The model, and the data that the request's own is laid over."""
         if fit:
             task, data = inputs.load(self.store, fit.record)
-            return Entry(task.model), data
+            if request.program is None:
+                return Entry(task.model), data
+            entry = self.library.read_program(jobs, request.program, request.includes)
+            basis.require_same_parameters(entry.model, task.model)
+            return entry, basis.data_for_program(entry.model, task.model, data, request.data)
         if request.program is None:
             entry = self.library.find(jobs, request.model or "")
         else:

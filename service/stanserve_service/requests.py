@@ -30,7 +30,7 @@ class JobRequest(Document):
     """Names a `model`, or carries a `program`. All else is optional."""
 
     model: str | None = Field(None, description="A model's name or id.")
-    program: str | None = Field(None, description="Stan source text.")
+    program: str | None = Field(None, description="Stan source text. Beside `fit`, it is run on that fit's draws.")
     includes: Includes = {}
     fit: str | None = Field(None, description="For `generate` and `evaluate`: a finished job, in place of a model.")
     data: dict[str, Any] = Field({}, description="The model's inputs, in Stan's JSON format.")
@@ -54,7 +54,7 @@ class JobRequest(Document):
             raise ValueError(f"there is no method {clip(self.method)!r}. {suggestion(self.method, METHODS)}")
         given = [name for name in ("model", "program", "fit") if getattr(self, name) is not None]
         if METHODS[self.method].uses_fit:
-            if given != ["fit"]:
+            if given not in (["fit"], ["program", "fit"]):
                 raise ValueError(f"method {self.method} takes `fit`, a finished job's id, in place of a model")
         elif given not in (["model"], ["program"]):
             raise ValueError("give either `model` (a name or an id) or `program` (Stan source text)")

@@ -19,6 +19,7 @@ from stanserve_service.uploads import Uploads
 
 class Service:
     def __init__(self, stan: Stan) -> None:
+        self.confinement = stan.confinement
         self.settings = stan.confinement.settings
         intake = Intake(stan)
         self.ledger = intake.ledger

@@ -63,7 +63,7 @@ class JobRunner:
     def run(self) -> Outcome:
         with self._resources:
             task, data = self._watch.persist(lambda: inputs.load(self._equipment.store, self._record))
-            self.model = task.model
+            self.model = task.rewritten or task.model
             executable = self._build()
             if self.job.method == BUILD:
                 return Outcome()

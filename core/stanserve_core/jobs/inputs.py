@@ -25,6 +25,8 @@ class Task(BaseModel):
     format_version: Literal[1] = 1
     model: Model
     options: dict[str, Any]
+    has_own_program: bool = False  # Whether a job that names a fit also sent a program.
+    rewritten: Model | None = None  # What runs in place of `model`, to hold summaries at the fit's values.
 
 
 def encode_data(data: Data) -> bytes:
@@ -32,7 +34,11 @@ def encode_data(data: Data) -> bytes:
 
 
 def encode(task: Task, data: Data) -> bytes:
-    return task.model_dump_json(exclude={"model": {"example"}}).encode() + b"\n" + encode_data(data)
+    return (
+        task.model_dump_json(exclude={"model": {"example"}, "rewritten": {"example"}}).encode()
+        + b"\n"
+        + encode_data(data)
+    )
 
 
 def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:

@@ -111,7 +111,7 @@ class JobStore:
             home=new.home,
             jobs=[_job_fields(job) for job in new.items or [NewJob(new.id, new.spec)]],
             batch={"id": new.id, "spec": new.spec.model_dump_json()} if new.items else None,
-            model=None if new.spec.model or new.spec.fit else model,
+            model=None if new.spec.model or (new.spec.fit and not new.model_home) else model,
             key=new.idempotency and new.idempotency.key,
             fingerprint=new.idempotency and new.idempotency.fingerprint,
         )

@@ -33,7 +33,7 @@ class EvaluateOptions(Options):
         if declared is None:
             raise refuse(
                 f"The program has no {clip(self.log_lik)}. Name its pointwise log likelihood in options.log_lik, or "
-                "add lines like these, with your own likelihood, and fit again:\n"
+                "add lines like these, with your own likelihood, and send that `program` beside `fit`:\n"
                 "generated quantities {\n  vector[N] log_lik;\n"
                 "  for (n in 1:N) log_lik[n] = normal_lpdf(y[n] | mu, sigma);\n}"
             )

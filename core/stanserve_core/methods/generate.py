@@ -18,7 +18,9 @@ class GenerateOptions(Options):
     def resolve(self, context: Context) -> Self:
         require_fit(context)
         if not self.variables(context):
-            raise refuse("There is nothing to generate. Add a `generated quantities` block, and fit that program.")
+            raise refuse(
+                "There is nothing to generate. Send a `program` with a `generated quantities` block beside `fit`."
+            )
         return self
 
     def variables(self, context: Context) -> list[str]:

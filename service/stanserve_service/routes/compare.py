@@ -24,4 +24,4 @@ def compare_fits(caller: CurrentCaller, query: Annotated[CompareQuery, Query()])
     ids = list(dict.fromkeys(filter(None, map(str.strip, query.jobs.split(",")))))
     if not 2 <= len(ids) <= _MOST:
         raise StanserveError("invalid_request", f"Name from 2 to {_MOST} different jobs, as jobs=a,b.")
-    return compare(caller.jobs, caller.service.store, ids)
+    return compare(caller.jobs, caller.service.store, caller.service.confinement, ids)

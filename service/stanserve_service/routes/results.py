@@ -110,7 +110,8 @@ def get_request(id: str, caller: CurrentCaller) -> Response:
     task, data = inputs.load(caller.service.store, record)
     request = record.job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
     if record.job.fit:
-        request["fit"] = record.job.fit
+        request |= {"fit": record.job.fit} | (task.model.source.model_dump() if task.has_own_program else {})
+        data = {name: value for name, value in data.items() if name in task.model.inputs}
     else:
         request |= task.model.source.model_dump() if task.model.submitted else {"model": task.model.name}
     request |= {"options": task.options, "data": orjson.Fragment(stan_data.to_json(data))}

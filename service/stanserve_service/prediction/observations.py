@@ -1,0 +1,69 @@
+"""Tells which observations an evaluation was of, so that fits of different data are never ranked."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from stanserve_core.stan.confinement import Confinement
+from stanserve_core.stan.data import Data
+from stanserve_core.stan.models import Model
+from stanserve_service.prediction.summaries import row_axes
+from stanserve_service.prediction.tracing import TooIntricate, trace
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    values: bytes  # The same for the same numbers in any order.
+    order: bytes | None  # None for a matrix, which programs may read in different orders.
+
+    @classmethod
+    def of(cls, values: np.typing.NDArray[np.float64]) -> "Fingerprint":
+        def digest(numbers: np.typing.NDArray[np.float64]) -> bytes:
+            return hashlib.sha256((numbers + 0.0).tobytes()).digest()
+
+        return cls(digest(np.sort(values, axis=None)), digest(values) if values.squeeze().ndim <= 1 else None)
+
+    def matches(self, other: "Fingerprint") -> bool:
+        return self.values == other.values and (None in (self.order, other.order) or self.order == other.order)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The inputs that hold the outcome. Where the program does not show which they are, all that might."""
+
+    inputs: dict[str, Fingerprint]
+    is_certain: bool
+    together: Fingerprint  # One program may split what another takes whole.
+
+    def differ_from(self, other: "Observations") -> bool:
+        if not (self.inputs and other.inputs):
+            return False
+        shared = [any(map(ours.matches, other.inputs.values())) for ours in self.inputs.values()]
+        if self.is_certain and other.is_certain and len(self.inputs) == len(other.inputs):
+            return not all(shared)
+        is_split = len(self.inputs) != len(other.inputs) and self.together.values == other.together.values
+        return not (any(shared) or is_split)
+
+
+def observations(confinement: Confinement, model: Model, data: Data, log_lik: str) -> Observations:
+    data = {name: value for name, value in data.items() if name in model.inputs}
+    containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
+    names, is_certain = _outcome_names(confinement, model, data, log_lik)
+    arrays = {name: np.array(orjson.loads(data[name]), dtype=float) for name in containers if name in names}
+    together = Fingerprint.of(np.concatenate([np.empty(0), *(values.ravel() for values in arrays.values())]))
+    return Observations({name: Fingerprint.of(values) for name, values in arrays.items()}, is_certain, together)
+
+
+def _outcome_names(confinement: Confinement, model: Model, data: Data, log_lik: str) -> tuple[Iterable[str], bool]:
+    if replicated := [name for name in data if f"{name}_rep" in model.on_demand]:
+        return replicated, True
+    try:
+        traced = trace(confinement, model, frozenset(data), lambda program: row_axes(program, data, data))
+    except TooIntricate:
+        return data, False
+    value = traced.values[log_lik]
+    certain = value.outcomes or traced.target.outcomes & value.inputs
+    return certain or value.inputs, bool(certain)

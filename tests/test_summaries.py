@@ -1,0 +1,160 @@
+"""Prediction never re-standardises: summaries of replaced data keep the fit's values, or the request is refused."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness import SHORT, codes, program
+from stanserve_core.problems import StanserveError
+from stanserve_core.stan.analysis import analyse
+from stanserve_core.stan.models import Source
+from stanserve_service.prediction.holding import rewrite
+from stanserve_service.prediction.summaries import hold_summaries
+from stanserve_service.prediction.tracing import trace
+
+rng = np.random.default_rng(1)
+X = rng.normal(10, 3, 30)
+Y = 2 + 0.5 * X + rng.normal(size=30)
+
+
+def rows(x, y):
+    return {"n": len(x), "K": 2, "x": list(x), "X": [[1 + value**2, value] for value in x], "y": list(y)}
+
+
+@pytest.fixture(scope="module")
+def fit(api):
+    return api.run(program=program("centred"), data=rows(X, Y), seed=1, options=SHORT)
+
+
+@pytest.mark.parametrize("new", [[20.0, 21.0, 25.0], [17.0], list(X + 5)])
+def test_every_way_of_standardising_keeps_the_fits_centre_and_scale(api, fit, new):
+    job = api.run(method="generate", fit=fit["id"], data=rows(new, np.ones(len(new))))
+    found, fitted = ({name: np.array(values) for name, values in api.draws(each).items()} for each in (job, fit))
+    z = (np.array(new) - X.mean()) / X.std(ddof=1)
+    expected = fitted["level"][..., None] + fitted["slope"][..., None] * z
+    np.testing.assert_allclose(found["columns"][0, 0], np.tile(z, (8, 1)).T)
+    np.testing.assert_allclose(found["raw_level"], fitted["raw_level"])
+    np.testing.assert_allclose(found["average_prediction"], expected.mean(axis=2))
+    np.testing.assert_allclose(found["log_lik"], stats.norm.logpdf(1, expected, fitted["noise"][..., None]))
+    assert "summaries_held" in codes(job)
+
+    again = api.run(**api.read(job["links"]["request"]))
+    assert (api.draws(again), "unused_data" in codes(again)) == (api.draws(job), False)
+
+
+def test_the_items_of_a_batch_are_each_scored_on_the_fits_scale(api, fit):
+    items = [{"data": rows(X[part], Y[part])} for part in (slice(0, 30), slice(0, 4))]
+    batch = api.wait(api.create("batches", {"method": "generate", "fit": fit["id"], "items": items}))
+    jobs = sorted(api.read("/v1/jobs", batch=batch["id"])["jobs"], key=lambda job: job["item"])
+    for job, count in zip(jobs, (30, 4), strict=True):
+        np.testing.assert_allclose(api.draws(job)["log_lik"], np.array(api.draws(fit)["log_lik"])[..., :count])
+
+
+def test_a_mistake_in_held_data_points_at_the_users_line(api, fit):
+    problem = api.failure(method="generate", fit=fit["id"], data=rows([1.0, 2.0], [1.0]))
+    assert (problem["variable"], program("centred").splitlines()[problem["line"] - 1]) == ("y", "  vector[n] y;")
+
+
+def verdict(stan, transformed, generated, functions="", replaced=("n", "x", "X", "y", "g")):
+    text = f"""functions {{ {functions} }}
+        data {{ int n, K, J, H; vector[n] x, y; matrix[n, K] X; array[n] int g; vector[H] later; }}
+        transformed data {{ {transformed} }} parameters {{ real a; vector[K] b; vector[J] u; }}
+        generated quantities {{ {generated} }}"""
+    model = analyse(stan.confinement, Source(program=text))
+    fitted = dict.fromkeys(model.inputs, b"3") | {"n": b"30"}
+    try:
+        held = hold_summaries(stan.confinement, model, fitted, frozenset(replaced), ["out"])
+    except StanserveError as error:
+        assert "`program`" in str(error) and str(error).startswith("out depends on")
+        return "refused"
+    return "held" if held.model else "untouched"
+
+
+ROWS = "vector[n] out = a * z;"
+SCALE = "vector scaled(vector v) { return v / max(v); }"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        ("vector[n] z = log(x) .* y + 1;", ROWS),
+        ("vector[n] z; for (i in 1:n) z[i] = sum(X[i]) / K + dot_self(X[i, :]);", ROWS),
+        ("vector[n] z; real s; for (i in 1:n) { s = 0; for (k in 1:K) s += X[i, k]; z[i] = X[i, 1] / s; }", ROWS),
+        ("vector[n] z = rep_vector(0, n); for (k in 1:K) for (i in 1:n) z[i] += X[i, k];", ROWS),
+        ("vector[n] z = rows_dot_self(X) + X * rep_vector(1, cols(X));", ROWS),
+        ("vector[n] z = cumulative_sum(x); for (i in 2:n) z[i] = z[i - 1] + x[i] - x[i - 1];", ROWS),
+        ("vector[n] z = x; real centre = mean(x); vector[n] unused = x - centre;", ROWS + "real other = centre;"),
+        ("vector[n] z = x - mean(later);", ROWS),
+        ("", "vector[n] out = X * b + u[g];"),
+        ("", "vector[H] out; out[1] = normal_rng(a * y[n], 1); for (h in 2:H) out[h] = a * out[h - 1];"),
+        ("real recent = mean(tail(y, 3)) + mean(y[(n - 2):n]) + sum(segment(y, n - K, K));", "real out = a * recent;"),
+        ("real recent = 0; for (k in 1:K) recent += y[n - k + 1];", "real out = a * recent;"),
+        ("", "real out = 1; for (t in 2:n) out = a * out + square(y[t - 1]);"),
+        ("vector[n] z = x; for (t in 4:n) z[t] = mean(y[(t - 3):(t - 1)]);", ROWS),
+        ("", "vector[n] e = y - X * b; real out = dot_self(e - mean(e)) / n + normal_lpdf(y | a, 1);"),
+        (
+            "int m = 0; for (i in 1:n) m += g[i] > 0; vector[m] z; int at = 1;"
+            "for (i in 1:n) if (g[i] > 0) { z[at] = x[i]; at += 1; }",
+            "vector[m] out; if (m > 0) out[1:m] = a * z;",
+        ),
+        ("int groups = max(g);", "vector[groups] out; for (j in 1:groups) out[j] = u[j];"),
+    ],
+)
+def test_what_is_not_a_summary_or_reaches_no_output_is_left_alone(stan, transformed, generated):
+    assert verdict(stan, transformed, generated) == "untouched"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        ("vector[n] z = (x - min(x)) / (max(x) - min(x));", ROWS),
+        ("vector[n] z = x - quantile(x, 0.5);", ROWS),
+        ("vector[n] z = scaled(x);", ROWS),
+        ("", "vector[n] out = a * scaled(x);"),
+        ("real top = x[1]; for (i in 2:n) if (x[i] > top) top = x[i]; vector[n] z = x / top;", ROWS),
+        ("real m = 0; for (i in 1:n) { real step = x[i] - m; m += step / i; } vector[n] z = x - m;", ROWS),
+        ("real s = 0, m; for (i in 1:n) { s += x[i]; m = s / n; } vector[n] z = x - m;", ROWS),
+        ("vector[J] sums = rep_vector(0, J); for (i in 1:n) sums[g[i]] += x[i]; vector[n] z = x - sums[g];", ROWS),
+        ("array[n] int bin; for (i in 1:n) bin[i] = x[i] > mean(x) ? 2 : 1;", "vector[n] out = u[bin];"),
+        ("", "vector[n] out; for (i in 1:n) out[i] = u[g[i] - min(g) + 1];"),
+        (
+            "row_vector[K] m = rep_row_vector(1.0 / n, n) * X; matrix[n, K] Z = X - rep_matrix(m, n);",
+            "vector[n] out = Z * b;",
+        ),
+        ("vector[n] t; for (i in 1:n) t[i] = i; vector[n] z = t - mean(t);", ROWS),
+        ("vector[n] z = x - mean(x);", ROWS.replace("out", "fitted") + "vector[H] out = a * (later - mean(x));"),
+    ],
+)
+def test_a_centre_or_a_scale_is_held(stan, transformed, generated):
+    assert verdict(stan, transformed, generated, SCALE) == "held"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        ("matrix[n, K] Q = qr_thin_Q(X);", "vector[n] out = Q * b;"),
+        ("matrix[K, K] R = qr_thin_R(X);", "vector[K] out = R \\ b;"),
+        ("int hits = sum(g);", "real out = binomial_lpmf(hits | n, a);"),
+        ("real m = mean(y), squares = dot_self(y - m);", "real out = normal_lpdf(m | a, 1);"),
+        ("vector[n] z = x * n / sum(x);", ROWS),
+        ("vector[n] z; for (i in 1:n) z[i] = rank(x, i);", ROWS),
+        ("vector[n] z = x - sort_asc(x)[n %/% 2];", ROWS),
+        ("", "vector[n] mu = X * b; vector[n] out = mu - mean(mu);"),
+        ("vector[n] noisy = to_vector(normal_rng(x, 1)); vector[n] z = x - mean(noisy + x);", ROWS),
+    ],
+)
+def test_a_summary_that_cannot_be_held_is_refused(stan, transformed, generated):
+    assert verdict(stan, transformed, generated) == "refused"
+
+
+def test_only_summaries_of_what_was_replaced_count(stan):
+    transformed, generated = "vector[n] z = (x - mean(x)) / sd(x);", "vector[n] out = a * z + y;"
+    assert verdict(stan, transformed, generated, replaced=["y"]) == "untouched"
+    assert verdict(stan, transformed, generated, replaced=["x"]) == "held"
+
+
+@pytest.mark.parametrize("name", ["language", "linking", "moody", "shapes", "centred"])
+def test_a_program_is_written_back_with_the_same_inputs_and_outputs(stan, name):
+    model = analyse(stan.confinement, Source(program=program(name)))
+    written, _ = rewrite(trace(stan.confinement, model, frozenset(), lambda _: {}), (), ())
+    assert analyse(stan.confinement, Source(program=written)).signature == model.signature
