@@ -15,6 +15,7 @@ from stanserve_core.jobs.records import BUILD, Batch, Job, Spec
 from stanserve_core.jobs.store import Idempotency, JobStore, Submission, new_id
 from stanserve_core.methods import METHODS
 from stanserve_core.methods.base import Context
+from stanserve_core.priors import Deriver
 from stanserve_core.problems import StanserveError, clip, suggestion
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
@@ -73,8 +74,13 @@ class Intake:
             return jobs.job(earlier).job
         plan = self._plan(jobs, validate(JobRequest, document))
         plan.spec.warnings += check_complete(plan.entry.model, plan.defaults, plan.given.data, plan.given.unused)
+        data = plan.defaults | plan.given.data
+        if not plan.spec.fit:
+            derived = Deriver(plan.entry.model, data).derive({})
+            plan.spec.priors = derived.priors
+            data |= inputs.derived_lines(derived)
         id = new_id()
-        files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data)}
+        files = {inputs.INPUT: inputs.encode(plan.task, data)}
         model_home = self._stage(jobs, plan.new_model, f"jobs/{id}", files)
         return jobs.create_job(Submission(id, plan.spec, f"jobs/{id}", (), model_home, idempotency)).job
 
@@ -122,7 +128,7 @@ class Intake:
         usual_seed = fit.job.seed if fit else secrets.randbits(32)
         spec = Spec(
             model=model.name,
-            model_id=model.id,
+            model_id=model.public_id,
             method=request.method,
             seed=usual_seed if request.seed is None else request.seed,
             options={name: v for name, v in resolved.items() if len(json.dumps(v)) <= _LARGEST_SHOWN_OPTION},

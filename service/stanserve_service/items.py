@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Spec
 from stanserve_core.jobs.store import NewJob, new_id
+from stanserve_core.priors import Derived, Deriver
 from stanserve_core.problems import ItemProblem, StanserveError, listed
 from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
 from stanserve_core.stan.models import Model
@@ -14,6 +15,7 @@ from stanserve_service.requests import Item
 _SEED_STEP = 0x9E3779B9
 _MOST_FAULTS = 100
 _MOST_LABEL_NAMES = 64
+_MOST_DERIVED_BYTES = 256 * 2**20
 
 
 def check_items(
@@ -28,6 +30,9 @@ def check_items(
     content = bytearray()
     # Most items have the same keys, and looking for slips among them is slow.
     complete = {}
+    # Prediction keeps what was derived for its fit.
+    deriver = None if spec.fit else Deriver(model, defaults | common.data)
+    derived_bytes = 0
     for number, item in enumerate(items):
         try:
             own = check_inputs(model, item.data)
@@ -35,17 +40,24 @@ def check_items(
                 complete[keys] = check_complete(
                     model, defaults, common.data | own.data, own.unused + common.unused[:20]
                 )
+            derived = deriver.derive(own.data) if deriver else Derived()
         except StanserveError as error:
             faults.append(ItemProblem(item=number, detail=str(error)))
             if len(faults) == _MOST_FAULTS:
                 break
             continue
         start = len(content)
-        content += inputs.encode_data(own.data)
+        added = inputs.derived_lines(derived)
+        derived_bytes += sum(map(len, added.values()))
+        if derived_bytes > _MOST_DERIVED_BYTES:
+            detail = f"The priors and starts of the first {number + 1} items take over 256 MiB. Split the batch."
+            raise StanserveError("too_large", detail)
+        content += inputs.encode_data(own.data | added)
         particular = {
             "batch": batch,
             "item": number,
             "seed": (spec.seed + (number + 1) * _SEED_STEP) % 2**32,
+            "priors": derived.priors,
             "labels": spec.labels | item.labels,
             "warnings": spec.warnings + complete[keys],
         }

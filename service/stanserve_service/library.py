@@ -1,6 +1,7 @@
 """The models that a key can use: the named ones, and those that it has submitted."""
 
 import functools
+from collections import Counter
 from dataclasses import dataclass
 
 from stanserve_core.artifacts import ArtifactStore
@@ -27,7 +28,7 @@ class Entry:
     def document(self) -> ModelDocument:
         model, outputs = self.model, self.model.signature.outputs
         return ModelDocument(
-            id=model.id,
+            id=model.public_id,
             name=model.name,
             status=self.registration.status if self.registration else "ready",
             error=self.registration.error if self.registration else None,
@@ -37,6 +38,7 @@ class Entry:
             upgraded_program=model.upgrade.program if model.upgrade else None,
             inputs=model.inputs,
             defaults=model.defaults,
+            derived=model.derived,
             parameters=model.signature.parameters,
             outputs={name: kind for name, kind in outputs.items() if name not in model.on_demand},
             outputs_on_demand={name: outputs[name] for name in model.on_demand},
@@ -50,9 +52,17 @@ class Library:
         self.named = [Entry(model) for model in stan.catalog.values()]
         self._stan = stan
         self._store = store
-        self._by_reference = {key: entry for entry in self.named for key in (entry.model.id, entry.model.name)}
+        self._by_reference = {key: entry for entry in self.named for key in (entry.model.public_id, entry.model.name)}
+        # A named model's program, sent as text, is that model, unless several models share it.
+        sources = Counter(entry.model.id for entry in self.named)
+        self._by_reference |= {entry.model.id: entry for entry in self.named if sources[entry.model.id] == 1}
         # A home is written once and never reused, so its contents can be remembered.
         self._load = functools.lru_cache(64)(lambda home: Model.model_validate_json(store.get(f"{home}/{_FILE}")))
+
+    def still_serves(self, model: Model) -> bool:
+        """Say whether a stored job's model is served under its name with the same program."""
+        current = self._stan.catalog.get(model.name or "")
+        return current is not None and current.id == model.id
 
     def look_up(self, jobs: JobStore, reference: str) -> Entry | None:
         if reference in self._by_reference:

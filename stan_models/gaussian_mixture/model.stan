@@ -1,3 +1,4 @@
+// Both components have sd 1, and the first is at 0. For measurements in their own units, use normal_mixture.
 data {
   int<lower=0> n;
   vector[n] x;

@@ -2,14 +2,17 @@
 
 The file is JSON Lines. The first line is the task; each later line is one input, as `{"name":value}`.
 A batch has one such file for what is common, and a file of items that holds each item's own lines.
+One more line may say which of the inputs the service derived from the others, and where chains start.
 """
 
 from typing import Any, Literal
 
+import orjson
 from pydantic import BaseModel
 
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.records import Record
+from stanserve_core.priors import Derived
 from stanserve_core.stan.data import Data
 from stanserve_core.stan.models import Model
 
@@ -17,12 +20,16 @@ INPUT = "input.jsonl"
 ITEMS = "items.jsonl"
 SUMMARY = "summary.json"
 LOGS = "logs.txt"
+# No Stan variable can have this name.
+_DERIVED = ".derived"
+_DEFAULT_RADIUS = 2
 
 
 class Task(BaseModel):
     """Holds the whole model, so that a job outlives the model's deletion, or its change in an upgrade."""
 
-    format_version: Literal[1] = 1
+    # Version 1 had no line about derived inputs, and so reads as a task that has none.
+    format_version: Literal[1, 2] = 2
     model: Model
     options: dict[str, Any]
     has_own_program: bool = False  # Whether a job that names a fit also sent a program.
@@ -31,6 +38,13 @@ class Task(BaseModel):
 
 def encode_data(data: Data) -> bytes:
     return b"".join(b'{"%s":%s}\n' % (name.encode(), value) for name, value in data.items())
+
+
+def derived_lines(derived: Derived) -> Data:
+    """Return the derived inputs, with the line that tells them from the user's own."""
+    if not derived.data:
+        return {}
+    return derived.data | {_DERIVED: orjson.dumps({"names": list(derived.data), "starts": derived.starts})}
 
 
 def encode(task: Task, data: Data) -> bytes:
@@ -42,6 +56,32 @@ def encode(task: Task, data: Data) -> bytes:
 
 
 def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
+    """Return the task and the data as they are run, with the derived inputs and starts."""
+    task, data, derived = _read(store, record)
+    if derived["starts"] and "inits" in task.options:
+        task.options["inits"] = _with_starts(task.options["inits"], derived["starts"], task.options.get("chains"))
+    return task, data
+
+
+def load_as_sent(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
+    """Return the task and the data without what was derived, which would be wrong for any other data."""
+    task, data, derived = _read(store, record)
+    return task, {name: value for name, value in data.items() if name not in derived["names"]}
+
+
+def _with_starts(inits: Any, starts: list[dict[str, Any]], chains: int | None) -> Any:
+    """Fill in the parameters that `inits` does not name. A radius of the user's own choosing stands."""
+    if not isinstance(inits, dict | list):
+        if inits != _DEFAULT_RADIUS:
+            return inits
+        inits = {}
+    if isinstance(inits, dict) and chains is None:
+        return starts[0] | inits
+    each = inits if isinstance(inits, list) else [inits] * (chains or 1)
+    return [starts[chain % len(starts)] | own for chain, own in enumerate(each)]
+
+
+def _read(store: ArtifactStore, record: Record) -> tuple[Task, Data, dict[str, Any]]:
     task, *lines = store.get(f"{record.home}/{INPUT}").splitlines()
     if record.span:
         lines += store.get(f"{record.home}/{ITEMS}", record.span).splitlines()
@@ -49,4 +89,5 @@ def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
     for line in lines:
         end = line.index(b'":')
         data[line[2:end].decode()] = line[end + 2 : -1]
-    return Task.model_validate_json(task), data
+    derived = orjson.loads(data.pop(_DERIVED)) if _DERIVED in data else {"names": [], "starts": []}
+    return Task.model_validate_json(task), data, derived

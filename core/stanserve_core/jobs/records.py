@@ -24,6 +24,7 @@ class Spec(BaseModel):
     method: str
     seed: int
     options: dict[str, Any] = Field(description="With defaults filled in. Those over 4 KiB are in `request`.")
+    priors: dict[str, str] = Field({}, description="For a fit of a shipped model: the prior on each parameter.")
     variables: list[str] | None = Field(None, description="The outputs kept; null for all.")
     keep_draws: bool = True
     timeout: float = Field(description="Seconds that an attempt may take, not counting a build.")

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from stanserve_core.priors import RULES
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.analysis import analyse
 from stanserve_core.stan.confinement import Confinement
 from stanserve_core.stan.data import check_inputs
-from stanserve_core.stan.models import MAIN_FILE, Model, Source
+from stanserve_core.stan.models import MAIN_FILE, Model, Source, digest
 
 
 class _Notes(BaseModel):
@@ -23,6 +24,7 @@ class _Notes(BaseModel):
     defaults: dict[str, Any] = {}
     on_demand: list[str] = []
     totals: list[str] = []
+    priors: str | None = None
 
 
 def _shipped_folder() -> Path:
@@ -58,7 +60,10 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     model = analyse(confinement, Source.as_saved(includes.pop(MAIN_FILE), includes))
     notes = _Notes.model_validate(tomllib.loads(read("model.toml")))
     example = json.loads(read("example.json", "null"))
-    model = model.model_copy(update={"name": folder.name, "example": example, **dict(notes)})
+    named_id = digest(model.id, folder.name, notes.model_dump_json(exclude={"description"}))
+    model = model.model_copy(update={"name": folder.name, "named_id": named_id, "example": example, **dict(notes)})
+    if notes.priors is not None:
+        model = _with_rule(model, notes.priors)
 
     signature = model.signature
     for name in notes.on_demand:
@@ -69,3 +74,15 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     if unknown := check_inputs(model, notes.defaults).unused:
         raise ValueError(f"it has a default for {unknown[0]}, which is not an input")
     return model
+
+
+def _with_rule(model: Model, name: str) -> Model:
+    """Record which of the model's inputs the named rule for priors derives."""
+    if name not in RULES:
+        raise ValueError(f"priors must be one of {', '.join(RULES)}")
+    rule = RULES[name]
+    for needed in (*rule.required, *rule.optional, *rule.internal):
+        if needed not in model.signature.inputs:
+            raise ValueError(f"the priors of {name} need an input {needed}")
+    derived = [optional for optional in rule.optional if optional not in model.defaults]
+    return model.model_copy(update={"derived": derived, "internal": list(rule.internal)})

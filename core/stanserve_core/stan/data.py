@@ -38,7 +38,7 @@ def check_complete(model: Model, defaults: Collection[str], given: Collection[st
     """Refuse data that lacks an input, or in which a slip would leave a default in force unnoticed."""
     absent = [name for name in model.inputs if name not in given]
     suspects = list(islice(unused, _MOST_SUSPECTS))
-    if missing := [name for name in absent if name not in defaults]:
+    if missing := [name for name in absent if name not in defaults and name not in model.derived]:
         slip = nearest(missing[0], suspects, _SLIP)
         advice = f"Is {clip(slip)} meant to be {missing[0]}?" if slip else "Add it to `data`."
         detail = f"The data lacks {listed(missing)}, which the model declares. {advice}"

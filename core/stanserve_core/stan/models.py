@@ -63,13 +63,14 @@ class Upgrade(BaseModel):
 
 class Model(BaseModel):
     format_version: Literal[2] = 2
-    id: str
+    id: str  # A digest of the source, which names its executable.
     source: Source
     signature: Signature
     upgrade: Upgrade | None = None
     warnings: list[Notice] = []
     # Only the shipped and the operator's models have a name, and the fields after it.
     name: str | None = None
+    named_id: str | None = None  # A digest that also covers the name and the defaults.
     description: str | None = None
     defaults: dict[str, Any] = {}
     example: dict[str, Any] | None = None
@@ -77,6 +78,10 @@ class Model(BaseModel):
     on_demand: list[str] = []
     # Outputs that describe whichever rows are given, so prediction works them out afresh.
     totals: list[str] = []
+    # The rule (see `priors/`) that derives inputs from a fit's data: some if they are left out, and some always.
+    priors: str | None = None
+    derived: list[str] = []
+    internal: list[str] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -92,10 +97,19 @@ class Model(BaseModel):
         return self.name is None
 
     @property
+    def public_id(self) -> str:
+        """The id that users see, which differs between named models that share a source."""
+        return self.named_id or self.id
+
+    @property
     def inputs(self) -> dict[str, Type]:
-        """The inputs that users give, which leaves out the switches for outputs on demand."""
-        switches = {f"with_{name}" for name in self.on_demand}
-        return {name: kind for name, kind in self.signature.inputs.items() if name not in switches}
+        """The inputs that users give, which leaves out internal ones and the switches for outputs on demand."""
+        hidden = {*self.internal, *(f"with_{name}" for name in self.on_demand)}
+        return {name: kind for name, kind in self.signature.inputs.items() if name not in hidden}
+
+    def switches(self, variables: list[str] | None) -> dict[str, int]:
+        """Return the inputs that turn on those outputs on demand that `variables` names."""
+        return {f"with_{name}": int(name in (variables or ())) for name in self.on_demand}
 
     @property
     def current_source(self) -> Source:
@@ -103,7 +117,7 @@ class Model(BaseModel):
 
 
 class ModelDocument(BaseModel):
-    id: str = Field(description="A digest of the program and its includes.")
+    id: str = Field(description="A digest of the program and its includes, and of any name and defaults.")
     name: str | None = Field(description="Null for a submitted program.")
     status: Literal["building", "ready", "failed"]
     error: Problem | None
@@ -112,7 +126,8 @@ class ModelDocument(BaseModel):
     includes: dict[str, str]
     upgraded_program: str | None = Field(description="What runs, if `program` is in Stan's old syntax.")
     inputs: dict[str, Type]
-    defaults: dict[str, Any] = Field(description="For the inputs that may be left out.")
+    defaults: dict[str, Any] = Field(description="For the inputs that have a fixed value if they are left out.")
+    derived: list[str] = Field([], description="The inputs that are worked out from the data if they are left out.")
     parameters: dict[str, Type] = Field(description="The outputs that `inits` can name.")
     outputs: dict[str, Type]
     outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")

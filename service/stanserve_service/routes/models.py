@@ -28,9 +28,9 @@ class ModelList(BaseModel):
 
 async def _settled(caller: Caller, entry: Entry, wait: float) -> ModelDocument:
     async def read() -> ModelDocument:
-        return (await run_in_threadpool(caller.service.library.find, caller.jobs, entry.model.id)).document()
+        return (await run_in_threadpool(caller.service.library.find, caller.jobs, entry.model.public_id)).document()
 
-    topics = [entry.model.id, entry.registration.builder] if entry.registration else []
+    topics = [entry.model.public_id, entry.registration.builder] if entry.registration else []
     return await caller.service.changes.settle(entry.document(), read, lambda m: m.status != "building", topics, wait)
 
 
@@ -38,7 +38,7 @@ async def _settled(caller: Caller, entry: Entry, wait: float) -> ModelDocument:
 async def create_model(request: Request, caller: CurrentCaller, wait: Wait) -> Response:
     """Check a program and have it built. Jobs may name it at once. Sending it again changes nothing."""
     entry = await caller.service.uploads.take(request, Intake.submit_model)
-    return json_reply(await _settled(caller, entry, wait), created_at=f"/v1/models/{entry.model.id}")
+    return json_reply(await _settled(caller, entry, wait), created_at=f"/v1/models/{entry.model.public_id}")
 
 
 @router.get("", response_model=ModelList)

@@ -107,12 +107,22 @@ def get_logs(id: str, caller: CurrentCaller) -> Response:
 def get_request(id: str, caller: CurrentCaller) -> Response:
     """A request, with its data, seed and every option, that gives the same draws again."""
     record = caller.jobs.job(id)
-    task, data = inputs.load(caller.service.store, record)
-    request = record.job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
-    if record.job.fit:
-        request |= {"fit": record.job.fit} | (task.model.source.model_dump() if task.has_own_program else {})
-        data = {name: value for name, value in data.items() if name in task.model.inputs}
+    task, data = inputs.load_as_sent(caller.service.store, record)
+    job, model = record.job, task.model
+    request = job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
+    if job.fit:
+        request |= {"fit": job.fit} | (model.source.model_dump() if task.has_own_program else {})
+        data = {name: value for name, value in data.items() if name in model.inputs}
+    elif model.submitted:
+        request |= model.source.model_dump()
+    elif caller.service.library.still_serves(model):
+        request["model"] = model.name
     else:
-        request |= task.model.source.model_dump() if task.model.submitted else {"model": task.model.name}
+        # The name now stands for another program, so send the one that ran, with every input that it had.
+        task, data = inputs.load(caller.service.store, record)
+        data |= {name: orjson.dumps(value) for name, value in model.switches(job.variables).items()}
+        request |= model.source.model_dump()
+        if job.variables is None:
+            request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
     request |= {"options": task.options, "data": orjson.Fragment(stan_data.to_json(data))}
     return Response(orjson.dumps(request), media_type="application/json")
