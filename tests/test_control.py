@@ -72,9 +72,8 @@ def test_delete_removes_everything(service, api, state):
     [
         (ENDLESS | {"timeout": 0.3}, "timeout"),
         ({"program": program("moody"), "data": {"mood": 5}}, "out_of_memory"),
-        (COIN | {"options": {"chains": 1, "iter_sampling": 10**6}}, "output_limit"),
         ({"program": program("moody"), "data": {"mood": 9}, "options": ONCE}, "out_of_memory"),
-        (COIN | {"options": {"chains": 20}}, "output_limit"),
+        ({"program": program("moody"), "data": {"mood": 0}, "options": {"chains": 10}}, "output_limit"),
     ],
 )
 def test_a_limit_ends_the_job_with_its_own_code_and_its_logs(strict_service, request_, code):

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from harness import codes
+from harness import codes, program
 
 BETA = {"model": "bernoulli", "data": {"n": 40, "x": [1] * 12 + [0] * 28}, "seed": 1}
 SCHOOLS = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}, "seed": 1}
+
+
+def terrain(kind, free=0, positive=0, shares=0, unit=1, **more):
+    data = {"kind": kind, "free": free, "positive": positive, "shares": shares, "unit": unit}
+    return {"program": program("terrain"), "data": data, "method": "optimize", "seed": 1} | more
 
 
 @pytest.mark.parametrize("algorithm", ["lbfgs", "bfgs", "newton"])
@@ -102,4 +107,125 @@ def test_pathfinder_reports_a_poor_approximation(api):
 def test_laplace_on_a_flat_posterior_says_so(api):
     data = {"n": 1, "N": 2, "M": 1, "x": [[1, 0]], "y": [[1]], "lambda": 0}
     job = api.run(model="linear_regression", data=data, method="laplace", seed=1)
-    assert job["converged"] is False and "degenerate_approximation" in codes(job)
+    assert job["converged"] is False and "not_a_mode" in codes(job)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e9])
+@pytest.mark.parametrize(("free", "squared"), [(1, 9 - 1 / 50), (2, 9 - 1 / 25), (3000, 9 - 1 / 25)])
+def test_a_minimum_or_a_saddle_is_left_for_the_mode(api, free, squared, unit):
+    job = api.run(**terrain(1, free, unit=unit, options={"inits": 0}))
+    x = api.summary(job)["estimates"]["x"]
+    assert job["converged"] is True, job["warnings"]
+    assert np.abs([x[0], x[-1]]) == pytest.approx(squared**0.5, abs=0.01)
+
+
+def test_laplace_leaves_a_minimum_too(api):
+    found = api.rows(api.run(**terrain(1, 1, method="laplace", options={"inits": 0})))["x[1]"]
+    assert [abs(found["mean"]), found["sd"]] == pytest.approx([3, 1 / 6], abs=0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e6])
+@pytest.mark.parametrize(("kind", "free"), [(2, 2), (3, 2), (2, 3000), (3, 500), (7, 2)])
+def test_a_ridge_is_not_a_mode_and_its_parameters_are_named(api, kind, free, unit):
+    job = api.run(**terrain(kind, free, unit=unit))
+    assert job["converged"] is False and f"flat along raw[1], raw[{free}], so" in job["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "said"), [(terrain(8, positive=1), "rising along s[1]"), (terrain(0, 1), "flat along raw[1]")]
+)
+def test_a_density_without_a_top_has_no_mode(api, request_, said):
+    job = api.run(**request_)
+    assert (job["converged"], codes(job)) == (False, {"not_a_mode"}) and said in job["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "name", "mode"),
+    [
+        *[(terrain(4, 2, unit=unit), "x", [1.5, 1.5]) for unit in (1e-6, 1, 1e9)],
+        (terrain(5, 2), "x", [0, 2]),
+        (terrain(5, 8), "x", np.maximum(np.linspace(0, 3, 8) - 1, 0)),
+        (terrain(5, 300), "x", np.maximum(np.linspace(0, 3, 300) - 1, 0)),
+        (terrain(6, positive=2), "s", [0, 0]),
+        (terrain(6, shares=1), "p", [[0, 0, 0.75, 0.25]]),
+    ],
+)
+def test_an_awkward_mode_is_still_a_mode(api, request_, name, mode):
+    job = api.run(**request_)
+    assert job["converged"] is True, job["warnings"]
+    np.testing.assert_allclose(api.summary(job)["estimates"][name], mode, atol=0.05)
+
+
+def test_laplace_says_that_a_kink_has_no_curvature(api):
+    assert "kink" in api.run(**terrain(5, 2, method="laplace"))["warnings"][1]["message"]
+
+
+def test_tolerances_are_obeyed_or_refused(api):
+    loose = api.run(**terrain(1, 2, options={"tol_grad": 1e6}))
+    assert loose["converged"] is False and "Tighten" in loose["warnings"][0]["message"]
+    newton = BETA | {"method": "optimize", "options": {"algorithm": "newton"}}
+    assert "tol_obj" in api.refusal(newton | {"options": {"algorithm": "newton", "tol_obj": 1}})["detail"]
+    api.run(**api.read(api.run(**newton)["links"]["request"]))
+
+
+def test_pathfinder_tries_every_path_and_counts_those_that_fail(api):
+    job = api.run(**terrain(9, 1, method="pathfinder", options={"num_paths": 12}))
+    logs = api.logs(job)
+    assert all(f"Path [{path}]" in logs for path in range(1, 13))
+    assert job["converged"] is False and "pathfinder_paths_failed" in codes(job)
+    assert f"Only {12 - logs.count('Pathfinder iteration: ')} of the 12" in job["warnings"][1]["message"]
+
+
+def test_variational_passes_on_its_doubts_about_the_optimum(api):
+    jobs = [
+        api.run(**terrain(1, 2, method="variational", seed=seed, options={"tol_rel_obj": 0.5})) for seed in range(8)
+    ]
+    doubted = ["good optimum" in api.logs(job) for job in jobs]
+    assert any(doubted) and ["good optimum" in str(job["warnings"]) for job in jobs] == doubted
+
+
+@pytest.mark.parametrize(("kind", "said"), [(0, "proper prior"), (10, "no step is small enough")])
+def test_an_improper_posterior_is_named(api, kind, said):
+    detail = api.failure(**terrain(kind, 1, method="sample", options={"inits": 0}))["detail"]
+    assert "improper" in detail and said in detail
+
+
+def test_a_program_without_outputs_is_refused(api):
+    for source in (" ", "// model", "parameters {} model {}", "data { int n; } model { print(n); }"):
+        assert {api.refusal({"program": source}, kind)["code"] for kind in ("jobs", "models")} == {"invalid_program"}
+    assert "size 0" in api.failure(**terrain(0, method="sample"))["detail"]
+
+
+def test_a_warm_start_adapts_to_adapt_delta(api):
+    cold = {"warm_start": api.run(**BETA)["id"]}
+    assert np.mean(api.stats(api.run(**BETA, options=cold | {"adapt_delta": 0.99}))["accept_stat__"]) > 0.97
+    assert "no effect" in api.refusal(BETA | {"options": cold | {"adapt_delta": 0.9, "adapt_engaged": False}})["detail"]
+    assert "only inits" in api.refusal(BETA | {"options": cold | {"metric": "unit_e", "inits": 1}})["detail"]
+    assert api.run(**BETA, options=cold | {"algorithm": "fixed_param"})["options"]["step_size"] is None
+
+
+def test_a_warm_start_from_static_hmc_takes_its_draws(api):
+    cold = api.run(**BETA, options={"algorithm": "hmc", "step_size": 0.1, "num_steps": 10})
+    warm = api.run(**BETA, options={"warm_start": cold["id"]})
+    assert [init["theta"] for init in warm["options"]["inits"]] == [chain[-1] for chain in api.draws(cold)["theta"]]
+
+
+def test_parameters_without_elements_can_be_given_values(api):
+    odd = {"program": program("odd"), "data": {"K": 0}, "seed": 1}
+    inits = api.run(**odd, options={"warm_start": api.run(**odd)["id"]})["options"]["inits"][0]
+    api.run(**odd, method="laplace", options={"inits": inits})
+    api.run(**odd, method="log_prob", options={"params": inits})
+    assert "no_rows" in api.failure(**odd | {"data": {"K": 1}}, options={"inits": {"no_rows": []}})["detail"]
+
+
+@pytest.mark.parametrize("method", ["sample", "laplace", "pathfinder", "variational"])
+def test_too_many_draws_are_refused_at_once(api, method):
+    request = BETA | {"method": method, "options": {"iter_sampling" if method == "sample" else "draws": 10**9}}
+    for problem in (api.refusal(request), api.refusal(request | {"items": [{}]}, "batches")):
+        assert problem["code"] == "too_large" and "STANSERVE_MAX_OUTPUT" in problem["detail"]
+
+
+def test_too_many_columns_end_a_job_during_warmup(api):
+    options = {"iter_warmup": 10**9, "iter_sampling": 10**5}
+    problem = api.failure(**terrain(1, 3000, method="sample", options=options, timeout=60))
+    assert problem["code"] == "output_limit" and "400,000 draws of 6,007" in problem["detail"]

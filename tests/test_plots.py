@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from harness import SHORT, program
+from stanserve_service.plots.figures import rank_counts
 
 KINDS = ("trace", "density", "rank", "pairs", "forest")
 
@@ -33,9 +36,20 @@ def test_a_wide_model_shows_its_smallest_parameters_and_says_so(api, wide, kind)
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_odd_columns_can_be_drawn(api, kind):
-    job = api.run(program=program("moody"), data={"mood": 10}, options=SHORT, seed=1)
-    names = {"same", "half_defined", "huge", "unbounded", "roots[2]", "count"}
-    assert names <= texts(api, job, kind, variables=",".join(sorted(names)))
+    job = api.run(program=program("odd"), data={"K": 0}, options={"chains": 2, "iter_sampling": 200}, seed=1)
+    shown = " ".join(texts(api, job, kind, variables="vast,utmost,minute,unbounded"))
+    infinite = np.sum(np.array(api.draws(job)["mu"]) > 0)
+    assert "/ 1e308" in shown and f"left out: {infinite} of unbounded" in shown
+    assert "level" in texts(api, job, kind, variables="level,nearly,spiky,undefined,draw")
+    assert "/ 1e-308" in " ".join(texts(api, job, kind, variables="minute"))
+
+
+def test_the_ranks_of_discrete_draws_are_flat_unless_chains_differ():
+    flips = (np.random.default_rng(1).random((4, 1000)) < 0.3).astype(float)
+    assert stats.chisquare(rank_counts(flips).ravel()).pvalue > 0.01
+    assert np.array_equal(rank_counts(flips), rank_counts(flips))
+    flips[0, :300] = 1
+    assert stats.chisquare(rank_counts(flips).ravel()).pvalue < 1e-6
 
 
 def test_elements_are_chosen_by_name_and_png_is_the_default(api):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from harness import COIN
+from harness import COIN, SHORT, program
 from stanserve_core.cores import OneCore
 from stanserve_core.methods.base import Output
 from stanserve_core.problems import StanserveError
@@ -111,6 +111,21 @@ def test_the_text_table_does_not_round_small_values_away(api):
     text = api.download(job, "summary", format="text").decode()
     (line,) = (line.split() for line in text.splitlines() if line.startswith("theta"))
     assert float(line[1]) == pytest.approx(1e-7, rel=0.02)
+
+
+def test_a_cell_that_is_constant_up_to_rounding_prints_plainly(api):
+    job = api.run(program=program("odd"), data={"K": 0}, options=SHORT, seed=1)
+    lines = api.download(job, "summary", format="text").decode().splitlines()
+    cells = next(line for line in lines if line.startswith("R[3,3]")).split()
+    assert (cells[1], *cells[3:9]) == ("1.00", "0.00", *["1.00"] * 5)
+
+
+def test_a_variable_with_the_name_of_an_axis_is_renamed_in_netcdf(api, tmp_path):
+    job = api.run(program=program("odd"), data={"K": 0}, options=SHORT, seed=1)
+    (tmp_path / "odd.nc").write_bytes(api.download(job, "draws", format="netcdf"))
+    found, draws = arviz.from_netcdf(tmp_path / "odd.nc").posterior, api.draws(job)
+    for name in ("a_dim_0__", "a", "a_dim_1", "chain__", "chain___dim_0__", "draw__"):
+        assert found[name].values.tolist() == draws[name.removesuffix("__")]
 
 
 def test_a_job_can_keep_only_its_summary(service, api):

@@ -103,6 +103,10 @@ def test_a_higher_adapt_delta_gives_smaller_steps(api):
         ({"iter_warmup": 0, "adapt_engaged": True}, "needs warmup"),
         ({"algorithm": "hmc", "step_size": 0.1}, "num_steps"),
         ({"num_steps": 3}, '"hmc"'),
+        ({"adapt_delta": 0.9, "adapt_engaged": False}, "options.adapt_delta would have no effect"),
+        ({"adapt_delta": 0.9, "iter_warmup": 0}, "options.adapt_delta would have no effect"),
+        ({"algorithm": "hmc", "step_size": 1, "num_steps": 1, "max_treedepth": 3}, "options.max_treedepth would"),
+        ({"algorithm": "fixed_param", "step_size": 1, "iter_warmup": 5}, "options.step_size, options.iter_warmup"),
         ({"step_size": [0.1]}, "1 entries for 4 chains"),
         ({"inits": [{"theta": 0.5}]}, "1 entries for 4 chains"),
         ({"inits": {"thteta": 0.5}}, "Did you mean theta?"),
@@ -130,6 +134,21 @@ def test_a_bad_option_is_refused(api, options, said):
 def test_a_start_that_does_not_fit_the_model_is_explained(api, options, code, said):
     problem = api.failure(**SCHOOLS, options=options)
     assert (problem["code"], said in problem["detail"]) == (code, True), problem
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"algorithm": "fixed_param", "save_warmup": True}, {"iter_warmup": 0}, {"algorithm": "hmc", "num_steps": 2}],
+)
+def test_resolved_options_can_be_sent_again(api, options):
+    job = api.run(**COIN, options=options | ({"step_size": 0.5} if "num_steps" in options else {}))
+    assert api.run(**api.read(job["links"]["request"]))["options"] == job["options"]
+
+
+def test_a_program_without_parameters_refuses_a_samplers_options(api):
+    request = {"program": "generated quantities { int k = 1; }"}
+    for options in ({"adapt_delta": 0.9}, {"algorithm": "nuts"}, {"iter_warmup": 5, "save_warmup": True}):
+        assert "without parameters" in api.refusal(request | {"options": options})["detail"]
 
 
 def test_divergences_spoil_the_verdict_and_come_with_advice(api):

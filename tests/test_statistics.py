@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from stanserve_core.results import statistics
+from stanserve_core.results import predictive, statistics
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -33,7 +33,7 @@ def test_each_statistic_agrees_with_arviz(draws):
                 "sd": column.std(ddof=1),
                 "mcse_mean": arviz.mcse(column),
                 "ess_bulk": arviz.ess(column),
-                "ess_tail": arviz.ess(column, method="tail"),
+                "ess_tail": arviz.ess(column, method="tail", prob=(0.05, 0.95)),
                 "r_hat": arviz.rhat(column),
             }
         expected |= {name: np.quantile(column, share) for name, share in statistics.QUANTILES.items()}
@@ -69,3 +69,7 @@ def test_an_odd_column_affects_only_itself():
 
 def test_one_chain_is_judged_by_its_halves():
     assert statistics.describe(np.arange(100.0).reshape(1, 1, 100))["r_hat"][0] > 1.5
+
+
+def test_the_standard_error_of_a_sum_divides_by_one_less_than_the_count():
+    assert predictive.standard_error(np.array([1.0, 2, 6])) == pytest.approx((3 * 14 / 2) ** 0.5)

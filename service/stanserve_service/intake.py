@@ -9,14 +9,15 @@ from typing import Any
 from stanserve_core import parsing
 from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.documents import validate
-from stanserve_core.jobs import inputs
+from stanserve_core.jobs import inputs, metrics
 from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.records import BUILD, Batch, Job, Spec
 from stanserve_core.jobs.store import Idempotency, JobStore, Submission, new_id
 from stanserve_core.methods import METHODS
-from stanserve_core.methods.base import Context
+from stanserve_core.methods.base import Context, Options
 from stanserve_core.priors import Deriver
 from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve_core.results import capacity
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
 from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
@@ -104,6 +105,7 @@ class Intake:
         jobs, document, _ = self.open(sent, "model")
         request = validate(ModelRequest, document)
         entry = self.library.read_program(jobs, request.program, request.includes)
+        _require_outputs(entry.model)
         if not entry.is_new and entry.document().status != "failed":
             return entry
         id, model = new_id(), entry.model
@@ -121,10 +123,13 @@ class Intake:
         fit = None if request.fit is None else open_fit(request.fit)
         entry, defaults = self._basis(jobs, request, fit)
         model = entry.model
+        _require_outputs(model)
         given = check_inputs(model, request.data)
         chosen = _check_variables(model, request.variables)
         context = Context(model, self.settings, chosen, _has_data(model, request), fit, open_fit)
-        resolved = options.resolve(context).model_dump()
+        options = options.resolve(context)
+        self._require_capacity(options)
+        resolved = options.model_dump()
         usual_seed = fit.job.seed if fit else secrets.randbits(32)
         spec = Spec(
             model=model.name,
@@ -147,6 +152,27 @@ class Intake:
             task.rewritten, defaults = held.model, defaults | held.data
             spec.warnings += held.notices
         return _Plan(entry, spec, task, defaults, given)
+
+    def _require_capacity(self, options: Options) -> None:
+        """Refuse a job whose number of draws alone is more than any worker can hold."""
+        draws, columns, remedy = options.least_output()
+
+        def require(max_output: int, memory: int) -> None:
+            capacity.require_disk(draws, columns, max_output, remedy)
+            capacity.require_memory(draws, 1, memory, remedy)
+
+        own = self.settings
+        try:
+            require(own.max_output, own.chain_memory)
+        except StanserveError:
+            # Workers on other hosts may have higher limits than this one.
+            workers = metrics.live_workers(self.ledger)
+            max_output = max((worker.max_output or 0 for worker in workers), default=0) or own.max_output
+            memory = max((worker.chain_memory or 0 for worker in workers), default=0) or own.chain_memory
+            try:
+                require(max_output, memory)
+            except StanserveError as error:
+                raise StanserveError("too_large", str(error)) from None
 
     def _basis(self, jobs: JobStore, request: JobRequest, fit: Fit | None) -> tuple[Entry, Data]:
         """The model, and the data that the request's own is laid over."""
@@ -176,6 +202,15 @@ def check_timeout(timeout: float | None, settings: Settings) -> float:
     if timeout is not None and timeout > longest:
         raise StanserveError("invalid_request", f"timeout is {timeout:g}, but the limit is {longest:g} seconds.")
     return timeout or longest
+
+
+def _require_outputs(model: Model) -> None:
+    if not model.signature.outputs:
+        raise StanserveError(
+            "invalid_program",
+            "The program is empty: it declares no parameters, transformed parameters or generated quantities, "
+            "so it has nothing to compute. Check that its whole text was sent.",
+        )
 
 
 def _has_data(model: Model, request: JobRequest) -> bool | None:

@@ -33,24 +33,25 @@ class Launch:
 class Chain:
     def __init__(self, launch: Launch, number: int, command: Command, folder: Path) -> None:
         self.number = number
-        self.log = ChainLog(launch.confinement.settings.max_log)
+        self.log = ChainLog(launch.confinement.settings.max_log, command.noted)
         self.talkative = False
         self._launch = launch
         self._command = command
-        self._folder = folder
+        self.folder = folder
         self._process: subprocess.Popen[bytes] | None = None
-        self.console = self.ending = -1  # Descriptors to poll while it runs.
+        self.console = -1  # The pipe that it prints to, which hangs up when it exits.
+        self.has_ended = False
 
     def start(self) -> None:
         launch, settings = self._launch, self._launch.confinement.settings
-        self._folder.mkdir()
+        self.folder.mkdir()
         for name, values in self._command.files.items():
             if isinstance(values, bytes):
-                (self._folder / name).write_bytes(values)
+                (self.folder / name).write_bytes(values)
             elif isinstance(values, Path):
-                values.rename(self._folder / name)
+                values.rename(self.folder / name)
             else:
-                write_stan_json(str(self._folder / name), values)
+                write_stan_json(str(self.folder / name), values)
         refresh = min(1000, max(1, self._command.iterations // 100))
         # Relative names keep the host's paths out of the logs.
         arguments = [
@@ -64,20 +65,17 @@ class Chain:
         limits = Limits(settings.chain_memory, settings.max_output, launch.seconds)
         self.console, writing = os.pipe()
         try:
-            self._process = launch.confinement.start(arguments, self._folder, limits, [launch.data], writing, writing)
+            self._process = launch.confinement.start(arguments, self.folder, limits, [launch.data], writing, writing)
         finally:
             os.close(writing)
         os.set_blocking(self.console, False)
-        self.ending = os.pidfd_open(self._process.pid)
 
     def listen(self) -> None:
         with suppress(BlockingIOError):
             chunk = os.read(self.console, _PIPE_SIZE)
-            self.talkative = len(chunk) > 0 and (self.talkative or len(chunk) > _PIPE_SIZE // 4)
+            self.has_ended = not chunk
+            self.talkative = self.talkative or len(chunk) > _PIPE_SIZE // 4
             self.log.feed(chunk)
-
-    def has_ended(self) -> bool:
-        return self._process is not None and self._process.poll() is not None
 
     def stop(self) -> None:
         """Kill the process if it still runs, and read the last of what it said."""
@@ -87,26 +85,27 @@ class Chain:
             while chunk := os.read(self.console, _PIPE_SIZE):
                 self.log.feed(chunk)
             self.log.close()
-        for descriptor in (self.console, self.ending):
-            if descriptor >= 0:
-                os.close(descriptor)
-        self.console = self.ending = -1
+        if self.console >= 0:
+            os.close(self.console)
+        self.console = -1
 
     def output(self) -> Output:
         """For a chain that has ended. Raises unless it succeeded."""
         assert self._process is not None
         log, status = self.log, self._process.returncode
         raise_if_killed(status)
+        failures.raise_if_no_step_size(self.number, log.messages)
         tolerated = status == 1 and self._command.tolerated in [line.strip() for line in log.messages]
         if status != 0 and not tolerated:
             settings = self._launch.confinement.settings
             raise failures.explain(self.number, status, list(log.messages), log.iteration > 0, settings)
         rejection, failure = (text and failures.plain(text) for text in (log.last_rejection, log.first_failure))
-        return Output(self._folder, list(log.messages), rejection, log.failed_draws, failure, self._command.outputs)
+        messages = [*log.noted, *log.messages]
+        return Output(self.folder, messages, rejection, log.failed_draws, failure, self._command.outputs)
 
     def written(self) -> int:
         total = 0
-        with suppress(FileNotFoundError), os.scandir(self._folder) as entries:
+        with suppress(FileNotFoundError), os.scandir(self.folder) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
                     total += max(entry.stat().st_size, _LEAST_FILE_SIZE)

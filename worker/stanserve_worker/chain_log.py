@@ -13,14 +13,16 @@ _LONGEST_LINE = 2**16
 
 
 class ChainLog:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, noted: str | None = None) -> None:
         self.iteration = 0
         self.warming_up = False
         self.messages: deque[str] = deque(maxlen=40)
+        self.noted: deque[str] = deque(maxlen=10)
         self.last_rejection: str | None = None
         self.failed_draws = 0
         self.first_failure: str | None = None
         self.size = 0
+        self._pattern = noted
         self._half = limit // 2
         self._head = bytearray()
         self._tail = bytearray()
@@ -55,6 +57,8 @@ class ChainLog:
             else:
                 self.failed_draws += 1
                 self.first_failure = self.first_failure or line
+        if self._pattern and re.search(self._pattern, line):
+            self.noted.append(line)
         self.messages.append(line)
 
     def text(self) -> str:

@@ -24,6 +24,19 @@ _NEGATIVE = re.compile(r"Found negative dim.*variable=(\w+); dimension size expr
 _SUBJECT = re.compile(r"(\w+)(?:\[[^ ]*(?:, \S+)*\])* is ")
 _STARTING = ("Rejecting initial value", "Unrecoverable error evaluating", "Initialization failed")
 _REASONS = ("Exception:", "Log probability evaluates to", "Gradient evaluated at", "mismatch in")
+_IMPROPER = (
+    "the posterior seems to be improper: the density does not fall away in some direction. Give every parameter a "
+    "proper prior or two bounds. If a parameter is truly uncertain by ten million or more, declare it with a "
+    "`multiplier` of that size."
+)
+_NO_STEP_SIZE = {
+    "Posterior is improper": _IMPROPER,
+    "Numerical overflow in metric adaptation": _IMPROPER,
+    "No acceptably small step size": "no step is small enough to follow the density, which is either not continuous "
+    "there or improper (rising without bound). Look for branches and rounding that depend on parameters, declare "
+    "every bound that the model relies on, or try other `inits`.",
+}
+FEWER_VALUES = "Ask for fewer draws (raise `thin`), or move large variables that you do not need into local blocks."
 
 
 def plain(message: str) -> str:
@@ -41,11 +54,14 @@ def plain(message: str) -> str:
 
 
 def output_limit(settings: Settings) -> StanserveError:
-    return StanserveError(
-        "output_limit",
-        f"The job wrote more than {settings.max_output / MIB:g} MiB. Raise `thin`, lower `iter_sampling`, "
-        "or move large variables that you do not need into local blocks.",
-    )
+    return StanserveError("output_limit", f"The job wrote more than {settings.max_output / MIB:g} MiB. {FEWER_VALUES}")
+
+
+def raise_if_no_step_size(chain: int, messages: Sequence[str]) -> None:
+    """Raise if Stan's search for a step size failed. At the start of warmup, it says so and exits with 0."""
+    for sign, meaning in _NO_STEP_SIZE.items():
+        if messages and messages[-1].startswith(sign):
+            raise StanserveError("sampler_failed", f"Chain {chain} stopped, because {meaning}")
 
 
 def explain(chain: int, status: int, messages: Sequence[str], started: bool, settings: Settings) -> StanserveError:

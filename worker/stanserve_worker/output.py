@@ -5,23 +5,24 @@ The files are those of stan/native/writer.hpp.
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from cmdstanpy.utils.stancsv import parse_header
 
 from stanserve_core.cores import Cores
-from stanserve_core.methods.base import Output
+from stanserve_core.methods.base import Command, Output
 from stanserve_core.problems import StanserveError
+from stanserve_core.results import capacity
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats, Layout, Shape, Variable
+from stanserve_core.settings import Settings
 from stanserve_core.stan.models import Model, Type
+from stanserve_worker.failures import FEWER_VALUES
 
 _SLAB_CELLS = 2**20
-# What summarising takes: one column must fit in memory many times over, and each has a name and a row.
-_BYTES_A_DRAW = 150
-_BYTES_A_COLUMN = 2500
 
 
 def _damaged(what: str) -> StanserveError:
@@ -46,21 +47,38 @@ def read_draws(outputs: Sequence[Output], model: Model, draws: int, warmup: int,
     return found
 
 
+def require_room(folder: Path, model: Model, commands: Sequence[Command], settings: Settings) -> bool:
+    """Raise if the first chain's header shows that the job is too large. Return whether it has written one yet."""
+    if not (folder / "output.bin").exists():  # It is opened once the header is complete.
+        return False
+    rows = sum(command.iterations if command.rows is None else command.rows for command in commands)
+    with suppress(ValueError, LookupError, FileNotFoundError):  # `read_draws` reports damaged output.
+        _written_variables(folder, model, commands[0].outputs, rows, settings.chain_memory)
+        columns = _header(folder, settings.chain_memory).count(",") + 1
+        capacity.require_disk(rows, columns, settings.max_output, FEWER_VALUES)
+    return True
+
+
+def _written_variables(
+    folder: Path, model: Model, names: Collection[str] | None, rows: int, memory: float
+) -> list[Variable]:
+    """Return the variables that a chain writes, or raise if there are too many values to summarise."""
+    variables = [v for v in read_variables(folder, model) if names is None or v.name in names]
+    capacity.require_memory(rows, sum(variable.shape.extent for variable in variables), memory, FEWER_VALUES)
+    return variables
+
+
 def _checked_layout(outputs: Sequence[Output], model: Model, draws: int, warmup: int, memory: float) -> Layout:
     first = outputs[0]
-    variables = [v for v in read_variables(first.folder, model) if first.variables is None or v.name in first.variables]
-    elements = sum(variable.shape.extent for variable in variables)
-    if len(outputs) * (draws + warmup) * _BYTES_A_DRAW + elements * _BYTES_A_COLUMN > memory:
-        raise MemoryError
-
-    header = _header(first, memory)
+    variables = _written_variables(first.folder, model, first.variables, len(outputs) * (draws + warmup), memory)
+    header = _header(first.folder, memory)
     names = list(parse_header(header)) if header else []
     statistics = [Variable(name=name, role="statistic") for name in names if name.endswith("__")]
     layout = Layout(chains=len(outputs), warmup=warmup, draws=draws, variables=statistics + variables)
     if len(names) != layout.width or names != [name for v in layout.variables for name in v.column_names()]:
         raise _damaged("its columns are not those that the program declares")
     for chain, output in enumerate(outputs, 1):
-        if _header(output, memory) != header:
+        if _header(output.folder, memory) != header:
             raise _damaged("its chains have different columns")
         size = (output.folder / "output.bin").stat().st_size
         if size != 8 * len(names) * (warmup + draws):
@@ -68,8 +86,8 @@ def _checked_layout(outputs: Sequence[Output], model: Model, draws: int, warmup:
     return layout
 
 
-def _header(output: Output, memory: float) -> str:
-    with (output.folder / "output.csv").open(encoding="utf-8") as file:
+def _header(folder: Path, memory: float) -> str:
+    with (folder / "output.csv").open(encoding="utf-8") as file:
         return file.readline(int(memory) // 8).rstrip()
 
 

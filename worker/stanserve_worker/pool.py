@@ -53,6 +53,8 @@ def run_pool(confinement: Confinement) -> None:
         slots_in_use=0,
         stan_version=STAN_VERSION,
         confined=confinement.obstacle is None,
+        chain_memory=settings.chain_memory,
+        max_output=settings.max_output,
         started_at=datetime.now(UTC),
     )
     in_use = cast(MutableSequence[int], RawArray("i", settings.slots))

@@ -130,6 +130,7 @@ class JobRunner:
         ]
         self._chains += chains
         self._watch.phase = "sampling"
+        sized = False
 
         def report() -> None:
             each = [chain.progress() for chain in chains]
@@ -137,6 +138,8 @@ class JobRunner:
             self._watch.progress = Progress(fraction=fraction, chains=each)
 
         def guard() -> None:
+            nonlocal sized
+            sized = sized or output.require_room(chains[0].folder, self.model, commands, self._settings)
             if sum(chain.written() for chain in chains) > self._settings.max_output:
                 raise failures.output_limit(self._settings)
             # Stop short of a full disk, which Redis could not survive.

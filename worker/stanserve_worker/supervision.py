@@ -25,7 +25,7 @@ def run_chains(chains: Sequence[Chain], slots: Slots, tick: Callable[[], None]) 
             _wait(running)
             for chain in list(running):
                 chain.listen()
-                if chain.has_ended():
+                if chain.has_ended:
                     running.remove(chain)
                     chain.stop()
                     outputs[chain.number] = chain.output()
@@ -44,7 +44,5 @@ def _wait(running: Sequence[Chain]) -> None:
     """Waking for each line of progress would cost more than a small fit does, so only floods wake us."""
     watch = select.poll()
     for chain in running:
-        watch.register(chain.ending, select.POLLIN)
-        if chain.talkative:
-            watch.register(chain.console, select.POLLIN)
+        watch.register(chain.console, select.POLLIN if chain.talkative else select.POLLHUP)
     watch.poll(TICK_SECONDS * 1000)

@@ -124,4 +124,6 @@ class WorkerInfo(BaseModel):
     slots_in_use: int = Field(description="Chains, compilers and summarising threads that it is running.")
     stan_version: str
     confined: bool = Field(description="Whether its kernel confines the programs that it runs.")
+    chain_memory: int | None = Field(None, description="Its limit on a chain's memory, in bytes.")
+    max_output: int | None = Field(None, description="Its limit on what a job writes, in bytes.")
     started_at: datetime

@@ -37,6 +37,9 @@ class SearchOptions(Options):
 class ApproximationOptions(SearchOptions):
     draws: PositiveCount = 1000
 
+    def least_output(self) -> tuple[int, int, str]:
+        return self.draws, 3, "Lower options.draws."  # Two log densities and a parameter.
+
 
 def unjudged(rows: list[Row]) -> list[Row]:
     """Without the statistics that only mean something for Markov chains."""

@@ -26,8 +26,10 @@ class Command:
     # For its folder. A mapping becomes Stan JSON, and a path is moved there.
     files: Mapping[str, Mapping[str, Any] | bytes | Path] = field(default_factory=dict)
     iterations: int = 1
-    outputs: Collection[str] | None = None  # Set by a replay, which writes only these variables.
+    rows: int | None = None  # How many rows it writes, if not one for each iteration.
+    outputs: Collection[str] | None = None  # The variables that it writes, if not all of them.
     tolerated: str | None = None  # A message of Stan's after which a failure still leaves a result.
+    noted: str | None = None  # A pattern for messages of Stan's that are kept, however many follow.
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Output:
     """What a command that succeeded left behind."""
 
     folder: Path
-    messages: Sequence[str]  # Stan's last lines, without the program's own.
+    messages: Sequence[str]  # Stan's noted lines and its last ones, without the program's own.
     last_rejection: str | None  # Why the model last rejected a proposal after warmup.
     failed_draws: int  # Draws after warmup whose generated quantities failed.
     first_failure: str | None
@@ -93,6 +95,10 @@ class Options(Document):
     def resolve(self, context: Context) -> Self:
         """Check the options against the model and the limits, and fill in what depends on them."""
         return self
+
+    def least_output(self) -> tuple[int, int, str]:
+        """Return the draws that the options ask for, the fewest columns that they have, and how to ask for less."""
+        return 0, 0, ""
 
     @abstractmethod
     def run(self, runner: Runner) -> Summary: ...

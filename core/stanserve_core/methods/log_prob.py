@@ -41,7 +41,8 @@ class LogProbOptions(Options):
     def run(self, runner: Runner) -> Summary:
         arguments = ["method=log_prob", "constrained_params=point.json", f"jacobian={self.jacobian:d}"]
         declared = runner.model.signature.parameters
-        commands = [Command(arguments, {"point.json": for_cmdstan(point, declared)}) for point in self._points]
+        files = ({"point.json": for_cmdstan(point, declared)} for point in self._points)
+        commands = [Command(arguments, each, outputs=()) for each in files]
         return Summary(log_prob=[_density(output) for output in runner.execute(commands)])
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 from stanserve_core.documents import Count, Positive, PositiveCount
 from stanserve_core.methods import starts
 from stanserve_core.methods.base import Command, Context, Options, Output, Runner, generation_warnings, refuse, reported
+from stanserve_core.problems import StanserveError, listed
 from stanserve_core.results import convergence
 from stanserve_core.results.columns import summarise
 from stanserve_core.results.fits import TUNING, Fit
@@ -16,10 +18,11 @@ from stanserve_core.results.summary import Summary, Timing
 from stanserve_core.stan.models import Model
 
 _SECONDS = re.compile(r" [ A-Za-z:]+\S+ seconds \(\S+\)")
+_HAMILTONIAN = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps")
 
 
 class SampleOptions(Options):
-    """For method `sample`. In a job's record, an option that has no effect on it is null."""
+    """For method `sample`. In a job's record, an option that does not apply is null; a request may not set it."""
 
     method = "sample"
 
@@ -63,17 +66,18 @@ class SampleOptions(Options):
     def _warmed(self, fit: Fit, model: Model) -> Self:
         """The earlier fit's values become explicit options, so that this job does not depend on it."""
         taken: dict[str, Any] = {"warm_start": None, "inits": starts.from_fit(fit, model, self.chains)}
-        tuning = fit.tuning()
+        tuning = [] if self.algorithm == "fixed_param" else fit.tuning()
         if tuning and not {"metric", "inv_metric"} & self.model_fields_set:
             each = [tuning[chain % len(tuning)] for chain in range(self.chains)]
             taken |= {"metric": each[0]["metric_type"], "step_size": [own["stepsize"] for own in each]}
             if taken["metric"] != "unit_e":
                 taken["inv_metric"] = [own["inv_metric"] for own in each]
-            # Adapting again would throw the metric away. A short warmup lets the chains settle on new data.
-            taken |= {"adapt_engaged": False, "iter_warmup": 100}
+            if not self.adapt_engaged and "adapt_delta" not in self.model_fields_set:
+                # Adapting again would throw the metric away. A short warmup lets the chains settle on new data.
+                taken |= {"adapt_engaged": False, "iter_warmup": 100}
+        elif "inits" in self.model_fields_set:
+            raise refuse("options.warm_start could give only inits here, and options.inits replaces them. Drop one.")
         given = self.model_fields_set - {"warm_start"}
-        if self.adapt_engaged:
-            taken.pop("iter_warmup", None)
         return self.model_copy(update={name: value for name, value in taken.items() if name not in given})
 
     def _resolved(self, context: Context) -> Self:
@@ -86,17 +90,35 @@ class SampleOptions(Options):
             raise refuse('options.num_steps only applies with "algorithm": "hmc".')
         changes: dict[str, Any] = {"inits": starts.check_inits(self.inits, model, self.chains)}
         if self.algorithm == "fixed_param" or not model.signature.parameters:
-            idle = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps")
-            changes |= {"algorithm": "fixed_param", "iter_warmup": 0, "adapt_engaged": False}
-            changes |= dict.fromkeys(idle)
+            changes |= self._fixed(model)
         else:
             changes |= self._hamiltonian()
         return self.model_copy(update=changes)
+
+    def _refuse_given(self, names: Iterable[str], reason: str) -> None:
+        """Refuse the request if it turns on any of these options, which would have no effect."""
+        if given := [f"options.{name}" for name in names if name in self.model_fields_set and getattr(self, name)]:
+            raise refuse(f"{listed(given)} would have no effect, since {reason}.")
+
+    def _fixed(self, model: Model) -> dict[str, Any]:
+        idle = [*_HAMILTONIAN, "adapt_engaged"]
+        # Without parameters every iteration is independent, so warmup that is not saved can be skipped unseen.
+        if model.signature.parameters or self.save_warmup:
+            idle.append("iter_warmup")
+        if self.algorithm == "fixed_param":
+            self._refuse_given(idle, 'algorithm "fixed_param" neither moves nor warms up')
+        else:
+            self._refuse_given(["algorithm", *idle], 'a program without parameters runs as "fixed_param"')
+        return {"algorithm": "fixed_param", "iter_warmup": 0, "adapt_engaged": False} | dict.fromkeys(_HAMILTONIAN)
 
     def _hamiltonian(self) -> dict[str, Any]:
         if self.adapt_engaged and self.iter_warmup == 0:
             raise refuse("Adaptation needs warmup. Raise options.iter_warmup, or leave out adapt_engaged.")
         adapting = self.iter_warmup > 0 and self.adapt_engaged is not False
+        if not adapting:
+            self._refuse_given(["adapt_delta"], "nothing adapts when adapt_engaged is false or iter_warmup is 0")
+        if self.algorithm == "hmc":
+            self._refuse_given(["max_treedepth"], 'algorithm "hmc" builds no trees')
         metric = self.metric and self.metric.removesuffix("_e") + "_e"
         if self.inv_metric is not None:
             metric, _ = starts.check_metric(self.inv_metric, metric, self.chains)
@@ -115,6 +137,10 @@ class SampleOptions(Options):
         warmup = self.iter_warmup if self.save_warmup else 0
         return math.ceil(self.iter_sampling / self.thin), math.ceil(warmup / self.thin)
 
+    def least_output(self) -> tuple[int, int, str]:
+        statistics = {"nuts": 7, "hmc": 5, "fixed_param": 2}[self.algorithm]
+        return self.chains * sum(self._saved()), statistics + 1, "Raise options.thin, or lower iter_sampling or chains."
+
     def run(self, runner: Runner) -> Summary:
         metrics = self.inv_metric and starts.check_metric(self.inv_metric, self.metric, self.chains)[1]
         commands = [
@@ -122,8 +148,10 @@ class SampleOptions(Options):
         ]
         outputs = runner.execute(commands)
         draws = runner.collect(outputs, *self._saved())
+        if not any(variable.shape.width for variable in draws.layout.variables if variable.role != "statistic"):
+            raise StanserveError("invalid_data", "Every output has size 0, so there is nothing to sample.")
         kept = runner.keep(draws)
-        if self.adapt_engaged and any(variable.freedom for variable in draws.layout.variables):
+        if self.adapt_engaged and self.algorithm == "nuts" and any(v.freedom for v in draws.layout.variables):
             tuned = [(output.folder / "output_metric.json").read_bytes() for output in outputs]
             runner.attach(TUNING, b"[" + b",".join(tuned) + b"]")
 
@@ -165,7 +193,7 @@ class SampleOptions(Options):
         if inv_metric is not None:
             arguments.append("metric_file=metric.json")
             files["metric.json"] = {"inv_metric": inv_metric}
-        return Command(arguments, files, self.iter_warmup + self.iter_sampling)
+        return Command(arguments, files, self.iter_warmup + self.iter_sampling, rows=sum(self._saved()))
 
 
 def integration_time(step_size: float, steps: int) -> float:

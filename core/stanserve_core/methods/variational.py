@@ -10,6 +10,14 @@ from stanserve_core.problems import Notice
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.summary import Summary
 
+# Stan's words, and ours for them.
+_DOUBTS = {
+    "maximum number of iterations is reached": "The ELBO had not converged when the iterations ran out. "
+    "Raise options.iter.",
+    "may not have converged to a good optimum": "The ELBO was higher at an earlier iteration than at the last, so "
+    "this may not be a good optimum. Lower options.tol_rel_obj, raise options.grad_samples, or use method sample.",
+}
+
 
 class VariationalOptions(ApproximationOptions):
     """For method `variational`."""
@@ -27,11 +35,9 @@ class VariationalOptions(ApproximationOptions):
         arguments = [init, "method=variational", f"output_samples={self.draws}"]
         passed = ("iter", "grad_samples", "elbo_samples", "tol_rel_obj", "algorithm")
         arguments += (f"{name}={getattr(self, name)}" for name in passed)
-        outputs = runner.execute([Command(arguments, files)])
-        doubts = []
-        if any("maximum number of iterations is reached" in line for line in outputs[0].messages):
-            message = "The ELBO had not converged when the iterations ran out. Raise options.iter."
-            doubts.append(Notice(code="optimizer_not_converged", message=message))
+        outputs = runner.execute([Command(arguments, files, rows=self.draws + 1, noted="|".join(_DOUBTS))])
+        said = "\n".join(outputs[0].messages)
+        doubts = [Notice(code="optimizer_not_converged", message=_DOUBTS[sign]) for sign in _DOUBTS if sign in said]
 
         # Stan's first row is the approximation's centre, not a draw; its first column, lp__, is always 0.
         written = runner.collect(outputs, self.draws + 1)

@@ -56,9 +56,10 @@ class Fit:
         return open_stored(self.file)
 
     def tuning(self) -> list[dict[str, Any]]:
-        """Each chain's adapted step size and inverse metric, as CmdStan saves them."""
-        adapted = self.job.options.get("adapt_engaged") and any(v.freedom for v in self.draws.layout.variables)
-        return list(json.loads(self.file(TUNING))) if adapted and self.job.method == "sample" else []
+        """Each chain's adapted step size and inverse metric, which CmdStan saves only for NUTS."""
+        adapted = self.job.options.get("adapt_engaged") and self.job.options.get("algorithm") == "nuts"
+        moved = any(variable.freedom for variable in self.draws.layout.variables)
+        return list(json.loads(self.file(TUNING))) if adapted and moved else []
 
     def parameters(self, model: Model) -> list[Variable]:
         """The draws' variables that are the model's parameters, in its order."""

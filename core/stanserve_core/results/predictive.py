@@ -54,8 +54,8 @@ def totals(points: dict[str, Floats]) -> Evaluation:
 
 
 def standard_error(terms: Floats) -> float:
-    """Of their sum."""
-    return math.sqrt(len(terms) * terms.var())
+    """Return the standard error of the sum of the pointwise values, dividing by n - 1 as R's loo does."""
+    return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
 
 
 def stacking_weights(elpd: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Posterior summaries for many columns at once.
 
-The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), as ArviZ computes them.
+The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). The tail ESS is the smaller of
+those at the 5% and 95% quantiles, as in R's posterior package; ArviZ 1 uses 5.5% and 94.5%.
 Arrays are [column, chain, draw]. An undefined statistic is NaN.
 """
 

@@ -32,7 +32,7 @@ class Row(BaseModel):
     q75: float | None
     q97_5: float | None = Field(alias="q97.5")
     ess_bulk: float | None
-    ess_tail: float | None
+    ess_tail: float | None = Field(description="At the 5% and 95% quantiles, as in R's posterior package.")
     r_hat: float | None = Field(description="Split and rank-normalised; the larger of bulk and folded.")
 
 

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -87,6 +88,7 @@ class Confinement:
         readable: Sequence[Path],
         stdout: IO[bytes] | int,
         stderr: IO[bytes] | int,
+        inherited: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
         """The process dies with the calling thread. It can start no others, so killing it ends everything."""
         # The caller keeps the real deadline; the processor limit only covers the caller's being paused.
@@ -100,6 +102,7 @@ class Confinement:
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
+            pass_fds=inherited,
             start_new_session=True,
         )
 
@@ -113,18 +116,19 @@ class Confinement:
     ) -> Finished:
         """Run to the end, or raise TimeoutError. `tick` is called often, and may raise to stop the process."""
         deadline = time.monotonic() + limits.seconds
-        with TemporaryFile(dir=folder) as stdout, TemporaryFile(dir=folder) as stderr:
-            process = self.start(command, folder, limits, readable, stdout, stderr)
-            ended = os.pidfd_open(process.pid)
+        # A pipe that only the process holds open hangs up when it exits. Not every Python has os.pidfd_open.
+        ended, held = map(FileIO, os.pipe(), ("r", "w"))
+        with ended, held, TemporaryFile(dir=folder) as stdout, TemporaryFile(dir=folder) as stderr:
+            process = self.start(command, folder, limits, readable, stdout, stderr, [held.fileno()])
             try:
+                held.close()
                 watch = select.poll()
-                watch.register(ended, select.POLLIN)
+                watch.register(ended, select.POLLHUP)
                 while not watch.poll(TICK_SECONDS * 1000):
                     tick()
                     if time.monotonic() > deadline:
                         raise TimeoutError
             finally:
-                os.close(ended)
                 process.kill()
                 process.wait()
             raise_if_killed(process.returncode)

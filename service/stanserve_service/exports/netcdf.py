@@ -27,15 +27,20 @@ def stream(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path)
     layout = draws.layout
     skipped = layout.warmup if warmup else 0
     stretches = [("warmup_", range(skipped)), ("", range(skipped, skipped + layout.draws))]
+    # Variables and axes share one set of names. All the fit's count, so that a choice of variables renames none.
+    leaves = (leaf for variable in layout.variables for leaf in variable.shape.leaves(variable.name))
+    axis_names = {"chain", "draw"}
+    for name, _, cells in sorted(leaves, key=lambda leaf: len(leaf[0])):  # An axis's name is longer than its owner's.
+        axis_names.update(_axes(name + "__" if name in axis_names else name, cells))
     # HDF5 seeks as it writes, so the file is made whole before any of it is sent.
     with tempfile.TemporaryFile(dir=scratch) as content:
         with h5netcdf.File(content, "w") as file:
             for variable in variables:
                 targets = [
-                    (_declare(file, prefix, variable, name, base, cells, layout.chains, len(rows)), cells, rows)
+                    (_declare(file, prefix, variable, leaf, axis_names, [layout.chains, len(rows)]), leaf[2], rows)
                     for prefix, rows in stretches
-                    for name, base, cells in variable.shape.leaves(variable.name)
-                    if rows and cells.size
+                    for leaf in variable.shape.leaves(variable.name)
+                    if rows and leaf[2].size
                 ]
                 for chain, first, slab in draws.slabs([variable], scratch, warmup=warmup, cells=_SLAB_CELLS):
                     for target, cells, rows in targets:
@@ -48,9 +53,15 @@ def stream(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path)
             yield chunk
 
 
+def _axes(name: str, cells: Cells) -> list[str]:
+    return [f"{name}_dim_{number}" for number in range(cells.ndim)]
+
+
 def _declare(
-    file: Any, prefix: str, variable: Variable, name: str, base: str, cells: Cells, chains: int, draws: int
+    file: Any, prefix: str, variable: Variable, leaf: tuple[str, str, Cells], axis_names: set[str], sizes: list[int]
 ) -> Any:
+    """Create one array, whose first two `sizes` count the chains and the draws."""
+    name, base, cells = leaf
     group_name = "posterior"
     if variable.role == "statistic":
         group_name, name = "sample_stats", _STATISTICS.get(name, name.removesuffix("__"))
@@ -59,10 +70,10 @@ def _declare(
     if prefix + group_name not in file.groups:
         file.create_group(prefix + group_name).attrs["inference_library"] = "stanserve"
     group = file[prefix + group_name]
-    if name in ("chain", "draw"):  # Legal in Stan, but the names of ArviZ's axes.
-        name += "__"
+    if variable.role != "statistic" and name in axis_names:
+        name += "__"  # No name in Stan ends so.
 
-    axes = {"chain": chains, "draw": draws} | {f"{name}_dim_{i}": size for i, size in enumerate(cells.shape)}
+    axes = dict(zip(["chain", "draw", *_axes(name, cells)], [*sizes, *cells.shape], strict=True))
     for axis, size in axes.items():
         if axis not in group.dimensions:
             group.dimensions[axis] = size

@@ -13,6 +13,8 @@ from stanserve_core.results.summary import COLUMNS, Row, Summary
 from stanserve_service.exports.tables import csv_rows
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
+# A spread below this share of the mean is rounding, as on the diagonal of a correlation matrix.
+_ROUNDING = 2e-15
 
 
 def as_json(fit: Fit) -> Iterator[bytes]:
@@ -52,6 +54,8 @@ def _heading(job: Job, summary: Summary) -> Iterator[str]:
 
 def _cells(row: Row) -> tuple[str, ...]:
     """Enough decimals to show two digits of the sd, so that neither 1e-6 nor 1e6 +- 0.1 is rounded away."""
+    if row.sd and row.mean and row.sd < _ROUNDING * abs(row.mean):
+        row = row.model_copy(update={"sd": 0.0, "mcse_mean": row.mcse_mean and 0.0})
     scale = row.sd or abs(row.mean or 0) or 1
     decimals = max(2, 1 - math.floor(math.log10(scale)))
 

@@ -27,6 +27,7 @@ class Chosen:
     warmup: int
     divergent: np.typing.NDArray[np.bool_]  # As [chain, draw], after warmup.
     candidates: int
+    omitted: dict[str, int]  # For each column that has some, how many of the draws shown are infinite or NaN.
 
 
 def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
@@ -46,9 +47,11 @@ def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
     shown = places[: _ROOM[kind][bool(wanted)]]
     read = {place: draws.read(range(place, place + 1)).reshape(layout.chains, -1) for place in sorted(shown)}
     columns = {names[place]: np.where(np.isfinite(read[place]), read[place], np.nan) for place in shown}
+    first = 0 if kind == "trace" else layout.warmup
+    omitted = {name: count for name, values in columns.items() if (count := int(np.isnan(values[:, first:]).sum()))}
     none = np.zeros((layout.chains, layout.draws))
     divergent = draws.column("divergent__") if "divergent__" in draws.spans else none
-    return Chosen(columns, layout.warmup, divergent > 0, len(places))
+    return Chosen(columns, layout.warmup, divergent > 0, len(places), omitted)
 
 
 def _places(draws: Draws, names: list[str], name: str) -> Sequence[int]:

@@ -2,15 +2,17 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from stanserve_core.plot_kinds import Kind
+from stanserve_core.problems import listed
 from stanserve_core.results.layout import Floats
 from stanserve_service.plots.choice import Chosen
 
@@ -18,15 +20,15 @@ from stanserve_service.plots.choice import Chosen
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#555555")
 _DIVERGENT = "#D50000"
 _MOST_POINTS = 4000
+_RANK_BINS = 20
 
 
 def render(kind: Kind, chosen: Chosen, format: str) -> bytes:
     figure = Figure(layout="constrained", dpi=110)
     with np.errstate(all="ignore"):
         _KINDS[kind](figure, chosen)
-    if len(chosen.columns) < chosen.candidates:
-        shown = f"{len(chosen.columns)} of {chosen.candidates:,} columns. Choose others with variables="
-        figure.suptitle(shown, fontsize="small", color="#555555")
+    if notes := list(_notes(chosen)):
+        figure.suptitle("\n".join(notes), fontsize="small", color="#555555")
     legend: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -40,6 +42,28 @@ def render(kind: Kind, chosen: Chosen, format: str) -> bytes:
     return picture.getvalue()
 
 
+def _notes(chosen: Chosen) -> Iterator[str]:
+    """Say what the plot leaves out."""
+    if len(chosen.columns) < chosen.candidates:
+        yield f"{len(chosen.columns)} of {chosen.candidates:,} columns. Choose others with variables="
+    if chosen.omitted:
+        counts = listed(f"{count:,} of {name}" for name, count in chosen.omitted.items())
+        yield textwrap.fill(f"Infinite or NaN draws are left out: {counts}", 72)
+
+
+def _exponent(values: Floats) -> int:
+    """Return the power of ten to draw the values in units of, since matplotlib fails near a double's limits."""
+    largest = np.fmax.reduce(np.abs(values), axis=None, initial=0)
+    return max(-308, math.floor(math.log10(largest))) if largest > 1e100 or 0 < largest < 1e-100 else 0
+
+
+def _scaled_columns(chosen: Chosen, first: int) -> Iterator[tuple[str, Floats]]:
+    """Yield each column's label and its draws from `first` on, in units that can be drawn."""
+    for name, values in chosen.columns.items():
+        exponent = _exponent(values[:, first:])
+        yield f"{name} / 1e{exponent}" if exponent else name, values[:, first:] / 10.0**exponent
+
+
 def _chains(values: Floats) -> Iterator[tuple[Floats, dict[str, object]]]:
     for number, chain in enumerate(values):
         label = f"chain {number + 1}" if 1 < len(values) <= len(_COLOURS) else None
@@ -51,17 +75,17 @@ def _panels(figure: Figure, chosen: Chosen) -> Iterator[tuple[Axes, Floats]]:
     across = min(3, count)
     down = math.ceil(count / across)
     figure.set_size_inches(max(6, 3.2 * across), 2.2 * down + 0.8)
-    for place, (name, values) in enumerate(chosen.columns.items(), 1):
+    for place, (name, values) in enumerate(_scaled_columns(chosen, chosen.warmup), 1):
         axes = figure.add_subplot(down, across, place)
         axes.set_title(name, fontsize="medium")
-        yield axes, values[:, chosen.warmup :]
+        yield axes, values
 
 
 def _trace(figure: Figure, chosen: Chosen) -> None:
     figure.set_size_inches(9.6, 1.35 * len(chosen.columns) + 1.2)
     panels = figure.subplots(len(chosen.columns), sharex=True, squeeze=False)[:, 0]
     divergences = np.flatnonzero(chosen.divergent.any(axis=0))[:_MOST_POINTS] + 1
-    for axes, (name, values) in zip(panels, chosen.columns.items(), strict=True):
+    for axes, (name, values) in zip(panels, _scaled_columns(chosen, 0), strict=True):
         step = math.ceil(values.shape[1] / _MOST_POINTS)
         draws = np.arange(1 - chosen.warmup, values.shape[1] + 1 - chosen.warmup)
         for chain, style in _chains(values):
@@ -101,12 +125,20 @@ def _density(figure: Figure, chosen: Chosen) -> None:
         _curve(axes, values)
 
 
+def rank_counts(values: Floats) -> Floats:
+    """Count the draws of [chain, draw] by [chain, bin of ranks]. NaN has no rank."""
+    # Tied draws would share one rank and pile up in its bin. A fixed seed gives the same picture each time.
+    tiebreak = np.random.default_rng(0).random(values.size)
+    ranked = np.lexsort((tiebreak, values.ravel()))[: np.count_nonzero(~np.isnan(values))]
+    counts = np.zeros((len(values), _RANK_BINS))
+    np.add.at(counts, (ranked // values.shape[1], np.arange(len(ranked)) * _RANK_BINS // max(1, len(ranked))), 1)
+    return counts
+
+
 def _rank(figure: Figure, chosen: Chosen) -> None:
     """A histogram of each chain's ranks among all draws. Chains that agree have flat ones."""
     for axes, values in _panels(figure, chosen):
-        ranks = stats.rankdata(values, nan_policy="omit").reshape(values.shape)
-        edges = np.linspace(0.5, values.size + 0.5, 21)
-        counts = np.array([np.histogram(chain[~np.isnan(chain)], edges)[0] for chain in ranks], dtype=float)
+        counts, edges = rank_counts(values), np.arange(_RANK_BINS + 1)
         scale = 0.9 / max(counts.max(), 1)
         for number, (own, style) in enumerate(_chains(counts), 1):
             axes.stairs(number + scale * own, edges, baseline=number, fill=True, color=style["color"])
@@ -115,7 +147,7 @@ def _rank(figure: Figure, chosen: Chosen) -> None:
 
 
 def _pairs(figure: Figure, chosen: Chosen) -> None:
-    columns = [(name, values[:, chosen.warmup :]) for name, values in chosen.columns.items()]
+    columns = list(_scaled_columns(chosen, chosen.warmup))
     count, divergent = len(columns), chosen.divergent
     step = math.ceil(divergent.size / _MOST_POINTS)
     figure.set_size_inches(max(5, 2.1 * count), max(4, 2.1 * count))
@@ -136,9 +168,12 @@ def _forest(figure: Figure, chosen: Chosen) -> None:
     figure.set_size_inches(7.5, 0.26 * count + 1.4)
     axes = figure.add_subplot()
     shares = [0.025, 0.25, 0.5, 0.75, 0.975]
-    low, lower, median, upper, high = np.array(
-        [np.quantile(values[:, chosen.warmup :], shares) for values in chosen.columns.values()]
-    ).T
+    columns = [values[:, chosen.warmup :] for values in chosen.columns.values()]
+    exponent = _exponent(np.array([np.fmax.reduce(np.abs(values), axis=None) for values in columns]))
+    known = [values[~np.isnan(values)] / 10.0**exponent for values in columns]
+    quantiles = [np.quantile(values if len(values) else np.nan, shares) for values in known]
+    low, lower, median, upper, high = np.array(quantiles).T
+    axes.set_xlabel(f"value / 1e{exponent}" if exponent else "")
     axes.hlines(range(count), low, high, color=_COLOURS[0], linewidth=1.2, label="95% interval")
     axes.hlines(range(count), lower, upper, color=_COLOURS[0], linewidth=4, label="50% interval")
     axes.plot(median, range(count), "o", color="white", markeredgecolor="black", markersize=5, label="median")

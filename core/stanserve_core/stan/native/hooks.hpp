@@ -6,6 +6,9 @@
 
 namespace stan::json {
 
+// The sizes of the parameters that have no elements. JSON's `[]` cannot say that a matrix is 0 by 2.
+inline std::map<std::string, std::vector<size_t>> empty_parameters;
+
 // Stan's reader misplaces values in arrays of tuples, so each slot of a tuple arrives as a flat list
 // of its own, with a list of its sizes. See stanserve_core.stan.tuples.
 class flat_tuple_data : public json_data {
@@ -26,6 +29,8 @@ class flat_tuple_data : public json_data {
   std::vector<std::complex<double>> vals_c(text name) const override { return json_data::vals_c(key(name)); }
   std::vector<size_t> dims_i(text name) const override { return dims_r(name); }
   std::vector<size_t> dims_r(text name) const override {
+    if (empty_parameters.count(name) && contains_r(name) && vals_r(name).empty())
+      return empty_parameters[name];
     if (!is_slot(name))
       return json_data::dims_r(name);
     std::vector<int> sizes = json_data::vals_i(key(name, "sizes"));

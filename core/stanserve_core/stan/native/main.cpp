@@ -1,10 +1,11 @@
-// The entry point of every model's executable: CmdStan's command, and `method=replay`.
+// The entry point of every model's executable: CmdStan's command, a check of its optimisers, and `method=replay`.
 #include <malloc.h>
 
 #include "prelude.hpp"
 // The prelude must come first.
 #include "hooks.hpp"
 #include "memory.hpp"
+#include "mode.hpp"
 #include "replay.hpp"
 
 stan::model::model_base& new_model(stan::io::var_context&, unsigned int, std::ostream*);
@@ -14,6 +15,8 @@ namespace {
 // Exit codes, as stanserve_worker.failures reads them.
 constexpr int data_refused = 65;
 constexpr int out_of_memory = 66;
+
+const stan::model::model_base* loaded_model;
 
 // Output headers leave out containers of size zero, and say nothing of degrees of freedom.
 void describe(const stan::model::model_base& model) {
@@ -32,6 +35,8 @@ void describe(const stan::model::model_base& model) {
     for (size_t size : sizes[i])
       file << ' ' << size;
     file << '\n';
+    if (std::count(sizes[i].begin(), sizes[i].end(), 0))
+      stan::json::empty_parameters[names[i]] = sizes[i];
   }
 }
 
@@ -44,9 +49,16 @@ int run(int argc, const char* argv[]) {
   std::map<std::string, std::string> given;  // The first value of each name, so `file` is the data's.
   for (std::string argument : std::vector<const char*>(argv + 1, argv + argc))
     given.emplace(argument.substr(0, argument.find('=')), argument.substr(argument.find('=') + 1));
-  if (given["method"] != "replay")
-    return cmdstan::command(argc, argv) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
   auto number = [&](const char* name) { return std::stoul(given.at(name)); };
+  if (given["method"] != "replay") {
+    std::vector<double> optimum;
+    stanserve::written_point = given["method"] == "optimize" ? &optimum : nullptr;
+    int status = cmdstan::command(argc, argv) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (std::exchange(stanserve::written_point, nullptr))
+      stanserve::check_mode(*loaded_model, optimum, number("jacobian"), number("iter"),
+                            stan::services::util::create_rng(number("seed"), number("id")));
+    return status;
+  }
   auto& model = new_described_model(*cmdstan::get_var_context(given["file"]), number("data_seed"), &std::cout);
   try {
     replay(model, number("seed"), number("stream"), number("draws"), number("refresh"));
@@ -63,6 +75,7 @@ stan::model::model_base& new_described_model(stan::io::var_context& data, unsign
   try {
     auto& model = new_model(data, seed, messages);
     describe(model);
+    loaded_model = &model;
     return model;
   } catch (const std::exception& error) {
     std::_Exit(report(error, data_refused));

@@ -56,6 +56,9 @@ void outputs(const model_base&, stan::rng_t&, std::vector<double>& theta, std::v
     static_cast<const Model&>(model).write_array(rng, theta, unused, values, transformed, generated, out);    \
   }
 
+// If set, it receives each point whose outputs are written. An optimiser reveals its own in no other way.
+inline std::vector<double>* written_point = nullptr;
+
 // Answers CmdStan's calls with those functions. Asking for another form is an error, never a guess.
 // Its own names end in two underscores, or they would hide the functions of a program.
 class compiled_model : public model_base {
@@ -91,6 +94,8 @@ class compiled_model : public model_base {
 
   void write_array(stan::rng_t& rng, std::vector<double>& theta, ints__&, std::vector<double>& values,
                    bool transformed = true, bool generated = true, std::ostream* out = nullptr) const override {
+    if (written_point)
+      *written_point = theta;
     outputs(*this, rng, theta, values, transformed, generated, out);
   }
 

@@ -24,10 +24,11 @@ struct blocked_range {
 struct split {};
 struct simple_partitioner {};
 
+// One index a call, since Pathfinder gives up the rest of a call's range when a path fails.
 template <typename Range, typename Body>
 void parallel_for(const Range& range, const Body& body, simple_partitioner = {}) {
-  if (!range.empty())
-    body(range);
+  for (auto index = range.begin(); index < range.end(); ++index)
+    body(Range(index, index + 1));
 }
 
 // Stan names these, but calls them only when it is built with threads.
