@@ -115,7 +115,7 @@ class Fit:
     @property
     def priors(self) -> dict[str, str]:
         """The priors in force, by parameter. Empty unless the model reports them, as the shipped ones do."""
-        return dict(getattr(self.job, "priors", None) or {})
+        return dict(self.job.priors)
 
     def summary(self) -> "pd.DataFrame":
         import pandas as pd

@@ -33,6 +33,10 @@ class LogProbOptions(Options):
         if not 1 <= len(self._points) <= context.settings.max_chains:
             raise refuse(f"options.params must have from 1 to {context.settings.max_chains} points.")
         points = [check_parameters(context.model, point, "options.params") for point in self._points]
+        if context.model.priors:
+            # Some of a shipped model's parameters have size 0 unless an input is left out.
+            containers = [name for name, kind in context.model.signature.parameters.items() if kind.dimensions]
+            points = [{name: [] for name in containers} | point for point in points]
         for point in points:
             if missing := [name for name in context.model.signature.parameters if name not in point]:
                 raise StanserveError("invalid_data", f"options.params lacks {listed(missing)}.", variable=missing[0])

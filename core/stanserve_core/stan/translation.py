@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from stanserve_core.problems import StanserveError
 from stanserve_core.stan.confinement import Confinement
+from stanserve_core.stan.includes import DIRECTIVE_COMMENT_OR_STRING
 from stanserve_core.stan.models import Model, Source
 from stanserve_core.stan.stanc import INCLUDE_FOLDER, Complaint, run_stanc
 
@@ -20,7 +21,7 @@ _DEFINITIONS = {
     "values": ["STANSERVE_DENSITY({0}, double)", "STANSERVE_OUTPUTS({0})"],
 }
 _DISGUISE = "stanserve0_"
-_STAN_WORD = re.compile(r'^\s*#include.*|//.*|"[^"\n]*"|\b([A-Za-z]\w*)', re.M)
+_STAN_WORD = re.compile(DIRECTIVE_COMMENT_OR_STRING.pattern + r"|\b(?P<word>[A-Za-z]\w*)", re.S | re.X)
 _CPP_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _PRINT = re.compile(r"^(\s*)stan::math::stan_print\(\s*pstream__,", re.M)
 # Methods that are not worth the time that optimising for speed takes.
@@ -65,7 +66,7 @@ def _disguise(source: Source, taken: frozenset[str]) -> Source:
     """Give identifiers that C++ cannot take a prefix, which no string in the executable keeps."""
 
     def rename(text: str) -> str:
-        return _STAN_WORD.sub(lambda word: _DISGUISE + word[0] if word[1] in taken else word[0], text)
+        return _STAN_WORD.sub(lambda word: _DISGUISE + word[0] if word["word"] in taken else word[0], text)
 
     includes = {name: rename(text) for name, text in source.includes.items()}
     return Source(program=rename(source.program), includes=includes)

@@ -50,6 +50,10 @@ def _heading(job: Job, summary: Summary) -> Iterator[str]:
             f"iter_sampling={options['iter_sampling']}; thin={options['thin']}; "
             f"total post-warmup draws={found.chains * found.draws_per_chain}."
         )
+    if job.priors:
+        # A line may break between priors, but not inside one.
+        priors = (f"{name} ~ {prior}".replace(" ", "\0") for name, prior in job.priors.items())
+        yield textwrap.fill(f"Priors: {'; '.join(priors)}.", 100, subsequent_indent="  ").replace("\0", " ")
 
 
 def _cells(row: Row) -> tuple[str, ...]:
