@@ -40,7 +40,7 @@ def test_a_key_sees_only_its_own_work(keyed):
         for query in ({}, {"batch": batch["id"]}, {"label": "client=a-private-label"}, {"status": "succeeded"}):
             assert other.read("/v1/jobs", **query)["jobs"] == []
         assert other.read("/v1/batches")["batches"] == []
-        assert len(other.read("/v1/models")["models"]) == 5
+        assert len(other.read("/v1/models")["models"]) == 6
         assert other.refusal({"method": "generate", "fit": job["id"]})["code"] == "not_found"
         assert other.refusal(COIN | {"options": {"warm_start": shared_key["id"]}})["code"] == "not_found"
         assert other.get(f"/v1/compare?jobs={job['id']},{shared_key['id']}").status_code == 404

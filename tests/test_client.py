@@ -41,6 +41,7 @@ def client(service):
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_fit_reads_as_in_cmdstanpy(client):
     data = {"n": np.int64(3), "N": 2, "M": 1, "x": pd.DataFrame(np.eye(3, 2)), "y": np.ones((3, 1), np.float32)}
+    data |= {"noise_sd": 1, "fit_intercept": 0}
     fit = client.sample("linear_regression", data, seed=1, chains=2, iter_sampling=3000, show_progress=True)
     draws = fit.stan_variable("A")
     assert draws.shape == (6000, 2, 1) and fit.diagnostics.converged

@@ -161,8 +161,6 @@ def test_a_missing_or_misspelt_input_is_refused(api, data, said):
         ("bernoulli", {"n": 2, "x": [0, 2]}, "x", "x[2] is 2, but must be less than or equal to 1 ("),
         ("bernoulli", {"n": -1, "x": []}, "n", "n is -1, but must be greater than or equal to 0"),
         ("bernoulli", {"n": 0, "x": [], "alpha": 0}, "alpha", "alpha is 0, but must be positive"),
-        ("normal", {"n": 2, "x": [1, "NaN"]}, "x", "x[2] is nan, but must be finite"),
-        ("linear_regression", {"n": 1, "N": 2, "M": 1, "x": [[1], [2]], "y": 1}, "x", "size 2 by 1, but"),
     ],
 )
 def test_stans_own_checks_come_back_in_plain_words(api, model, data, variable, said):

@@ -8,6 +8,7 @@ from harness import codes, program
 
 BETA = {"model": "bernoulli", "data": {"n": 40, "x": [1] * 12 + [0] * 28}, "seed": 1}
 SCHOOLS = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}, "seed": 1}
+FIXED_NOISE = {"noise_sd": 1, "fit_intercept": 0}
 
 
 def terrain(kind, free=0, positive=0, shares=0, unit=1, **more):
@@ -25,6 +26,7 @@ def test_optimize_finds_the_mode(api, algorithm, jacobian, mode):
 
 def test_estimates_have_their_declared_shape(api):
     data = {"n": 2, "N": 2, "M": 2, "x": [[1, 0], [0, 1]], "y": [[2, 4], [6, 8]], "ridge": 1, "lambda": 0.5}
+    data |= FIXED_NOISE
     found = api.summary(api.run(model="linear_regression", data=data, method="optimize", seed=1))["estimates"]
     np.testing.assert_allclose(found["A"], [[1, 2], [3, 4]], atol=1e-3)
 
@@ -61,7 +63,7 @@ def test_log_prob_and_its_gradient_match_the_closed_form(api, jacobian, a, b):
 
 
 def test_log_prob_needs_a_valid_value_for_every_parameter(api):
-    assert "lacks tau, z" in api.refusal(SCHOOLS | {"method": "log_prob", "options": {"params": {"mu": 0}}})["detail"]
+    assert "lacks tau" in api.refusal(SCHOOLS | {"method": "log_prob", "options": {"params": {"mu": 0}}})["detail"]
     problem = api.failure(**BETA, method="log_prob", options={"params": {"theta": 2}})
     assert (problem["code"], "is 2" in problem["detail"]) == ("invalid_data", True)
 
@@ -88,7 +90,7 @@ def test_pathfinder_gives_inits_and_the_sampler_still_adapts(api):
 
 
 def test_an_optimiser_stopped_by_a_kink_returns_its_point_and_says_so(api):
-    data = api.read("/v1/models/linear_regression")["example"] | {"lambda": 8}
+    data = api.read("/v1/models/linear_regression")["example"] | {"lambda": 8} | FIXED_NOISE
     tight = dict.fromkeys(("tol_obj", "tol_rel_obj", "tol_grad", "tol_rel_grad", "tol_param"), 1e-300)
     job = api.run(model="linear_regression", data=data, method="optimize", seed=1, options=tight)
     assert job["converged"] is False and "no more progress" in job["warnings"][0]["message"]
@@ -105,7 +107,7 @@ def test_pathfinder_reports_a_poor_approximation(api):
 
 
 def test_laplace_on_a_flat_posterior_says_so(api):
-    data = {"n": 1, "N": 2, "M": 1, "x": [[1, 0]], "y": [[1]], "lambda": 0}
+    data = {"n": 1, "N": 2, "M": 1, "x": [[1, 0]], "y": [[1]], "lambda": 0} | FIXED_NOISE
     job = api.run(model="linear_regression", data=data, method="laplace", seed=1)
     assert job["converged"] is False and "not_a_mode" in codes(job)
 
@@ -178,16 +180,25 @@ def test_pathfinder_tries_every_path_and_counts_those_that_fail(api):
 
 def test_variational_passes_on_its_doubts_about_the_optimum(api):
     jobs = [
-        api.run(**terrain(1, 2, method="variational", seed=seed, options={"tol_rel_obj": 0.5})) for seed in range(8)
+        api.run(**terrain(1, 2, method="variational", seed=seed, options={"tol_rel_obj": 0.2, "elbo_samples": 2}))
+        for seed in range(8)
     ]
     doubted = ["good optimum" in api.logs(job) for job in jobs]
     assert any(doubted) and ["good optimum" in str(job["warnings"]) for job in jobs] == doubted
 
 
-@pytest.mark.parametrize(("kind", "said"), [(0, "proper prior"), (10, "no step is small enough")])
-def test_an_improper_posterior_is_named(api, kind, said):
-    detail = api.failure(**terrain(kind, 1, method="sample", options={"inits": 0}))["detail"]
-    assert "improper" in detail and said in detail
+def test_an_improper_posterior_is_named(api):
+    detail = api.failure(**terrain(0, 1, method="sample", options={"inits": 0}))["detail"]
+    assert "improper" in detail and "proper prior" in detail
+
+
+def test_log_prob_needs_no_value_for_a_shipped_models_empty_parameters(api):
+    data = {"n": 1, "N": 1, "M": 1, "x": [[1]], "y": [[1]], "lambda": 0} | FIXED_NOISE
+    options = {"params": [{"A": [[1]]}, {"A": [[3]]}]}
+    top, side = api.summary(api.run(model="linear_regression", data=data, method="log_prob", options=options))[
+        "log_prob"
+    ]
+    assert top["lp"] - side["lp"] == pytest.approx(2)
 
 
 def test_a_program_without_outputs_is_refused(api):

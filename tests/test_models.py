@@ -82,7 +82,7 @@ def test_a_model_is_built_listed_used_and_deleted(service, api):
     assert (created["status"], created["outputs"]) == ("building", {"k": {"type": "int", "dimensions": 0}})
     assert "int division" in created["warnings"][0]["message"]
     assert api.get(path, headers={"Prefer": "wait=60"}).json()["status"] == "ready"
-    assert api.read("/v1/models")["models"][5]["id"] == created["id"]
+    assert api.read("/v1/models")["models"][6]["id"] == created["id"]
     assert api.read("/v1/jobs", model=created["id"])["jobs"] == []
 
     job = api.submit(model=created["id"], options=SHORT)

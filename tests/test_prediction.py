@@ -18,7 +18,8 @@ Y = X @ [[1.0], [-0.5]] + rng.normal(size=(40, 1))
 
 
 def ridge(x, y, strength=0.5):
-    return {"n": len(x), "N": 2, "M": 1, "x": x.tolist(), "y": y.tolist(), "ridge": 1, "lambda": strength}
+    given = {"ridge": 1, "lambda": strength, "noise_sd": 1, "fit_intercept": 0}
+    return {"n": len(x), "N": 2, "M": 1, "x": x.tolist(), "y": y.tolist()} | given
 
 
 def predictive_distribution(x, y, new):
@@ -69,6 +70,7 @@ def test_psis_and_the_comparison_agree_with_arviz(api):
         )
         evaluated.append(api.run(method="evaluate", fit=fit["id"], labels={"name": name}))
         found = api.summary(evaluated[-1])["evaluation"]
+        theirs[name]["se"] *= np.sqrt(40 / 39)  # ArviZ divides by n, and R's loo by n - 1.
         for ours, their_name in (("elpd_loo", "elpd_loo"), ("elpd_loo_se", "se"), ("p_loo", "p_loo")):
             assert found[ours] == pytest.approx(theirs[name][their_name], abs=0.01)
         assert found["pareto_k"] == pytest.approx(theirs[name].pareto_k.values, abs=0.1)
@@ -77,7 +79,8 @@ def test_psis_and_the_comparison_agree_with_arviz(api):
     for row, (name, expected) in zip(ranking, arviz.compare(theirs).iterrows(), strict=True):
         assert row["labels"]["name"] == name
         found = [-row["elpd_diff"], row["elpd_diff_se"], row["weight"]]
-        assert found == pytest.approx([expected["elpd_diff"], expected["dse"], expected["weight"]], abs=0.01)
+        wanted = [expected["elpd_diff"], expected["dse"] * np.sqrt(40 / 39), expected["weight"]]
+        assert found == pytest.approx(wanted, abs=0.01)
 
 
 def test_stacking_weights_follow_the_share_that_each_fit_predicts():

@@ -157,6 +157,8 @@ def derive(stan, name, data):
         ("linear_regression", regression(X[:0], ONE[:0], fit_intercept=1), "fit_intercept"),
         ("normal_mixture", sample([1, 2] * 9), "mu_sd"),
         ("normal_mixture", sample(CLUSTERS, K=0), "K"),
+        ("normal", sample([1, np.nan]), "x"),
+        ("linear_regression", regression(X, ONE) | {"N": 2}, "x"),
     ],
 )
 def test_what_the_data_cannot_settle_is_asked_for_by_name(stan, model, data, asked):

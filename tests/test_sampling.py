@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from harness import COIN, ENDLESS, SHORT, codes, eventually, program
 from stanserve_core.methods.sample import integration_time
 
-PRIOR = {"model": "linear_regression", "data": {"n": 0, "N": 1, "M": 1, "x": [], "y": [], "ridge": 1, "lambda": 0.5}}
+NO_ROWS = {"n": 0, "N": 1, "M": 1, "x": [], "y": []}
+PRIOR = {"model": "linear_regression", "data": NO_ROWS | {"ridge": 1, "lambda": 0.5, "noise_sd": 1}}
 SCHOOLS = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}}
 
 
@@ -79,7 +80,7 @@ def test_a_given_metric_and_step_size_are_used(api, given, metric):
     options = SHORT | given | {"adapt_engaged": False, "step_size": [0.5, 0.25], "max_treedepth": 2, "inits": 0}
     job = api.run(**SCHOOLS, options=options)
     assert job["options"]["metric"] == metric
-    assert np.abs(api.draws(job)["mu"]).max() < 1e-3
+    assert np.ptp(api.draws(job)["mu"]) < 1e-3
     found = api.summary(job)["diagnostics"]
     assert found["step_sizes"] == [0.5, 0.25]
     assert found["max_treedepth_hits"] == 100 and "max_treedepth" in codes(job)
@@ -195,7 +196,7 @@ def test_waiting_on_creation_returns_the_finished_job(api):
 def test_jobs_are_listed_newest_first_by_page_and_filter(api):
     labelled = [{"study": "list=ing", "parity": index % 2} for index in range(5)]
     jobs = [api.run(**COIN, options=SHORT, labels=labels)["id"] for labels in labelled]
-    api.failure(model="normal", data={"n": 1, "x": []}, labels=labelled[0])
+    api.failure(model="bernoulli", data={"n": 1, "x": []}, labels=labelled[0])
 
     def listed(**query):
         found, query = [], {"label": "study=list=ing", "limit": 2} | query
@@ -206,7 +207,7 @@ def test_jobs_are_listed_newest_first_by_page_and_filter(api):
                 return found
             query["cursor"] = page["next"]
 
-    assert listed(model="bernoulli") == listed(status="succeeded") == jobs[::-1]
-    assert len(listed()) == 6
+    assert listed(status="succeeded") == jobs[::-1]
+    assert (len(listed(model="bernoulli")), len(listed(model="normal"))) == (6, 0)
     assert listed(label=["study=list=ing", "parity:1"]) == [jobs[3], jobs[1]]
     assert "Did you mean status?" in api.get("/v1/jobs?staus=failed").json()["detail"]

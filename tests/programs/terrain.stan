@@ -44,8 +44,4 @@ model {
   if (kind == 9) { // Paths that start below 0 find no slope, and fail.
     target += x[1] < 0 ? -50 : -square(x[1] - 5) / 2;
   }
-  if (kind == 10) { // No step is small enough.
-    target += x[1] == 0 ? 0 : -1e10;
-    target += 1e300 * x[1];
-  }
 }

@@ -72,8 +72,6 @@ def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, ki
         print(json.dumps({"job": fit.job.model_dump(mode="json"), "summary": fit.report.model_dump(mode="json")}))
     else:
         print(printable(fit.summary_text()), end="")
-        if fit.priors:
-            print(printable("\n".join(["Priors:", *(f"  {name} ~ {text}" for name, text in fit.priors.items())])))
     if draws:
         fit.save_draws(draws)
     if plot:

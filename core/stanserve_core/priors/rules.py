@@ -102,7 +102,7 @@ def describe(family: str, *arguments: float) -> str:
 def describe_normal(mean: float, sd: float) -> str:
     """Write a normal distribution, with enough digits of its mean to place it within its width."""
     digits = max(3, 2 + math.ceil(math.log10(abs(mean)) - math.log10(sd))) if mean else 1
-    return f"normal({float(f'{mean:.{digits}g}'):.{min(max(digits, 6), 17)}g}, {_short(sd)})"
+    return f"normal({float(f'{mean:.{digits}g}'):.15g}, {_short(sd)})"
 
 
 def _short(value: float) -> str:

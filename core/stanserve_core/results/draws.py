@@ -43,7 +43,7 @@ class Draws:
         """The variables' columns in order, so many at a time."""
         pieces: list[list[range]] = []
         room = 0
-        for span in _joined(self.spans[variable.name] for variable in variables):
+        for span in _joined(self.spans[variable.name] for variable in variables if variable.shape.width):
             while span:
                 if room == 0:
                     pieces.append([])

@@ -63,7 +63,8 @@ class Fit:
 
     def parameters(self, model: Model) -> list[Variable]:
         """The draws' variables that are the model's parameters, in its order."""
-        kept = {variable.name: variable for variable in self.draws.layout.variables}
+        layout = self.draws.layout
+        kept = {variable.name: variable for variable in (*layout.variables, *layout.empty_parameters)}
         if missing := [name for name in model.signature.parameters if name not in kept]:
             raise StanserveError(
                 "invalid_request",

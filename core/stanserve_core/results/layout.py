@@ -91,6 +91,8 @@ class Layout(BaseModel):
     warmup: int
     draws: int
     variables: list[Variable]
+    # Parameters of size 0 that the job did not keep. A fit can be used without them.
+    empty_parameters: list[Variable] = []
 
     @property
     def rows(self) -> int:

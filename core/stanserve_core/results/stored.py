@@ -20,7 +20,8 @@ _WIDTH_KEY = b"stanserve.part_width"
 
 def encode(draws: Draws, variables: list[Variable], cores: Cores) -> Iterator[tuple[str, bytes]]:
     """The files that hold some of a fit's variables. The first also numbers the rows and holds the layout."""
-    layout = draws.layout.model_copy(update={"variables": variables})
+    empty = [v for v in draws.layout.variables if v.role == "parameter" and not v.shape.width and v not in variables]
+    layout = draws.layout.model_copy(update={"variables": variables, "empty_parameters": empty})
     names = [name for variable in variables for name in variable.column_names()]
     width = min(_PART_COLUMNS, max(1, _PART_CELLS // layout.rows))
     pieces = draws.pieces(variables, width)
