@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: serve test lint bench faults
+.PHONY: serve test lint check bench faults calibration
 
 serve: .venv/serve
 	exec .venv/bin/stanserve serve $(ARGS)
@@ -16,11 +16,17 @@ lint: .venv/dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+check: lint
+	.venv/bin/pytest --quiet --durations=0 --durations-min=5 tests/unit
+
 bench: .venv/bench
 	.venv/bin/python benchmarks/run.py $(ARGS)
 
 faults: .venv/dev
 	.venv/bin/python tests/fault_run.py $(ARGS)
+
+calibration: .venv/dev
+	.venv/bin/python tests/calibration.py $(ARGS)
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -20,7 +20,7 @@ from harness import Service
 from httpstan_side import httpstan
 from stanserve_core import host
 from stanserve_core.settings import GIB, Settings
-from stanserve_core.stan.setup import set_up
+from stanserve_worker.building.setup import set_up
 
 PARTS = {
     part.__name__: part

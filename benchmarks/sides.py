@@ -22,10 +22,10 @@ import stanli
 from cmdstanpy.utils.stancsv import parse_header
 
 from stanserve_core.cores import OneCore
-from stanserve_core.results import statistics
-from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.executables import Executables
-from stanserve_core.stan.models import Source
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.models import Source
+from stanserve_worker.assessment import statistics
+from stanserve_worker.building.executables import Executables
 from timing import US, Estimate
 
 CHAINS = 4

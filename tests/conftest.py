@@ -5,7 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from harness import Service, eventually
 from stanserve_core.settings import Settings
-from stanserve_core.stan.setup import set_up
+from stanserve_core.toolchain.setup import set_up
+from stanserve_worker.building.setup import build_named_models
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -19,7 +20,12 @@ def stan(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory, stan):
+def executables(stan):
+    return build_named_models(stan, print)
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, executables):
     """A service with default settings, for tests that do it no harm."""
     with Service(tmp_path_factory.mktemp("service")) as service:
         yield service

@@ -19,7 +19,7 @@ ENDED = {"succeeded", "failed", "canceled"}
 COIN = {"model": "bernoulli", "data": {"n": 10, "x": [0, 1, 0, 0, 0, 0, 0, 0, 0, 1]}}
 SHORT = {"chains": 2, "iter_warmup": 100, "iter_sampling": 50}
 # A job that runs until it is stopped, and writes next to nothing.
-ENDLESS = COIN | {"options": {"iter_warmup": 10**9}}
+ENDLESS = COIN | {"options": {"iter_warmup": 10**9, "metric": "diag_e"}}
 
 
 def program(name):
@@ -230,7 +230,7 @@ def _kind(process):
             return "redis"
         if "clang" in words[0]:
             return "compiler"
-        if words[1].startswith("id="):
+        if words[1].startswith(("id=", "method=chains")):
             return "chain"
     return None
 
@@ -264,3 +264,10 @@ class Redis:
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def target(kind, root, setting=0, **more):
+    """A request for one of the posteriors of targets.stan. `root` is the Cholesky factor that shapes it."""
+    rows = [[float(value) for value in row] for row in root]
+    data = {"kind": kind, "n": len(rows), "root": rows, "setting": setting}
+    return {"program": program("targets"), "data": data, "seed": 1} | more

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import COIN, ENDLESS, PROGRAMS, Service, eventually, program
-from stanserve_core.stan.confinement import Limits
+from stanserve_core.toolchain.confinement import Limits
 
 LIMITS = Limits(memory=2**28, file_size=2**20, seconds=30)
 

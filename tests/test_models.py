@@ -1,19 +1,21 @@
 """Submitting programs: errors, builds, and the cache of executables."""
 
+import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from harness import SHORT, eventually, is_gone
+from stanserve.shared.problems import StanserveError
 from stanserve_core.cores import OneCore
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.confinement import Confinement
-from stanserve_core.stan.executables import Executables
-from stanserve_core.stan.models import Source
-from stanserve_core.stan.toolchain import Toolchain
+from stanserve_core.locks import Lock
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.models import Source
+from stanserve_worker.building.executables import Executables
+from stanserve_worker.building.setup import build_named_models, remove_superseded
 
 
 def novel(value=1):
@@ -103,9 +105,9 @@ def test_simultaneous_submissions_cause_one_build(service, api):
     assert service.log().count(jobs[0]["model_id"]) == 1
 
 
-def test_a_canceled_or_killed_build_leaves_nothing_and_is_done_again(service, api, stan):
+def test_a_canceled_or_killed_build_leaves_nothing_and_is_done_again(service, api, executables):
     request = {"program": novel(5), "options": SHORT}
-    shelf = stan.confinement.toolchain.runtime.with_suffix(".submitted")
+    shelf = executables.runtime.folder.with_suffix(".submitted")
     before = set(shelf.glob("*"))
     job = api.submit(**request)
     compiler = eventually(lambda: service.processes("compiler"))[0]
@@ -123,11 +125,31 @@ def test_a_canceled_or_killed_build_leaves_nothing_and_is_done_again(service, ap
 
 
 def executables_with(stan, tmp_path, **changes):
-    """The real toolchain, with an empty shelf of executables."""
-    real = stan.confinement
-    (tmp_path / "runtime").symlink_to(real.toolchain.runtime)
-    toolchain = Toolchain(real.toolchain.prefix, tmp_path / "runtime", real.toolchain.flags)
-    return Executables(Confinement(real.settings.model_copy(update=changes), toolchain))
+    """The real runtime, with an empty shelf of executables."""
+    real = build_named_models(stan, print).runtime
+    (tmp_path / "runtime").symlink_to(real.folder)
+    runtime = replace(real, folder=tmp_path / "runtime")
+    return Executables(stan.settings.model_copy(update=changes), stan.confinement, runtime)
+
+
+def test_superseded_runtimes_go_unless_they_are_held_or_were_used_lately(executables, tmp_path):
+    for name in ("now", "old", "held", "recent"):
+        for suffix in ("", ".threads", ".named"):
+            (tmp_path / f"runtime-{name}{suffix}").mkdir()
+    (tmp_path / "runtime-recent.named/abc").touch()
+    (tmp_path / "toolchain-old").mkdir()
+    current = replace(executables.runtime, folder=tmp_path / "runtime-now")
+    with Lock.take(tmp_path / "runtime-held", shared=True, create=False):
+        remove_superseded(current)
+    assert {path.stem for path in tmp_path.iterdir()} == {
+        "runtime-now",
+        "runtime-held",
+        "runtime-recent",
+        "toolchain-old",
+    }
+    os.utime(tmp_path / "runtime-recent.named/abc", (0, 0))
+    remove_superseded(current)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == ["", ".named", ".threads"]
 
 
 def test_the_cache_evicts_the_least_recently_used_but_never_one_in_use(stan, tmp_path):
@@ -135,17 +157,17 @@ def test_the_cache_evicts_the_least_recently_used_but_never_one_in_use(stan, tmp
     models = [analyse(stan.confinement, Source(program=novel())) for _ in range(4)]
     (tmp_path / "runtime.submitted").mkdir()
     for model in models:
-        executables._path(model).write_bytes(b"x" * 100)
+        executables.path(model).write_bytes(b"x" * 100)
     with executables.use(models[0], OneCore()):
         for index in (3, 1, 2):
             eventually(lambda index=index: _used_last(executables, models, index))
         executables.tidy()
-        assert [executables.has(model) for model in models] == [True, False, True, False]
+        assert [executables.path(model).exists() for model in models] == [True, False, True, False]
 
 
 def _used_last(executables, models, index):
     with executables.use(models[index], OneCore()):
-        times = [executables._path(model).stat().st_mtime_ns for model in models]
+        times = [executables.path(model).stat().st_mtime_ns for model in models]
     return times.count(max(times)) == 1
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import COIN, SHORT, codes, program
-from stanserve_core.results import predictive
+from stanserve_worker.assessment import predictive
 
 with warnings.catch_warnings(action="ignore"):
     import arviz

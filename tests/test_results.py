@@ -14,16 +14,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from harness import COIN, SHORT, program
+from stanserve.shared.problems import StanserveError
+from stanserve.shared.shapes import Shape
 from stanserve_core.cores import OneCore
-from stanserve_core.methods.base import Output
-from stanserve_core.problems import StanserveError
-from stanserve_core.results import stored
+from stanserve_core.results import parquet_parts
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Shape, Variable
-from stanserve_core.stan.executables import Executables
+from stanserve_core.results.layout import Layout, Variable
 from stanserve_service.exports import parquet
-from stanserve_worker import failures
-from stanserve_worker.output import read_draws
+from stanserve_worker.chains import failures
+from stanserve_worker.chains.output import Reader
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -143,15 +142,15 @@ def test_a_job_can_keep_only_its_summary(service, api):
     st.data(),
 )
 def test_any_table_survives_being_cut_into_files_and_slabs(tmp_path, monkeypatch, widths, chains, warmup, cells, data):
-    monkeypatch.setattr(stored, "_PART_COLUMNS", data.draw(st.integers(1, 6)))
+    monkeypatch.setattr(parquet_parts, "_PART_COLUMNS", data.draw(st.integers(1, 6)))
     monkeypatch.setattr("stanserve_core.results.draws._TILE_CELLS", data.draw(st.integers(1, 100)))
     variables = [Variable(name=f"v{i}", shape=Shape(sizes=[w]), role="derived") for i, w in enumerate([1, *widths])]
     layout = Layout(chains=chains, warmup=warmup, draws=5, variables=variables)
     values = np.arange(float(layout.rows * layout.width)).reshape(layout.rows, -1)
     kept = [variables[0], *(v for v in variables[1:] if data.draw(st.booleans()))]
-    files = dict(stored.encode(Draws(layout, lambda columns: values.T[columns]), kept, OneCore()))
+    files = dict(parquet_parts.encode(Draws(layout, lambda columns: values.T[columns]), kept, OneCore()))
 
-    read = np.vstack([slab for _, _, slab in stored.open_stored(files.get).slabs(kept, tmp_path, cells=cells)])
+    read = np.vstack([slab for _, _, slab in parquet_parts.open_stored(files.get).slabs(kept, tmp_path, cells=cells)])
     after_warmup = values.reshape(chains, -1, layout.width)[:, warmup:].reshape(chains * 5, -1)
     np.testing.assert_array_equal(read, after_warmup[:, [c for v in kept for c in layout.spans()[v.name]]])
 
@@ -173,9 +172,9 @@ def test_pyarrow_reads_any_table_from_our_parquet_writer(monkeypatch, named, dat
 def test_a_damaged_stored_file_is_never_served():
     layout = Layout(chains=1, warmup=0, draws=1000, variables=[Variable(name="x", role="derived")])
     values = np.random.default_rng(1).normal(size=(1, 1000))
-    ((_, content),) = stored.encode(Draws(layout, lambda _: values), layout.variables, OneCore())
+    ((_, content),) = parquet_parts.encode(Draws(layout, lambda _: values), layout.variables, OneCore())
     with pytest.raises(OSError, match="CRC"):
-        stored.open_stored(lambda _: content[:500] + b"damage" + content[506:]).column("x")
+        parquet_parts.open_stored(lambda _: content[:500] + b"damage" + content[506:]).column("x")
 
 
 def test_a_fit_of_several_slabs_and_files_keeps_each_value_in_its_place(api):
@@ -195,36 +194,34 @@ def test_a_fit_of_several_slabs_and_files_keeps_each_value_in_its_place(api):
 
 
 @pytest.mark.parametrize(
-    ("header", "size", "said"),
+    ("header", "rows", "said"),
     [
-        ("lp__,theta\n", 16, "1 rows, not 2"),
-        ("lp__,theta\n", 28, "1.75 rows, not 2"),
-        ("lp__,theta\n", 48, "3 rows, not 2"),
-        ("lp__,other\n", 32, "columns"),
-        ("", 32, "columns"),
+        ("lp__,theta\n", 1, "1 rows, not 2"),
+        ("lp__,other\n", 2, "columns"),
+        ("", 2, "columns"),
         ("lp__,theta\n", None, "could not be read"),
     ],
 )
-def test_incomplete_output_is_never_a_result(stan, tmp_path, header, size, said):
+def test_incomplete_output_is_never_a_result(stan, tmp_path, header, rows, said):
     (tmp_path / "sizes.txt").write_text("theta 1\nlog_lik 0 0\nx_rep 0 0\n")
     (tmp_path / "output.csv").write_text(header)
-    if size:
-        (tmp_path / "output.bin").write_bytes(bytes(size))
+    if rows:
+        (tmp_path / "draws").write_bytes(rows.to_bytes(8, "little") + bytes(16 * rows))
     with pytest.raises(StanserveError, match=said):
-        read_draws([Output(tmp_path, [], None, 0, None, None)], stan.catalog["bernoulli"], 2, 0, 2**30, OneCore())
+        Reader(stan.catalog["bernoulli"], tmp_path, stan.settings).draws([tmp_path / "draws"], 2, 0, OneCore())
 
 
-def test_a_chain_that_cannot_write_its_draws_fails_as_a_full_disk(stan, tmp_path):
+def test_a_chain_that_cannot_write_its_draws_fails_as_a_full_disk(stan, executables, tmp_path):
     (tmp_path / "output.bin").symlink_to("/dev/full")
     data = {"n": 0, "x": [], "alpha": 1, "beta": 1, "with_log_lik": 0, "with_x_rep": 0}
     (tmp_path / "data.json").write_text(json.dumps(data))
-    with Executables(stan.confinement).use(stan.catalog["bernoulli"], OneCore()) as (path, _):
+    with executables.use(stan.catalog["bernoulli"], OneCore()) as built:
         done = subprocess.run(
-            [path, "sample", "data", "file=data.json"],
+            [built.path, "sample", "data", "file=data.json"],
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
-    error = failures.explain(1, done.returncode, done.stdout.splitlines(), True, stan.confinement.settings)
+    error = failures.explain(1, done.returncode, done.stdout.splitlines(), True, stan.settings)
     assert (done.returncode, error.problem.code) == (1, "storage_full")

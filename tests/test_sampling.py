@@ -4,11 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness import COIN, ENDLESS, SHORT, codes, eventually, program
-from stanserve_core.methods.sample import integration_time
 
 NO_ROWS = {"n": 0, "N": 1, "M": 1, "x": [], "y": []}
 PRIOR = {"model": "linear_regression", "data": NO_ROWS | {"ridge": 1, "lambda": 0.5, "noise_sd": 1}}
@@ -25,11 +22,6 @@ def test_the_record_reproduces_the_draws_however_the_chains_are_scheduled(api):
     assert api.run(**COIN)["seed"] != first["seed"]
 
 
-@given(st.floats(1e-9, 1e3), st.integers(1, 10**6))
-def test_the_integration_time_gives_stan_the_number_of_steps(step_size, steps):
-    assert int(integration_time(step_size, steps) / step_size) == steps
-
-
 @pytest.mark.parametrize(("step_size", "steps"), [(0.1, 3), (0.7, 3), (0.35, 6)])
 def test_static_hmc_takes_exactly_the_steps_asked_for(api, step_size, steps):
     """On a standard normal, each leapfrog step turns the state by a known angle."""
@@ -38,7 +30,7 @@ def test_static_hmc_takes_exactly_the_steps_asked_for(api, step_size, steps):
     job = api.run(**PRIOR, seed=1, options=options | start)
     angle = 2 * np.arcsin(step_size / 2)
     assert api.draws(job)["A"][0][0][0][0] == pytest.approx(1e6 * np.cos(steps * angle), abs=10)
-    assert api.summary(job)["diagnostics"]["divergences"] is None
+    assert api.summary(job)["diagnostics"]["divergences"] == 0
 
 
 def test_adaptation_keeps_static_hmcs_time_and_changes_its_step(api):
@@ -113,6 +105,11 @@ def test_a_higher_adapt_delta_gives_smaller_steps(api):
         ({"inits": {"thteta": 0.5}}, "Did you mean theta?"),
         ({"inits": {"theta": None}}, "theta is null"),
         ({"inits": "inits.json"}, "options.inits"),
+        ({"metric": "low_rank", "adapt_engaged": False}, "needs NUTS"),
+        ({"metric": "low_rank", "inv_metric": [1]}, "needs NUTS"),
+        ({"inv_metric": {"scales": [1], "directions": [[2]], "stretches": [1]}}, "orthonormal"),
+        ({"algorithm": "fixed_param", "target_ess": 100}, "options.target_ess would"),
+        ({"effort": 0.5}, "options.effort"),
         ({"inv_metric": [0]}, "positive"),
         ({"inv_metric": [[1, 2], [2, 1]]}, "positive definite"),
         ({"inv_metric": [1], "metric": "unit_e"}, "diag_e"),
@@ -128,8 +125,8 @@ def test_a_bad_option_is_refused(api, options, said):
     [
         ({"inits": {"tau": -1}}, "initialization_failed", "is -1, but must be"),
         ({"inits": {"z": [1, 2, 3]}}, "invalid_data", "z has size 3, but the model declares size 2"),
-        ({"inv_metric": [1, 1]}, "invalid_data", "inv_metric has size 2, but the model declares size 4"),
-        ({"inv_metric": [[1, 0], [0, 1]]}, "invalid_data", "inv_metric has size 2 by 2"),
+        ({"inv_metric": [1, 1]}, "invalid_data", "the model has 4 unconstrained"),
+        ({"inv_metric": [[1, 0], [0, 1]]}, "invalid_data", "inv_metric has the wrong size"),
     ],
 )
 def test_a_start_that_does_not_fit_the_model_is_explained(api, options, code, said):
@@ -153,7 +150,7 @@ def test_a_program_without_parameters_refuses_a_samplers_options(api):
 
 
 def test_divergences_spoil_the_verdict_and_come_with_advice(api):
-    job = api.run(**SCHOOLS, seed=1, options={"adapt_delta": 0.2})
+    job = api.run(**SCHOOLS, seed=1, options={"adapt_delta": 0.2, "metric": "diag_e"})
     found = api.summary(job)["diagnostics"]
     assert found["divergences"] == np.sum(api.stats(job)["divergent__"]) > 0
     assert found["converged"] is False

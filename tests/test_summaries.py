@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from harness import SHORT, codes, program
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.models import Source
+from stanserve.shared.problems import StanserveError
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.models import Source
 from stanserve_service.prediction.holding import rewrite
 from stanserve_service.prediction.summaries import hold_summaries
 from stanserve_service.prediction.tracing import trace

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanserve_core.results.layout import Shape
+from stanserve.shared.shapes import Shape
 
 
 def merged(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[Any]:

@@ -3,19 +3,18 @@
 import io
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from stanserve import waiting
 from stanserve.errors import ConvergenceWarning, StanWarning
 from stanserve.fit import Fit, format_of
-from stanserve_core.jobs import records
+from stanserve.shared import jobs as records
+from stanserve.transport import Transport
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from stanserve.client import Client
 
 
 def table_format(path: Path) -> str:
@@ -23,13 +22,10 @@ def table_format(path: Path) -> str:
 
 
 class Batch:
-    def __init__(
-        self, client: "Client", record: records.Batch, columns: Mapping[str, Sequence[str]] | None = None
-    ) -> None:
+    def __init__(self, transport: Transport, record: records.Batch, make_fit: Callable[[Any], Fit]) -> None:
         self.record = record
-        self._columns = columns
-        self._client = client
-        self._transport = client.transport
+        self._transport = transport
+        self._make_fit = make_fit
 
     def __repr__(self) -> str:
         return f"<Batch {self.id}: {self.record.total} items, {self.record.status}>"
@@ -76,8 +72,7 @@ class Batch:
 
     def fits(self, status: records.Status | None = None) -> list[Fit]:
         """In the order of the items."""
-        newest_first = self._client.jobs(batch=self.id, status=status)
-        return [Fit(self._client, fit.job, self._columns) for fit in newest_first][::-1]
+        return list(map(self._make_fit, self._transport.listed("jobs", batch=self.id, status=status)))[::-1]
 
     def summary(self) -> "pd.DataFrame":
         """One long table. Warns if items are missing from it, or did not converge."""

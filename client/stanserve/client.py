@@ -11,11 +11,11 @@ from stanserve.errors import InvalidRequest
 from stanserve.fit import Fit
 from stanserve.new_rows import NewRows
 from stanserve.programs import ModelSource, model_fields, program_fields
+from stanserve.shared import jobs as records
+from stanserve.shared.models import ModelDocument
 from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
 from stanserve.waiting import canceled_on_interrupt
-from stanserve_core.jobs import records
-from stanserve_core.stan.models import ModelDocument
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ class Client:
         return ModelDocument.model_validate(self.transport.json("GET", f"/v1/models/{quote(fields['model'], safe='')}"))
 
     def models(self) -> Iterator[ModelDocument]:
-        return map(ModelDocument.model_validate, self._listed("models"))
+        return map(ModelDocument.model_validate, self.transport.listed("models"))
 
     def sample(self, model: ModelSource, data: DataSource = None, **arguments: Any) -> Fit:
         """Run NUTS and wait. Takes what `submit` takes, and `show_progress`."""
@@ -127,7 +127,7 @@ class Client:
             for data, labels in labelled
         ]
         record = records.Batch.model_validate(self.transport.json("POST", "/v1/batches", request))
-        return Batch(self, record, reader.column_lists)
+        return Batch(self.transport, record, lambda job: self._fit(job, reader.column_lists))
 
     def _request(
         self,
@@ -165,7 +165,7 @@ class Client:
         return reader, request | fields | {"options": {name: option(value) for name, value in arguments.items()}}
 
     def _fit(self, job: Any, columns: Mapping[str, Sequence[str]] | None = None) -> Fit:
-        return Fit(self, records.Job.model_validate(job), columns)
+        return Fit(self.transport, self.run, records.Job.model_validate(job), columns)
 
     def fit(self, id: str) -> Fit:
         """Reattach to a job."""
@@ -173,21 +173,12 @@ class Client:
 
     def batch(self, id: str) -> Batch:
         """Reattach to a batch."""
-        return Batch(
-            self, records.Batch.model_validate(self.transport.json("GET", f"/v1/batches/{quote(id, safe='')}"))
-        )
+        record = records.Batch.model_validate(self.transport.json("GET", f"/v1/batches/{quote(id, safe='')}"))
+        return Batch(self.transport, record, self._fit)
 
     def jobs(self, **filters: str | Sequence[str] | None) -> Iterator[Fit]:
         """Newest first. The filters are `status`, `model`, `batch`, `fit` and `label` ("name=value")."""
-        return map(self._fit, self._listed("jobs", **filters))
-
-    def _listed(self, kind: str, **query: Any) -> Iterator[Any]:
-        while True:
-            page = self.transport.json("GET", f"/v1/{kind}", **query)
-            yield from page[kind]
-            if page["next"] is None:
-                return
-            query["cursor"] = page["next"]
+        return map(self._fit, self.transport.listed("jobs", **filters))
 
     def compare(self, *fits: Fit) -> "pd.DataFrame":
         """Rank fits that have been evaluated, best first."""

@@ -5,27 +5,28 @@ import io
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from stanserve import waiting
 from stanserve.errors import ConvergenceWarning, InvalidRequest, JobCanceled, JobFailed, StanWarning, error_for
 from stanserve.programs import ModelSource
+from stanserve.shared.jobs import ENDED, Job, Status
+from stanserve.shared.summary import COLUMNS, Diagnostics, Evaluation, Summary
 from stanserve.sources import DataSource
-from stanserve_core.jobs.records import ENDED, Job, Status
-from stanserve_core.results.summary import COLUMNS, Diagnostics, Evaluation, Summary
+from stanserve.transport import Transport
 
 if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import NDArray
 
-    from stanserve.client import Client
-
 _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json"}
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
-_INFORMATIVE = {"approximate", "max_treedepth", "old_syntax", "stanc", "summaries_held", "unused_data"}
+_INFORMATIVE = frozenset(
+    "approximate chain_restarted max_treedepth old_syntax stanc started_again summaries_held unused_data".split()
+)
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:
@@ -45,12 +46,18 @@ def plot_format(path: Path) -> str:
 class Fit:
     """Asking for a result waits for the job."""
 
-    def __init__(self, client: "Client", job: Job, columns: Mapping[str, Sequence[str]] | None = None) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        run: Callable[..., "Fit"],
+        job: Job,
+        columns: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
         self.job = job
         # The columns that were named for its inputs. The service does not keep them, so a fetched fit has none.
         self.columns = dict(columns or {})
-        self._client = client
-        self._transport = client.transport
+        self._transport = transport
+        self._run = run  # Runs another job on this fit's draws.
         self._warned = False
 
     def __repr__(self) -> str:
@@ -87,8 +94,9 @@ class Fit:
         return self
 
     def _bars(self) -> waiting.Bars:
-        chains = self.job.progress.chains
-        bars: waiting.Bars = [(f"chain {c.chain}", c.phase, c.iteration, c.iterations) for c in chains]
+        chains, number = self.job.progress.chains, self.job.progress.try_number
+        later = f", try {number}" if number > 1 else ""
+        bars: waiting.Bars = [(f"chain {c.chain}", c.phase + later, c.iteration, c.iterations) for c in chains]
         return bars or [("job", self.job.phase or self.job.status, 0, 1)]
 
     def cancel(self) -> None:
@@ -162,17 +170,22 @@ class Fit:
             self._result(f"plots/{kind}"), Path(path), format=plot_format(Path(path)), variables=variables
         )
 
+    def extend(self, iter_sampling: int | None = None, **arguments: Any) -> "Fit":
+        """Go on with these chains for more iterations, or to a `target_ess`. The new fit holds all the draws."""
+        model = self.job.model or self.job.model_id
+        return self._run(model, extend=self.wait().id, iter_sampling=iter_sampling, **arguments)
+
     def generate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> "Fit":
         """Compute generated quantities for these draws, with `data` laid over the fit's own.
 
         A table fills the inputs from the same columns as the fit's did. `program` is the source text or the file of
         another program with the same parameters, to run in place of the fit's.
         """
-        return self._client.run(self.wait(), data, method="generate", program=program, **arguments)
+        return self._run(self.wait(), data, method="generate", program=program, **arguments)
 
     def evaluate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> Evaluation:
         """Cross-validate the fit or, given `data`, measure the loss on it. The arguments are as for `generate`."""
-        evaluated = self._client.run(self.wait(), data, method="evaluate", program=program, **arguments)
+        evaluated = self._run(self.wait(), data, method="evaluate", program=program, **arguments)
         evaluation = evaluated.report.evaluation
         assert evaluation is not None
         return evaluation

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stanserve_core.problems import listed
-from stanserve_core.tables.filling import Recipe
-from stanserve_core.tables.sizes import declared_sizes
-from stanserve_core.tables.table import Table, normal_text, refuse
+from stanserve.shared.problems import listed
+from stanserve.shared.tables.filling import Recipe
+from stanserve.shared.tables.sizes import declared_sizes
+from stanserve.shared.tables.table import Table, normal_text, refuse
 
 # The shipped models whose predictions do not depend on the outcome, though their programs declare it.
 _PREDICT_WITHOUT_OUTCOME = ("linear_regression", "hierarchical_normal")

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stanserve.errors import InvalidRequest
-from stanserve_core.stan.includes import Directive, directives, is_plain_name
+from stanserve.shared.includes import Directive, directives, is_plain_name
 
 ModelSource = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stanserve.errors import InvalidData
-from stanserve_core.tables.table import is_time, time_refusal
+from stanserve.shared.tables.table import is_time, time_refusal
 
 
 class _Unsendable(Exception):

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Union
 
 from stanserve.errors import InvalidData, InvalidRequest, StanWarning, error_for
 from stanserve.new_rows import NewRows
-from stanserve_core.parsing import parse
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.models import ModelDocument, Type
-from stanserve_core.tables.filling import Recipe
-from stanserve_core.tables.table import Table, cell_text
+from stanserve.shared.models import ModelDocument, Type
+from stanserve.shared.parsing import parse
+from stanserve.shared.problems import StanserveError
+from stanserve.shared.tables.filling import Recipe
+from stanserve.shared.tables.table import Table, cell_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +31,15 @@ class Transport:
 
     def json(self, method: str, path: str, body: Any = None, *, wait: float = 0, **query: Any) -> Any:
         return self.send(method, path, lambda reply: json.loads(reply.read() or "null"), body, wait=wait, **query)
+
+    def listed(self, kind: str, **query: Any) -> Iterator[Any]:
+        """Yield every job, batch or model of a list, page after page."""
+        while True:
+            page = self.json("GET", f"/v1/{kind}", **query)
+            yield from page[kind]
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
 
     def content(self, path: str, **query: Any) -> bytes:
         return self.send("GET", path, httpx.Response.read, **query)

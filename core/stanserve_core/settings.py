@@ -47,6 +47,8 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     store_url: str = Field(default_factory=lambda known: str(known["data_dir"] / "store"))
 
+    conda_channel: str = "conda-forge"  # Or the URL of a mirror of it.
+
     slots: PositiveInt = Field(default_factory=usable_cores)
     # A value for clang's -march. An image sets a generic one, since it runs on other processors.
     cpu: str = Field("native", pattern=r"^[\w.+-]+$")

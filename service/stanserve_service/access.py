@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stanserve_core.problems import StanserveError
+from stanserve.shared.problems import StanserveError
 from stanserve_core.settings import Settings
 from stanserve_service.replies import problem_reply
 

@@ -26,7 +26,7 @@ def create_app(service: Service) -> FastAPI:
         listening.cancel()
         janitor.stop()
         service.uploads.helpers.close()
-        service.painters.close()
+        service.plot_pool.close()
 
     # FastAPI's own /docs loads its scripts from another host.
     app = FastAPIOffline(

@@ -10,8 +10,8 @@ from typing import Annotated, TypeVar
 import redis.asyncio
 from fastapi import Depends, Header
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs.ledger import CHANGES
-from stanserve_core.problems import StanserveError
 
 T = TypeVar("T")
 _LONGEST_WAIT = 60

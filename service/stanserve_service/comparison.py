@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, Field
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.problems import Notice, listed
 from stanserve_core.jobs import inputs
-from stanserve_core.jobs.store import JobStore
-from stanserve_core.methods.base import refuse
-from stanserve_core.problems import Notice, listed
-from stanserve_core.results import predictive
+from stanserve_core.jobs.owned import OwnedJobs
+from stanserve_core.options.base import refuse
 from stanserve_core.results.fits import Fit
-from stanserve_core.stan.confinement import Confinement
+from stanserve_core.results.layout import Floats
+from stanserve_core.results.standard_error import standard_error
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.toolchain.confinement import Confinement
 from stanserve_service.prediction.observations import Observations, observations
 
 
@@ -35,7 +37,7 @@ class Comparison(BaseModel):
     ranking: list[Ranked]
 
 
-def _evaluation(jobs: JobStore, store: ArtifactStore, id: str) -> Fit:
+def _evaluation(jobs: OwnedJobs, store: ArtifactStore, id: str) -> Fit:
     """The job itself, or for a fit, its latest cross-validation."""
     named = Fit(store, jobs.job(id))
     if named.job.method == "evaluate":
@@ -71,7 +73,22 @@ def _require_same_observations(confinement: Confinement, evaluated: Sequence[Fit
         seen.append((fit, ours))
 
 
-def compare(jobs: JobStore, store: ArtifactStore, confinement: Confinement, ids: Sequence[str]) -> Comparison:
+def stacking_weights(elpd: Floats) -> Floats:
+    """For [fit, observation], the mixture of the fits that predicts best."""
+    densities = np.exp(elpd - elpd.max(axis=0))
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        mixed = np.maximum(weights @ densities, 1e-100)
+        return -np.log(mixed).mean(), -(densities / mixed).mean(axis=1)
+
+    count = len(elpd)
+    whole = scipy.optimize.LinearConstraint(np.ones(count), 1, 1)
+    start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
+    found = scipy.optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
+    return np.asarray(found.x / found.x.sum())
+
+
+def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids: Sequence[str]) -> Comparison:
     evaluated = [_evaluation(jobs, store, id) for id in ids]
     if len({each.job.options["held_out"] for each in evaluated}) > 1:
         raise refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
@@ -82,7 +99,7 @@ def compare(jobs: JobStore, store: ArtifactStore, confinement: Confinement, ids:
     _require_same_observations(confinement, evaluated)
 
     elpd = np.array(terms, dtype=float)
-    order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), predictive.stacking_weights(elpd)
+    order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), stacking_weights(elpd)
     ranking = []
     for rank, index in enumerate(order, 1):
         job, gap = evaluated[index].job, elpd[index] - elpd[order[0]]
@@ -93,9 +110,9 @@ def compare(jobs: JobStore, store: ArtifactStore, confinement: Confinement, ids:
                 fit=job.fit or "",
                 labels=job.labels,
                 elpd=elpd[index].sum(),
-                elpd_se=predictive.standard_error(elpd[index]),
+                elpd_se=standard_error(elpd[index]),
                 elpd_diff=gap.sum(),
-                elpd_diff_se=predictive.standard_error(gap),
+                elpd_diff_se=standard_error(gap),
                 weight=weights[index],
                 warnings=job.warnings,
             )

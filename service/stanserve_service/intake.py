@@ -6,27 +6,30 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from stanserve_core import parsing
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared import parsing
+from stanserve.shared.jobs import Batch, Job, Spec
+from stanserve.shared.problems import StanserveError, clip, suggestion
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs, metrics
 from stanserve_core.jobs.ledger import Ledger, connect
-from stanserve_core.jobs.records import BUILD, Batch, Job, Spec
-from stanserve_core.jobs.store import Idempotency, JobStore, Submission, new_id
-from stanserve_core.methods import METHODS
-from stanserve_core.methods.base import Context, Options
-from stanserve_core.priors import Deriver
-from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve_core.jobs.owned import Idempotency, OwnedJobs, Submission, new_id
+from stanserve_core.jobs.records import BUILD
+from stanserve_core.options import METHODS
+from stanserve_core.options.base import Context, Options
+from stanserve_core.options.sample import SampleOptions
+from stanserve_core.programs.data import Checked, Data, check_complete, check_inputs
+from stanserve_core.programs.models import Model
 from stanserve_core.results import capacity
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
-from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
-from stanserve_core.stan.models import Model
-from stanserve_core.stan.setup import Stan
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.toolchain.setup import Stan
+from stanserve_service.extension import longer_run
 from stanserve_service.items import check_items
 from stanserve_service.library import Entry, Library
 from stanserve_service.prediction import basis
 from stanserve_service.prediction.summaries import hold_summaries
+from stanserve_service.priors import Deriver
 from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
 
 _LARGEST_SHOWN_OPTION = 4096
@@ -56,22 +59,22 @@ class _Plan:
 class Intake:
     def __init__(self, stan: Stan) -> None:
         self.stan = stan
-        self.settings = stan.confinement.settings
+        self.settings = stan.settings
         self.ledger = Ledger(connect(self.settings))
         self.store = ArtifactStore(self.settings)
         self.library = Library(stan, self.store)
 
-    def open(self, sent: Sent, kind: str) -> tuple[JobStore, Any, Idempotency | None]:
+    def open(self, sent: Sent, kind: str) -> tuple[OwnedJobs, Any, Idempotency | None]:
         document = parsing.parse(sent.body, self.settings.max_nesting)
         idempotency = None
         if sent.idempotency_key:
             texts = (sent.idempotency_key, kind + json.dumps(document, sort_keys=True))
             idempotency = Idempotency(*(hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts))
-        return JobStore(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency
+        return OwnedJobs(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency
 
     def submit_job(self, sent: Sent) -> Job:
         jobs, document, idempotency = self.open(sent, "job")
-        if earlier := jobs.replay(idempotency):
+        if earlier := jobs.find_earlier_request(idempotency):
             return jobs.job(earlier).job
         plan = self._plan(jobs, validate(JobRequest, document))
         plan.spec.warnings += check_complete(plan.entry.model, plan.defaults, plan.given.data, plan.given.unused)
@@ -79,7 +82,7 @@ class Intake:
         if not plan.spec.fit:
             derived = Deriver(plan.entry.model, data).derive({})
             plan.spec.priors = derived.priors
-            data |= inputs.derived_lines(derived)
+            data |= derived.lines()
         id = new_id()
         files = {inputs.INPUT: inputs.encode(plan.task, data)}
         model_home = self._stage(jobs, plan.new_model, f"jobs/{id}", files)
@@ -87,7 +90,7 @@ class Intake:
 
     def submit_batch(self, sent: Sent) -> Batch:
         jobs, document, idempotency = self.open(sent, "batch")
-        if earlier := jobs.replay(idempotency):
+        if earlier := jobs.find_earlier_request(idempotency):
             return jobs.batch(earlier)
         listed, most = isinstance(document, dict) and document.get("items"), self.settings.max_batch_items
         if isinstance(listed, list) and len(listed) > most:
@@ -115,7 +118,7 @@ class Intake:
         jobs.create_job(Submission(id, spec, f"jobs/{id}", (), model_home))
         return self.library.find(jobs, model.id)
 
-    def _plan(self, jobs: JobStore, request: JobRequest) -> _Plan:
+    def _plan(self, jobs: OwnedJobs, request: JobRequest) -> _Plan:
         def open_fit(id: str) -> Fit:
             return Fit(self.store, jobs.job(id))
 
@@ -125,6 +128,10 @@ class Intake:
         model = entry.model
         _require_outputs(model)
         given = check_inputs(model, request.data)
+        extension = None
+        if isinstance(options, SampleOptions) and options.extend is not None:
+            longer = longer_run(request, options, model, defaults | given.data, open_fit(options.extend))
+            request, options, defaults, extension = longer.request, longer.options, longer.data, longer.extension
         chosen = _check_variables(model, request.variables)
         context = Context(model, self.settings, chosen, _has_data(model, request), fit, open_fit)
         options = options.resolve(context)
@@ -144,7 +151,8 @@ class Intake:
             fit=request.fit,
             warnings=[warning for warning in model.warnings if warning.code == "old_syntax"],
         )
-        task = inputs.Task(model=model, options=resolved, has_own_program=bool(fit and request.program is not None))
+        task = inputs.Task(model=model, options=resolved, left_out=options.left_out(), extends=extension)
+        task.has_own_program = bool(fit and request.program is not None)
         if fit:
             items = [item.data for item in request.items] if isinstance(request, BatchRequest) else []
             replaced = basis.replaced_inputs(model, defaults, request.data, items)
@@ -174,7 +182,7 @@ class Intake:
             except StanserveError as error:
                 raise StanserveError("too_large", str(error)) from None
 
-    def _basis(self, jobs: JobStore, request: JobRequest, fit: Fit | None) -> tuple[Entry, Data]:
+    def _basis(self, jobs: OwnedJobs, request: JobRequest, fit: Fit | None) -> tuple[Entry, Data]:
         """The model, and the data that the request's own is laid over."""
         if fit:
             task, data = inputs.load(self.store, fit.record)
@@ -189,7 +197,7 @@ class Intake:
             entry = self.library.read_program(jobs, request.program, request.includes)
         return entry, check_inputs(entry.model, entry.model.defaults).data
 
-    def _stage(self, jobs: JobStore, new_model: Model | None, home: str, files: dict[str, bytes]) -> str | None:
+    def _stage(self, jobs: OwnedJobs, new_model: Model | None, home: str, files: dict[str, bytes]) -> str | None:
         """Store the input, and the model if it is new to this key. Returns where that went."""
         self.store.require_room(needed=sum(map(len, files.values())))
         jobs.reserve(home)

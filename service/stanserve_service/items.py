@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from stanserve.shared.jobs import Spec
+from stanserve.shared.problems import ItemProblem, StanserveError, listed
 from stanserve_core.jobs import inputs
-from stanserve_core.jobs.records import Spec
-from stanserve_core.jobs.store import NewJob, new_id
-from stanserve_core.priors import Derived, Deriver
-from stanserve_core.problems import ItemProblem, StanserveError, listed
-from stanserve_core.stan.data import Checked, Data, check_complete, check_inputs
-from stanserve_core.stan.models import Model
+from stanserve_core.jobs.owned import NewJob, new_id
+from stanserve_core.programs.data import Checked, Data, check_complete, check_inputs
+from stanserve_core.programs.models import Model
+from stanserve_service.priors import Derived, Deriver
 from stanserve_service.requests import Item
 
 # Odd, so that no two items share a seed; large, so that batches with neighbouring seeds share none either.
@@ -47,7 +47,7 @@ def check_items(
                 break
             continue
         start = len(content)
-        added = inputs.derived_lines(derived)
+        added = derived.lines()
         derived_bytes += sum(map(len, added.values()))
         if derived_bytes > _MOST_DERIVED_BYTES:
             detail = f"The priors and starts of the first {number + 1} items take over 256 MiB. Split the batch."

@@ -4,14 +4,16 @@ import functools
 from collections import Counter
 from dataclasses import dataclass
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.models import ModelDocument
+from stanserve.shared.problems import StanserveError, clip, suggestion
+from stanserve_core.jobs.owned import OwnedJobs, new_id
 from stanserve_core.jobs.records import Registration
-from stanserve_core.jobs.store import JobStore, new_id
-from stanserve_core.problems import StanserveError, clip, suggestion
-from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.models import Model, ModelDocument, Source
-from stanserve_core.stan.origins import expanded_size
-from stanserve_core.stan.setup import Stan
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.models import Model, Source
+from stanserve_core.programs.origins import expanded_size
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.toolchain.setup import Stan
+from stanserve_service.priors import with_rule
 
 _FILE = "model.json"
 
@@ -49,7 +51,7 @@ class Entry:
 
 class Library:
     def __init__(self, stan: Stan, store: ArtifactStore) -> None:
-        self.named = [Entry(model) for model in stan.catalog.values()]
+        self.named = [Entry(with_rule(model)) for model in stan.catalog.values()]
         self._stan = stan
         self._store = store
         self._by_reference = {key: entry for entry in self.named for key in (entry.model.public_id, entry.model.name)}
@@ -64,13 +66,13 @@ class Library:
         current = self._stan.catalog.get(model.name or "")
         return current is not None and current.id == model.id
 
-    def look_up(self, jobs: JobStore, reference: str) -> Entry | None:
+    def look_up(self, jobs: OwnedJobs, reference: str) -> Entry | None:
         if reference in self._by_reference:
             return self._by_reference[reference]
         registration = jobs.model(reference)
         return Entry(self._load(registration.home), registration) if registration else None
 
-    def find(self, jobs: JobStore, reference: str) -> Entry:
+    def find(self, jobs: OwnedJobs, reference: str) -> Entry:
         if entry := self.look_up(jobs, reference):
             return entry
         advice = suggestion(reference, self._stan.catalog)
@@ -78,8 +80,8 @@ class Library:
             advice = "Send Stan source text as `program`."
         raise StanserveError("not_found", f"There is no model {clip(reference)!r}. {advice}")
 
-    def read_program(self, jobs: JobStore, program: str, includes: dict[str, str]) -> Entry:
-        limit = self._stan.confinement.settings.max_program
+    def read_program(self, jobs: OwnedJobs, program: str, includes: dict[str, str]) -> Entry:
+        limit = self._stan.settings.max_program
         sent = sum(len(text.encode()) for text in (program, *includes, *includes.values()))
         if sent > limit or expanded_size(Source(program=program, includes=includes)) > limit:
             raise StanserveError("too_large", f"A program with its includes may be at most {limit:,} bytes.")
@@ -89,7 +91,7 @@ class Library:
             self._stan.confinement.require_for_submitted_programs()
         return entry or Entry(analyse(self._stan.confinement, source))
 
-    def store(self, jobs: JobStore, model: Model) -> str:
+    def store(self, jobs: OwnedJobs, model: Model) -> str:
         home = f"models/{new_id()}"
         jobs.reserve(home)
         self._store.put(home, {_FILE: model.model_dump_json().encode()})

@@ -4,7 +4,7 @@ import ipaddress
 import os
 import socket
 
-from stanserve_core.problems import StanserveError
+from stanserve.shared.problems import StanserveError
 from stanserve_core.settings import Settings
 
 # Names the descriptor of a socket that `stanserve serve` has already bound.

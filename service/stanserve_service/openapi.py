@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from stanserve_core.methods import METHODS
-from stanserve_core.problems import Problem
+from stanserve.shared.problems import Problem
+from stanserve_core.options import METHODS
 from stanserve_service.access import needs_key
 from stanserve_service.replies import PROBLEM_JSON
 from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest

@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar, TypeVarTuple
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core import host, logs
-from stanserve_core.problems import StanserveError
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

@@ -7,8 +7,9 @@ from itertools import accumulate
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from stanserve.shared.jobs import ENDED
 from stanserve_core.jobs.metrics import BUCKETS
-from stanserve_core.jobs.records import ENDED, WorkerInfo
+from stanserve_core.jobs.records import WorkerInfo
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from stanserve.shared.problems import Problem, StanserveError
 from stanserve_core.documents import explain
-from stanserve_core.problems import Problem, StanserveError
 
 PROBLEM_JSON = "application/problem+json"
 # No browser may take a user's labels, logs or program for a page.

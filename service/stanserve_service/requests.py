@@ -4,9 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from stanserve.shared.problems import clip, suggestion
 from stanserve_core.documents import Document, Positive, Seed
-from stanserve_core.methods import METHODS
-from stanserve_core.problems import clip, suggestion
+from stanserve_core.options import METHODS
 
 
 def _as_text(value: object) -> object:

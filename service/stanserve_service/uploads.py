@@ -8,10 +8,11 @@ from typing import TypeVar
 import anyio
 from fastapi import Request
 
-from stanserve_core import artifacts, scratch
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.confinement import Killed
-from stanserve_core.stan.setup import Stan
+from stanserve.shared.problems import StanserveError
+from stanserve_core import scratch
+from stanserve_core.store import artifacts
+from stanserve_core.toolchain.confinement import Killed
+from stanserve_core.toolchain.setup import Stan
 from stanserve_service.intake import Intake, Sent
 from stanserve_service.processes import Helpers
 

@@ -1,77 +1,83 @@
 """One attempt at a job, from claiming it to recording how it ended."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 
-from stanserve_core import artifacts, logs
-from stanserve_core.jobs.attempts import Attempt
-from stanserve_core.jobs.records import Outcome, Record
-from stanserve_core.problems import Problem, StanserveError
-from stanserve_core.stan.confinement import Killed
+from stanserve.shared.problems import Problem, StanserveError
+from stanserve_core import logs
+from stanserve_core.jobs.leases import Attempt
+from stanserve_core.jobs.records import BUILD, Outcome
+from stanserve_core.store import artifacts
+from stanserve_core.toolchain.confinement import Killed
+from stanserve_worker.pipeline import Claim, run_job
 from stanserve_worker.publisher import Publisher
-from stanserve_worker.runner import Equipment, JobRunner
-from stanserve_worker.watch import Interrupted, Shutdown, Unwanted, Watch, persist
+from stanserve_worker.resources import WorkerResources
+from stanserve_worker.watch import Interrupted, Shutdown, Unwanted, Watch, retry_until_reachable
+
+# When every process is sent SIGTERM, a chain's may arrive this much before the worker's.
+_SIGNAL_SPREAD_SECONDS = 0.5
 
 
 def run_attempt(
-    equipment: Equipment, attempt: Attempt, shutdown: Shutdown, defer: Callable[[Callable[[], None]], None]
+    resources: WorkerResources, attempt: Attempt, shutdown: Shutdown, defer: Callable[[Callable[[], None]], None]
 ) -> None:
-    """Does the work that needs a slot, and defers what then only waits for the store and for Redis.
+    """Do the work that needs a slot, and defer what then only waits for the store and for Redis.
 
-    Either part raises Interrupted if Redis stays away past a shutdown; the job's lease then brings it back.
+    Either part raises Interrupted if Redis stays away past a shutdown. The job's lease then brings it back.
     """
-    if record := persist(attempt.claim, shutdown.check):
-        logs.info("job.started", job=attempt.id, attempt=record.job.attempt)
-        claimed = _Claimed(equipment, attempt, record, shutdown)
-        if outcome := claimed.work():
-            defer(lambda: claimed.conclude(outcome))
+    record = retry_until_reachable(attempt.claim, shutdown.check)
+    if record is None:
+        return
+    logs.info("job.started", job=attempt.id, attempt=record.job.attempt)
+    watch = Watch(attempt, resources.slots, shutdown)
+    claim = Claim(record, attempt, watch, Publisher(resources.store, record.results, watch))
+    try:
+        outcome = run_job(resources, claim)
+    except Exception as error:
+        with closing(watch):
+            _give_up(claim, shutdown, error)
+    else:
+        defer(lambda: _conclude(claim, shutdown, outcome))
 
 
-class _Claimed:
-    def __init__(self, equipment: Equipment, attempt: Attempt, record: Record, shutdown: Shutdown) -> None:
-        self._attempt = attempt
-        self._shutdown = shutdown
-        self._watch = Watch(attempt, equipment.slots, shutdown)
-        self._publisher = Publisher(equipment.store, record.results, self._watch)
-        self._runner = JobRunner(equipment, attempt, record, self._watch, self._publisher)
-
-    def work(self) -> Outcome | None:
-        """None if the attempt has ended without a result."""
+def _conclude(claim: Claim, shutdown: Shutdown, outcome: Outcome) -> None:
+    with closing(claim.watch):
         try:
-            return self._runner.run()
+            if claim.record.job.method != BUILD:
+                claim.publisher.complete()
         except Exception as error:
-            with closing(self._watch):
-                self._give_up(error)
-            return None
-
-    def conclude(self, outcome: Outcome) -> None:
-        with closing(self._watch):
-            try:
-                self._runner.publish()
-            except Exception as error:
-                self._give_up(error)
-            else:
-                self._finish(outcome)
-
-    def _give_up(self, error: Exception) -> None:
-        attempt = self._attempt
-        self._publisher.withdraw(None if isinstance(error, Interrupted) else self._runner.logs())
-        if isinstance(error, Interrupted):
-            persist(attempt.hand_back, self._shutdown.check)
-            logs.info("job.handed_back", job=attempt.id)
-        elif isinstance(error, Killed):
-            persist(attempt.lose, self._shutdown.check)
-            logs.warning("job.lost", job=attempt.id, signal=str(error))
+            _give_up(claim, shutdown, error)
         else:
-            self._finish(Outcome(error=_problem(error, attempt)))
+            _finish(claim, shutdown, outcome)
 
-    def _finish(self, outcome: Outcome) -> None:
-        attempt, runner = self._attempt, self._runner
-        status = persist(lambda: attempt.finish(outcome, self._watch.progress, runner.seconds), self._shutdown.check)
-        if status is None or (status == "canceled" and outcome.error is None):
-            self._publisher.withdraw(runner.logs() if status else None)
-        code = outcome.error.code if outcome.error and status == "failed" else None
-        logs.info("job.ended", job=attempt.id, status=status, error=code)
+
+def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
+    attempt = claim.attempt
+    if isinstance(error, Killed) and str(error) == "SIGTERM" and not shutdown.requested:
+        time.sleep(_SIGNAL_SPREAD_SECONDS)
+    is_shutdown = isinstance(error, Interrupted) or (isinstance(error, Killed) and shutdown.requested)
+    claim.publisher.withdraw(keep_logs=not is_shutdown)
+    if is_shutdown:
+        retry_until_reachable(attempt.hand_back, shutdown.check_last_words)
+        logs.info("job.handed_back", job=attempt.id)
+    elif isinstance(error, Killed):
+        retry_until_reachable(attempt.lose, shutdown.check_last_words)
+        logs.warning("job.lost", job=attempt.id, signal=str(error))
+    else:
+        claim.seconds.pop("run", None)
+        _finish(claim, shutdown, Outcome(error=_problem(error, attempt)))
+
+
+def _finish(claim: Claim, shutdown: Shutdown, outcome: Outcome) -> None:
+    attempt = claim.attempt
+    status = retry_until_reachable(
+        lambda: attempt.finish(outcome, claim.watch.progress, claim.seconds), shutdown.check_last_words
+    )
+    if status is None or (status == "canceled" and outcome.error is None):
+        claim.publisher.withdraw(keep_logs=status is not None)
+    code = outcome.error.code if outcome.error and status == "failed" else None
+    logs.info("job.ended", job=attempt.id, status=status, error=code)
 
 
 def _problem(error: Exception, attempt: Attempt) -> Problem:

@@ -15,12 +15,12 @@ from rq.exceptions import DequeueTimeout
 from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
-from stanserve_core.jobs.attempts import Attempt
+from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.ledger import QUEUE, Ledger, connect
-from stanserve_core.problems import StanserveError
 from stanserve_worker.attempt import run_attempt
-from stanserve_worker.runner import Equipment
+from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Interrupted, Shutdown
 
 _HEARTBEAT_SECONDS = 10
@@ -33,17 +33,17 @@ class Consumer(SimpleWorker):
     consumer that dies.
     """
 
-    def __init__(self, equipment: Equipment) -> None:
-        settings = equipment.confinement.settings
+    def __init__(self, resources: WorkerResources) -> None:
+        settings = resources.settings
         # RQ changes the timeouts of the client that it is given, so the ledger has another.
         super().__init__(QUEUE, connection=connect(settings), serializer=JSONSerializer, worker_ttl=30)
-        self._equipment = equipment
+        self._resources = resources
         self._ledger = Ledger(connect(settings))
         self._grace = settings.grace.total_seconds()
         self._ending = Shutdown()
         self._next_heartbeat = 0.0
-        self._courier = ThreadPoolExecutor(1)
-        self._concluded = self._courier.submit(lambda: None)
+        self._publishing_thread = ThreadPoolExecutor(1)
+        self._concluded = self._publishing_thread.submit(lambda: None)
 
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
@@ -54,19 +54,19 @@ class Consumer(SimpleWorker):
                 if taken := self._take_ticket():
                     return taken
             except (redis.RedisError, StanserveError):
-                self._equipment.slots.keep(0)
+                self._resources.slots.release_down_to(0)
                 time.sleep(0.25)
         return None
 
     def _take_ticket(self) -> tuple[Ticket, Queue] | None:
-        slots, queue = self._equipment.slots, self.queues[0]
+        slots, queue = self._resources.slots, self.queues[0]
         taken = None
         with suppress(DequeueTimeout):
             # A slot is kept from one job to the next only if that one is waiting already.
             wait = None if slots.held else 1
             taken = Queue.dequeue_any([queue], wait, connection=self.connection, serializer=JSONSerializer)
         if taken is None:
-            slots.keep(0)
+            slots.release_down_to(0)
         elif self._ending.requested or not (slots.held or slots.take()):
             # Another host may have a slot now. If not, the job is still there when this one has.
             Attempt(self._ledger, taken[0].id, "").return_ticket()
@@ -75,9 +75,9 @@ class Consumer(SimpleWorker):
         return taken
 
     def execute_job(self, job: Ticket, queue: Queue) -> None:
-        self._equipment.slots.touch()
+        self._resources.slots.touch()
         with suppress(Interrupted):
-            run_attempt(self._equipment, Attempt(self._ledger, job.id, secrets.token_hex(8)), self._ending, self._defer)
+            run_attempt(self._resources, Attempt(self._ledger, job.id, secrets.token_hex(8)), self._ending, self._defer)
 
     def _defer(self, conclude: Callable[[], None]) -> None:
         """One job is stored while the next one runs, so that a slot does not wait for a disk."""
@@ -90,10 +90,10 @@ class Consumer(SimpleWorker):
                 logs.exception("worker.crashed")
 
         self._concluded.result()
-        self._concluded = self._courier.submit(guarded)
+        self._concluded = self._publishing_thread.submit(guarded)
 
     def teardown(self) -> None:
-        self._courier.shutdown()
+        self._publishing_thread.shutdown()
         super().teardown()  # type: ignore[no-untyped-call]
 
     def heartbeat(self, timeout: int | None = None, pipeline: redis.client.Pipeline | None = None) -> None:

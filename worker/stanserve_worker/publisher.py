@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs.inputs import LOGS
-from stanserve_core.problems import StanserveError
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.watch import Watch
 
 # Small files are sent together, because each `put` waits for the disk.
@@ -17,6 +18,7 @@ _LOG_SECONDS = 2
 
 class Publisher:
     def __init__(self, store: ArtifactStore, prefix: str, watch: Watch) -> None:
+        self.chain_logs: list[ChainLog] = []
         self._store = store
         self._prefix = prefix
         self._watch = watch
@@ -32,16 +34,19 @@ class Publisher:
                 self._flush()
 
     def _flush(self) -> None:
-        self._watch.persist(lambda: self._store.put(self._prefix, self._pending))
+        self._watch.retry_until_reachable(lambda: self._store.put(self._prefix, self._pending))
         self._pending = {}
 
-    def show_logs(self, size: int, text: Callable[[], str]) -> None:
-        """Now and then, and in the background, since a slow store must not delay a cancellation."""
-        when, shown = self._logged
+    def _logs(self) -> str:
+        return "".join(f"=== chain {log.chain} ===\n{log.text()}" for log in self.chain_logs if log.size)
+
+    def show_logs(self) -> None:
+        """Store the logs now and then, in the background, since a slow store must not delay a cancellation."""
+        (when, shown), size = self._logged, sum(log.size for log in self.chain_logs)
         busy = self._logging and self._logging.is_alive()
         if size != shown and not busy and time.monotonic() - when > _LOG_SECONDS:
             self._logged = (time.monotonic(), size)
-            self._logging = threading.Thread(target=self._try_logs, args=[text()], daemon=True)
+            self._logging = threading.Thread(target=self._try_logs, args=[self._logs()], daemon=True)
             self._logging.start()
 
     def _try_logs(self, text: str) -> None:
@@ -52,16 +57,16 @@ class Publisher:
         if self._logging:
             self._logging.join()
 
-    def complete(self, logs: str) -> None:
+    def complete(self) -> None:
         """When this returns, everything that was added is in the store."""
         self._settle()
-        self._pending[LOGS] = logs.encode()
+        self._pending[LOGS] = self._logs().encode()
         self._flush()
 
-    def withdraw(self, logs: str | None) -> None:
-        """Remove whatever was sent, leaving only logs, if any are given."""
+    def withdraw(self, *, keep_logs: bool) -> None:
+        """Remove whatever was sent, but for the logs if they are to be kept."""
         self._settle()
         with suppress(StanserveError):
             self._store.delete(self._prefix)
-        if logs:
+        if keep_logs and (logs := self._logs()):
             self._try_logs(logs)

@@ -47,7 +47,7 @@ class Slots:
             if waiting:
                 waiting.release()
 
-    def keep(self, count: int) -> None:
+    def release_down_to(self, count: int) -> None:
         with self._touching:
             while self.held > count:
                 self._held.pop().release()

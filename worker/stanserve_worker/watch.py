@@ -8,14 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from stanserve_core.jobs.attempts import Attempt
-from stanserve_core.jobs.records import Phase, Progress
-from stanserve_core.problems import StanserveError
+from stanserve.shared.jobs import Phase, Progress
+from stanserve.shared.problems import StanserveError
+from stanserve_core.jobs.leases import Attempt
 from stanserve_worker.slots import Slots
 
 T = TypeVar("T")
 # Also the longest that a canceled job runs on.
 _BEAT_SECONDS = 0.25
+# How long past its grace period a stopping worker waits for Redis, which the same signal may have restarted.
+_LAST_WORDS_SECONDS = 3
 
 
 class Unwanted(Exception):
@@ -40,8 +42,13 @@ class Shutdown:
         if time.monotonic() >= self.at:
             raise Interrupted
 
+    def check_last_words(self) -> None:
+        """Like `check`, with a little more time, in which to record how the job stands."""
+        if time.monotonic() >= self.at + _LAST_WORDS_SECONDS:
+            raise Interrupted
 
-def persist(action: Callable[[], T], check: Callable[[], None]) -> T:
+
+def retry_until_reachable(action: Callable[[], T], check: Callable[[], None]) -> T:
     """Wait out an outage of Redis or the store, for as long as `check` allows."""
     while True:
         try:
@@ -61,7 +68,8 @@ class Watch:
         self._slots = slots
         self._shutdown = shutdown
         self._wanted = True
-        self._allowed = self._deadline = math.inf
+        self._allowed = math.inf
+        self._started = time.monotonic()
         self._ended = threading.Event()
         threading.Thread(target=self._beat, daemon=True).start()
 
@@ -77,16 +85,28 @@ class Watch:
                 self._wanted = self._attempt.beat(None if now == told else now)
                 told = now
 
-    def start_clock(self, seconds: float) -> None:
-        self._allowed, self._deadline = seconds, time.monotonic() + seconds
+    def start_clock(self, allowed: float, spent: float) -> None:
+        """Start counting the job's seconds, from those that its checkpoint has taken already."""
+        self._allowed, self._started = allowed, time.monotonic() - spent
 
-    def persist(self, action: Callable[[], T]) -> T:
+    def lift_deadline(self) -> None:
+        self._allowed = math.inf
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self._started
+
+    def retry_until_reachable(self, action: Callable[[], T]) -> T:
         """An outage is not the job's fault, so it does not count towards the deadline."""
-        started = time.monotonic()
+        began = time.monotonic()
         try:
-            return persist(action, self._check_wanted)
+            return retry_until_reachable(action, self._check_wanted)
         finally:
-            self._deadline += time.monotonic() - started
+            self._started += time.monotonic() - began
+
+    def last_words(self) -> Callable[[], None]:
+        """Return a check that allows a few seconds from now."""
+        return Shutdown(time.monotonic()).check_last_words
 
     def _check_wanted(self) -> None:
         if not self._wanted:
@@ -95,6 +115,6 @@ class Watch:
 
     def check(self) -> None:
         self._check_wanted()
-        if time.monotonic() > self._deadline:
+        if self.spent > self._allowed:
             detail = f"The job did not finish within its {self._allowed:g} s. Raise `timeout`, or see its logs."
             raise StanserveError("timeout", detail)

@@ -2,12 +2,12 @@
 
 import typer
 
-from stanserve.cli import fitting, looking, operator
+from stanserve.cli import fitting, inspecting, operator
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for use in (fitting.fit, fitting.batch, looking.jobs, looking.show, looking.cancel, looking.models):
+for use in (fitting.fit, fitting.batch, inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.models):
     app.command(rich_help_panel="Using it")(use)
 for command in (operator.serve, operator.api, operator.worker, operator.setup, operator.health):
     app.command(rich_help_panel="Running the service")(command)

@@ -50,7 +50,6 @@ def connected(url: str | None, as_json: bool, *, or_private: bool = False) -> It
 
     from stanserve import health
     from stanserve.client import DEFAULT_URL, Client
-    from stanserve.private import private_service
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         say(f"Warning: {message}")
@@ -59,7 +58,9 @@ def connected(url: str | None, as_json: bool, *, or_private: bool = False) -> It
         with ExitStack() as stack, warnings.catch_warnings(action="always", category=StanWarning):
             warnings.showwarning = show
             key = os.environ.get("STANSERVE_API_KEY")
-            if url is None and or_private and health.obstacle(f"{DEFAULT_URL}/healthz", 2):
+            if url is None and or_private and health.why_unhealthy(f"{DEFAULT_URL}/healthz", 2):
+                from stanserve_service.serve.private import private_service
+
                 say("No service is running, so a private one is started for this call.")
                 url, key = stack.enter_context(private_service())
             yield stack.enter_context(Client(url, key))

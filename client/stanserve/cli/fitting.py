@@ -11,7 +11,7 @@ import typer
 
 from stanserve.cli.common import Exit, Json, Url, connected, pairs, printable, say
 from stanserve.errors import InvalidData, StanWarning
-from stanserve_core import plot_kinds
+from stanserve.shared import plot_kinds
 
 if TYPE_CHECKING:
     from stanserve.fit import Fit

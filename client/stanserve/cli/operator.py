@@ -37,8 +37,8 @@ def _configured(**flags: object) -> Iterator["Settings"]:
 
     from pydantic import ValidationError
 
+    from stanserve.shared.problems import StanserveError
     from stanserve_core import logs
-    from stanserve_core.problems import StanserveError
     from stanserve_core.settings import Settings
 
     try:
@@ -66,9 +66,10 @@ def serve(
 ) -> None:
     """Run the API, the workers and, unless a Redis URL is set, a private Redis."""
     with _configured(**locals()) as settings:
-        from stanserve.supervisor import supervise
+        from stanserve_service.serve.supervisor import supervise
+        from stanserve_worker.building.setup import build_named_models
 
-        supervise(settings, _say)
+        supervise(settings, _say, lambda stan: build_named_models(stan, _say))
 
 
 def api(
@@ -95,24 +96,28 @@ def worker(
 ) -> None:
     """Run this host's workers alone."""
     with _configured(**locals()) as settings:
-        from stanserve_core.stan.setup import set_up
+        from stanserve_core.toolchain.setup import set_up
+        from stanserve_worker.building.setup import build_named_models
         from stanserve_worker.pool import run_pool
 
-        run_pool(set_up(settings, _say).confinement)
+        stan = set_up(settings, _say)
+        run_pool(stan, build_named_models(stan, _say))
 
 
 def setup(cache_dir: CacheDir = None, models_dir: ModelsDir = None) -> None:
     """Install the toolchain and build the shipped models. Safe to repeat."""
     with _configured(**locals()) as settings:
-        from stanserve_core.stan.setup import set_up
+        from stanserve_core.toolchain.setup import set_up
+        from stanserve_worker.building.setup import build_named_models
 
         stan = set_up(settings, _say)
+        build_named_models(stan, _say)
         _say(f"Ready: {', '.join(stan.catalog)}")
 
 
 def health(port: Port = None, data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:
     """Exit with 0 if an API or a worker on this host is alive. For a container's health check."""
     with _configured(**locals()) as settings:
-        from stanserve.health import require_life
+        from stanserve_service.serve.liveness import require_life
 
         require_life(settings)

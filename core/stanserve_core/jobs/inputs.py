@@ -10,11 +10,10 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel
 
-from stanserve_core.artifacts import ArtifactStore
 from stanserve_core.jobs.records import Record
-from stanserve_core.priors import Derived
-from stanserve_core.stan.data import Data
-from stanserve_core.stan.models import Model
+from stanserve_core.programs.data import Data
+from stanserve_core.programs.models import Model
+from stanserve_core.store.artifacts import ArtifactStore
 
 INPUT = "input.jsonl"
 ITEMS = "items.jsonl"
@@ -25,26 +24,39 @@ _DERIVED = ".derived"
 _DEFAULT_RADIUS = 2
 
 
+class Extension(BaseModel):
+    """The fit that a job goes on from. The job's options describe the whole run, so it can do without the fit."""
+
+    results: str | None  # The fit's prefix in the store, or None if it lacks draws that are needed.
+    had_divergences: bool  # Whether a try before the fit's last one diverged.
+
+
 class Task(BaseModel):
     """Holds the whole model, so that a job outlives the model's deletion, or its change in an upgrade."""
 
-    # Version 1 had no line about derived inputs, and so reads as a task that has none.
+    # Version 1 had only a model and options, and no line about derived inputs. The defaults describe it.
     format_version: Literal[1, 2] = 2
     model: Model
     options: dict[str, Any]
+    left_out: list[str] = []  # Options that hold only their defaults, and that a later try may change.
+    extends: Extension | None = None
     has_own_program: bool = False  # Whether a job that names a fit also sent a program.
     rewritten: Model | None = None  # What runs in place of `model`, to hold summaries at the fit's values.
+
+    @property
+    def model_to_run(self) -> Model:
+        return self.rewritten or self.model
 
 
 def encode_data(data: Data) -> bytes:
     return b"".join(b'{"%s":%s}\n' % (name.encode(), value) for name, value in data.items())
 
 
-def derived_lines(derived: Derived) -> Data:
+def derived_lines(derived: Data, starts: list[dict[str, Any]]) -> Data:
     """Return the derived inputs, with the line that tells them from the user's own."""
-    if not derived.data:
+    if not derived:
         return {}
-    return derived.data | {_DERIVED: orjson.dumps({"names": list(derived.data), "starts": derived.starts})}
+    return derived | {_DERIVED: orjson.dumps({"names": list(derived), "starts": starts})}
 
 
 def encode(task: Task, data: Data) -> bytes:

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core import logs, scratch
-from stanserve_core.artifacts import ArtifactStore
-from stanserve_core.jobs import attempts
+from stanserve_core.jobs import leases
 from stanserve_core.jobs.ledger import Ledger, reaching_redis
-from stanserve_core.problems import StanserveError
 from stanserve_core.settings import Settings
+from stanserve_core.store.artifacts import ArtifactStore
 
 _INTERVAL_SECONDS = 1
 
@@ -54,7 +54,7 @@ class Janitor:
             self._stopped.wait(_INTERVAL_SECONDS)
 
     def _recover(self) -> None:
-        for job in attempts.sweep(self._ledger):
+        for job in leases.sweep(self._ledger):
             logs.warning("job.lost", job=job)
 
     def _clear_store(self) -> None:

@@ -13,13 +13,15 @@ import rq
 from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
+from stanserve.shared.jobs import STATUSES, Batch, Job, Status
+from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
-from stanserve_core.jobs.records import STATUSES, Batch, Job, Record, Status
-from stanserve_core.problems import StanserveError
+from stanserve_core.jobs.records import Record
 from stanserve_core.settings import Settings
-from stanserve_core.stan.toolchain import STAN_VERSION
+from stanserve_core.toolchain.paths import STAN_VERSION
 
-FORMAT_VERSION = 1
+# Version 2 only added fields, so a record of version 1 reads as one that has none of them.
+FORMAT_VERSION = 2
 QUEUE = "stanserve"
 CHANGES = "stanserve:changes"
 Fields = Mapping[str, str]
@@ -89,7 +91,7 @@ def _time(fields: Fields, name: str) -> datetime | None:
 
 
 def _spec(fields: Fields) -> dict[str, Any]:
-    if int(fields["version"]) != FORMAT_VERSION:
+    if int(fields["version"]) > FORMAT_VERSION:
         raise StanserveError("unavailable", "This record was written by a later release of the service.")
     spec: dict[str, Any] = orjson.loads(fields["spec"])
     return spec
@@ -108,6 +110,7 @@ def job_record(fields: Fields) -> Record:
         "attempt": fields["attempt"],
         "timeout": fields.get("timeout", spec["timeout"]),
         "stan_version": fields.get("stan_version", STAN_VERSION),
+        "options": spec["options"] | outcome.get("options", {}),
         "converged": outcome.get("converged"),
         "warnings": spec["warnings"] + outcome.get("warnings", []),
         "error": outcome.get("error"),
@@ -118,7 +121,8 @@ def job_record(fields: Fields) -> Record:
     }
     span = tuple(orjson.loads(fields["span"])) if "span" in fields else None
     job = Job.model_validate(spec | state)
-    return Record(job=job, owner=fields["owner"], home=fields["home"], span=span, token=fields.get("token"))
+    checkpoint, spent = fields.get("checkpoint"), float(fields.get("spent", 0))
+    return Record(job, fields["owner"], fields["home"], span, fields.get("token"), checkpoint, spent)
 
 
 def batch_record(fields: Fields) -> Batch:

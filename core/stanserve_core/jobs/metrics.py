@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from stanserve.shared.problems import Problem
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.jobs.records import WorkerInfo
-from stanserve_core.problems import Problem
 
 BUCKETS = ("0.05", "0.1", "0.25", "0.5", "1", "2.5", "5", "10", "30", "60", "300", "1800", "10800", "+Inf")
 # Workers report every second.

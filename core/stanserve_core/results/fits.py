@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.jobs import Job
+from stanserve.shared.problems import StanserveError, clip, listed, suggestion
+from stanserve.shared.summary import StoredSummary
 from stanserve_core.jobs.inputs import SUMMARY
-from stanserve_core.jobs.records import Job, Record
-from stanserve_core.problems import StanserveError, clip, listed, suggestion
+from stanserve_core.jobs.records import Record
+from stanserve_core.programs.models import Model
+from stanserve_core.results.chains import CHAINS, FinishedChains
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Variable
-from stanserve_core.results.stored import open_stored
-from stanserve_core.results.summary import StoredSummary
-from stanserve_core.stan.models import Model
+from stanserve_core.results.parquet_parts import open_stored
+from stanserve_core.store.artifacts import ArtifactStore
 
-TUNING = "tuning.json"
+_FIRST_TUNING = "tuning.json"
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Fit:
     store: ArtifactStore
     record: Record
     # A worker waits out an outage of the store; the API reports it.
-    attempt: Callable[[Callable[[], bytes]], bytes] = lambda read: read()
+    retry: Callable[[Callable[[], bytes]], bytes] = lambda read: read()
 
     def __post_init__(self) -> None:
         job = self.job
@@ -43,7 +45,7 @@ class Fit:
         return self.record.job
 
     def file(self, name: str) -> bytes:
-        return self.attempt(lambda: self.store.get(f"{self.record.results}/{name}"))
+        return self.retry(lambda: self.store.get(f"{self.record.results}/{name}"))
 
     @functools.cached_property
     def summary(self) -> StoredSummary:
@@ -56,10 +58,18 @@ class Fit:
         return open_stored(self.file)
 
     def tuning(self) -> list[dict[str, Any]]:
-        """Each chain's adapted step size and inverse metric, which CmdStan saves only for NUTS."""
-        adapted = self.job.options.get("adapt_engaged") and self.job.options.get("algorithm") == "nuts"
-        moved = any(variable.freedom for variable in self.draws.layout.variables)
-        return list(json.loads(self.file(TUNING))) if adapted and moved else []
+        """Return each chain's step size and inverse metric, or nothing if the fit has none."""
+        options, layout = self.job.options, self.draws.layout
+        if options.get("algorithm") not in ("nuts", "hmc") or not any(v.degrees_of_freedom for v in layout.variables):
+            return []
+        if layout.format_version == 1:  # CmdStan saved them, and only after adapting NUTS.
+            is_saved = options["adapt_engaged"] and options["algorithm"] == "nuts"
+            return list(json.loads(self.file(_FIRST_TUNING))) if is_saved else []
+        chains = FinishedChains.model_validate_json(self.file(CHAINS)).chains
+        try:
+            return [chain.tuning(options["metric"]) for chain in chains]
+        except ValueError:
+            raise StanserveError("invalid_request", f"The tuning of job {self.job.id} cannot be read.") from None
 
     def parameters(self, model: Model) -> list[Variable]:
         """The draws' variables that are the model's parameters, in its order."""

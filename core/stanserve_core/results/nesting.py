@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stanserve_core.results.layout import Floats, Shape, Variable
-from stanserve_core.stan.values import spelled
+from stanserve.shared.shapes import Shape
+from stanserve_core.programs.values import spelled
+from stanserve_core.results.layout import Floats, Variable
 
 
 def nested(shape: Shape, cells: Floats) -> Any:

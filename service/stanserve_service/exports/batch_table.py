@@ -11,11 +11,11 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.summary import COLUMNS
 from stanserve_core.jobs.inputs import SUMMARY
+from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import Record
-from stanserve_core.jobs.store import JobStore
-from stanserve_core.results.summary import COLUMNS
+from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_service.exports.tables import csv_rows
 
 _OWN_COLUMNS = ("item", "job", "converged", *COLUMNS)
@@ -45,7 +45,7 @@ def _as_text(label: str | None) -> str | None:
 class BatchTable:
     """Holds the items that had succeeded when it was made."""
 
-    def __init__(self, jobs: JobStore, store: ArtifactStore, batch: str) -> None:
+    def __init__(self, jobs: OwnedJobs, store: ArtifactStore, batch: str) -> None:
         self._store = store
         records = (record for page in jobs.items(batch, 200) for record in page)
         self._items = [_Item.of(record) for record in records if record.job.status == "succeeded"]

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from stanserve.shared.shapes import Cells
 from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Cells, Variable
+from stanserve_core.results.layout import Variable
 
 _STATISTICS = {
     "lp__": "lp",

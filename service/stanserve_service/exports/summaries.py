@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Iterator
 from itertools import chain
 
-from stanserve_core.jobs.records import Job
+from stanserve.shared.jobs import Job
+from stanserve.shared.summary import COLUMNS, Row, Summary
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.summary import COLUMNS, Row, Summary
 from stanserve_service.exports.tables import csv_rows
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
@@ -45,9 +45,10 @@ def _heading(job: Job, summary: Summary) -> Iterator[str]:
     yield f"Inference for Stan model: {job.model or job.model_id}. Method: {job.method}; seed: {job.seed}."
     found, options = summary.diagnostics, job.options
     if found.chains and found.draws_per_chain and "iter_warmup" in options:
+        drawn = min(options["iter_sampling"], found.draws_per_chain * options["thin"])  # A target may end it early.
         yield (
             f"{found.chains} chains, each with iter_warmup={options['iter_warmup']}; "
-            f"iter_sampling={options['iter_sampling']}; thin={options['thin']}; "
+            f"iter_sampling={drawn}; thin={options['thin']}; "
             f"total post-warmup draws={found.chains * found.draws_per_chain}."
         )
     if job.priors:
@@ -88,5 +89,10 @@ def _verdict(summary: Summary) -> Iterator[str]:
     if found.converged is not None:
         divergences = "" if found.divergences is None else f" Divergences: {found.divergences}."
         yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}"
+    for number, each in enumerate(found.tries or (), 1):
+        if each.reason:
+            changes = ", ".join(f"{name}={value}" for name, value in each.changes.items())
+            text = f"Try {number} ({changes}): {each.outcome.replace('_', ' ')}. {each.reason}"
+            yield textwrap.fill(text, 100, subsequent_indent="  ")
     for warning in summary.warnings:
         yield textwrap.fill(f"Warning ({warning.code}): {warning.message}", 100, subsequent_indent="  ")

@@ -1,10 +1,10 @@
 """Pictures of a fit's draws."""
 
-from stanserve_core.artifacts import ArtifactStore
+from stanserve.shared.plot_kinds import Kind
 from stanserve_core.jobs.records import Record
-from stanserve_core.plot_kinds import Kind
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
+from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_service.plots.choice import choose
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stanserve_core.plot_kinds import Kind
-from stanserve_core.problems import StanserveError, clip, suggestion
+from stanserve.shared.plot_kinds import Kind
+from stanserve.shared.problems import StanserveError, clip, suggestion
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats
 

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from stanserve_core.plot_kinds import Kind
-from stanserve_core.problems import listed
+from stanserve.shared.plot_kinds import Kind
+from stanserve.shared.problems import listed
 from stanserve_core.results.layout import Floats
 from stanserve_service.plots.choice import Chosen
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import orjson
 
-from stanserve_core.problems import StanserveError, listed, nearest
-from stanserve_core.stan.data import Data, check_inputs
-from stanserve_core.stan.models import Model
+from stanserve.shared.problems import StanserveError, listed, nearest
+from stanserve_core.programs.data import Data, check_inputs
+from stanserve_core.programs.models import Model
 
 
 def require_same_parameters(model: Model, fitted_model: Model) -> None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import orjson
 
-from stanserve_core.stan.confinement import Confinement
-from stanserve_core.stan.data import Data
-from stanserve_core.stan.models import Model
+from stanserve_core.programs.data import Data
+from stanserve_core.programs.models import Model
+from stanserve_core.toolchain.confinement import Confinement
 from stanserve_service.prediction.summaries import row_axes
 from stanserve_service.prediction.tracing import TooIntricate, trace
 

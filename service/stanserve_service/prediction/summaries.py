@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from stanserve_core.problems import Notice, StanserveError, clip, listed
-from stanserve_core.stan import origins
-from stanserve_core.stan.analysis import analyse
-from stanserve_core.stan.confinement import Confinement
-from stanserve_core.stan.data import Data
-from stanserve_core.stan.models import Model, Source, Upgrade, digest
+from stanserve.shared.problems import Notice, StanserveError, clip, listed
+from stanserve_core.programs import origins
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.data import Data
+from stanserve_core.programs.models import Model, Source, Upgrade, digest
+from stanserve_core.toolchain.confinement import Confinement
 from stanserve_service.prediction.dependence import Hold, Summary, Value, holds_of
 from stanserve_service.prediction.holding import TWIN, CannotHold, rewrite
 from stanserve_service.prediction.syntax import Program

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from stanserve_core.stan.confinement import Confinement
-from stanserve_core.stan.models import Model
-from stanserve_core.stan.stanc import run_stanc
+from stanserve_core.programs.models import Model
+from stanserve_core.programs.stanc import run_stanc
+from stanserve_core.toolchain.confinement import Confinement
 from stanserve_service.prediction import dependence
 from stanserve_service.prediction.dependence import Value, across_rows, as_bookkeeping, as_condition, combine, settle
 from stanserve_service.prediction.syntax import BLOCKS, Expression, Function, Program, Statement, read_program

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from stanserve.shared.jobs import ENDED, Batch
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import janitor
-from stanserve_core.jobs.records import ENDED, Batch
-from stanserve_core.problems import StanserveError
 from stanserve_service.changes import Wait
 from stanserve_service.exports.batch_table import BatchTable
 from stanserve_service.intake import Intake, check_timeout

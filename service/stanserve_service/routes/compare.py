@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from stanserve_core.problems import StanserveError
+from stanserve.shared.problems import StanserveError
 from stanserve_service.comparison import Comparison, compare
 from stanserve_service.routes.common import Parameters
 from stanserve_service.service import CurrentCaller

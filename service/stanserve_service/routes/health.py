@@ -6,9 +6,9 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.records import WorkerInfo
-from stanserve_core.problems import StanserveError
 from stanserve_service import prometheus
 from stanserve_service.service import CurrentCaller
 

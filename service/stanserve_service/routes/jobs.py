@@ -1,25 +1,24 @@
 """Creating, reading and ending jobs."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Annotated, Any, Literal
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse, StreamingResponse
-from fastapi.routing import APIRoute
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
 
+from stanserve.shared.jobs import ENDED, Job, Status
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import janitor
-from stanserve_core.jobs.records import ENDED, Job, Status
-from stanserve_core.problems import StanserveError
-from stanserve_service.changes import Wait, preferred_wait
+from stanserve_service.changes import Wait
 from stanserve_service.intake import Intake
 from stanserve_service.openapi import body
 from stanserve_service.replies import json_reply
 from stanserve_service.requests import JobRequest
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Page, Parameters, Responses
-from stanserve_service.service import Caller, CurrentCaller, current_caller
+from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 # Sooner than the 5 s after which common clients give up on a silent stream.
@@ -83,23 +82,10 @@ def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Resp
     return json_reply(JobList(jobs=[record.job for record in records], next=following))
 
 
+@router.get("/{id}", response_model=Job)
 async def get_job(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """The job, with its progress by chain."""
     return json_reply(await _settled(caller, (await caller.job(id)).job, wait))
-
-
-class _JobRoute(APIRoute):
-    """Documented from `get_job`'s signature, but FastAPI's solving of it would slow the most frequent request."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            wait = await preferred_wait(request.headers.get("prefer"))
-            return await get_job(request.path_params["id"], await current_caller(request), wait)
-
-        return handle
-
-
-router.add_api_route("/{id}", get_job, response_model=Job, route_class_override=_JobRoute)
 
 
 @router.post("/{id}/cancel", response_model=Job)

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from stanserve.shared.models import ModelDocument
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import janitor
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.models import ModelDocument
 from stanserve_service.changes import Wait
 from stanserve_service.intake import Intake
 from stanserve_service.library import Entry

@@ -8,13 +8,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
+from stanserve.shared.plot_kinds import Kind
+from stanserve.shared.problems import StanserveError
+from stanserve.shared.shapes import Shape
+from stanserve.shared.summary import Summary
 from stanserve_core.jobs import inputs
-from stanserve_core.plot_kinds import Kind
-from stanserve_core.problems import StanserveError
+from stanserve_core.programs import data as stan_data
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.layout import Shape
-from stanserve_core.results.summary import Summary
-from stanserve_core.stan import data as stan_data
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
 from stanserve_service.plots import drawn
 from stanserve_service.replies import PLAIN, attachment
@@ -86,7 +86,7 @@ async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery,
 async def get_plot(id: str, kind: Kind, caller: CurrentCaller, query: Annotated[PlotQuery, Query()]) -> Response:
     """A picture of the draws. If there are too many variables to show, it says so."""
     service, fit = caller.service, Fit(caller.service.store, await caller.job(id))
-    picture = await service.painters.run(drawn, service.settings, fit.record, kind, query.variables, query.format)
+    picture = await service.plot_pool.run(drawn, service.settings, fit.record, kind, query.variables, query.format)
     return Response(picture, media_type="image/png" if query.format == "png" else "image/svg+xml", headers=PLAIN)
 
 
@@ -105,7 +105,7 @@ def get_logs(id: str, caller: CurrentCaller) -> Response:
 
 @router.get("/request", response_model=dict[str, Any])
 def get_request(id: str, caller: CurrentCaller) -> Response:
-    """A request, with its data, seed and every option, that gives the same draws again."""
+    """A request, with its data, seed and options, that gives the same draws again."""
     record = caller.jobs.job(id)
     task, data = inputs.load_as_sent(caller.service.store, record)
     job, model = record.job, task.model
@@ -124,5 +124,6 @@ def get_request(id: str, caller: CurrentCaller) -> Response:
         request |= model.source.model_dump()
         if job.variables is None:
             request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
-    request |= {"options": task.options, "data": orjson.Fragment(stan_data.to_json(data))}
+    options = {name: value for name, value in task.options.items() if name not in task.left_out}
+    request |= {"options": options, "data": orjson.Fragment(stan_data.to_json(data))}
     return Response(orjson.dumps(request), media_type="application/json")

@@ -9,13 +9,13 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from stanserve.shared.models import ModelDocument
+from stanserve.shared.problems import StanserveError
+from stanserve.shared.tables.filling import Recipe
+from stanserve.shared.tables.workbooks import is_workbook
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
-from stanserve_core.problems import StanserveError
-from stanserve_core.stan.models import ModelDocument
-from stanserve_core.stan.values import spelled
-from stanserve_core.tables.filling import Recipe
-from stanserve_core.tables.workbooks import is_workbook
+from stanserve_core.programs.values import spelled
 from stanserve_service.intake import Intake, Sent
 from stanserve_service.library import Entry
 from stanserve_service.openapi import body

@@ -25,6 +25,14 @@ local function throw_away(prefix)
   call('ZADD', key('trash'), now, prefix)
 end
 
+-- An attempt that was lost may have stored part of a checkpoint that it never reported.
+local function drop_checkpoint(job)
+  if job.checkpoint or tonumber(job.attempt) > 1 then
+    call('HDEL', key('job', job.id), 'checkpoint', 'spent')
+    throw_away(job.home .. '/checkpoint-' .. job.id)
+  end
+end
+
 local function count_in_batch(id, from, to)
   local batch = key('batch', id)
   if from then
@@ -87,6 +95,7 @@ end
 local function cancel(job)
   if not ENDED[job.status] then
     move(job, 'canceled')
+    drop_checkpoint(job)
   end
 end
 

@@ -19,7 +19,7 @@ function op.reserve(a)
   end
 end
 
-function op.replay(a)
+function op.find_earlier_request(a)
   return read(key('idempotency', a.owner, a.key))
 end
 
@@ -43,7 +43,7 @@ local function register(a, builder)
 end
 
 function op.create(a)
-  local earlier = a.key and op.replay(a)
+  local earlier = a.key and op.find_earlier_request(a)
   if earlier or not has_room(a, #a.jobs) then
     throw_away(a.home)
     if a.model and a.model.home then
@@ -130,7 +130,7 @@ function op.rerun_failed(a)
   end
   each_item(batch, function(job)
     if job.status == 'failed' then
-      write(key('job', job.id), { lost = 0, timeout = a.timeout })
+      write(key('job', job.id), { lost = 0, spent = 0, timeout = a.timeout })
       move(job, 'queued')
       table.insert(ids, 1, job.id)
     end

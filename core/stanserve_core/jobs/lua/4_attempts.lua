@@ -45,6 +45,14 @@ function op.beat(a)
   return true
 end
 
+function op.save(a)
+  local job = held(a)
+  if job and job.status == 'running' then
+    write(key('job', a.id), { checkpoint = a.manifest, spent = a.spent, saved_by = a.token, lost = 0 })
+    return true
+  end
+end
+
 function op.mark_model(a)
   local record = key('model', a.owner, a.id)
   local model = read(record)
@@ -60,6 +68,9 @@ function op.finish(a)
   if job and job.status == 'running' then
     call('HSET', key('job', a.id), 'outcome', a.outcome, 'progress', a.progress)
     move(job, a.status)
+    if not a.keep_checkpoint then
+      drop_checkpoint(job)
+    end
     for field, amount in pairs(a.metrics) do
       call('HINCRBYFLOAT', key('metrics'), field, amount)
     end
@@ -80,9 +91,10 @@ function op.hand_back(a)
   end
 end
 
+-- Only attempts that made no progress count towards failing the job.
 local function lose(job, a)
   call('HINCRBY', key('metrics'), 'lost_attempts', 1)
-  if call('HINCRBY', key('job', job.id), 'lost', 1) < a.max_lost then
+  if job.saved_by == job.token or call('HINCRBY', key('job', job.id), 'lost', 1) < a.max_lost then
     run_again(job)
   else
     call('HSET', key('job', job.id), 'outcome', a.outcome)

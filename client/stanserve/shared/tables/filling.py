@@ -1,0 +1,76 @@
+"""Fills a model's inputs from a table's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from stanserve.shared.models import ModelDocument
+from stanserve.shared.problems import clip, listed, suggestion
+from stanserve.shared.tables.reading import fills_nothing, read_table
+from stanserve.shared.tables.sizes import declared_sizes
+from stanserve.shared.tables.table import Table, normal_text, refuse
+from stanserve.shared.tables.totals import refuse_labelled_total, refuse_unlabelled_total
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to turn a table into a model's data."""
+
+    model: ModelDocument
+    # The columns of the inputs that are not filled from the column of their own name.
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    given: Mapping[str, Any] = field(default_factory=dict)
+    decimal: str | None = None
+    by: str | None = None
+    encoding: str | None = None
+
+    def read(self, content: bytes | str) -> Table:
+        """Find the table in a file's bytes, or in its text."""
+        mapped = [column for columns in self.columns.values() for column in columns]
+        wanted = map(normal_text, [*self.model.inputs, *mapped, *filter(None, [self.by])])
+        return read_table(content, list(wanted), self.encoding)
+
+    def sources(self, table: Table) -> dict[str, list[str]]:
+        """Return the columns that fill each input."""
+        inputs = self.model.inputs
+        for name in self.columns:
+            if name not in inputs:
+                raise refuse(f"The model has no input {clip(name)}. {suggestion(name, inputs)}")
+        sources = {name: [name] for name in inputs if name in table.header and name not in self.given}
+        sources |= {name: list(map(normal_text, columns)) for name, columns in self.columns.items()}
+        if not sources:
+            unfilled = [name for name in inputs if name not in self.given]
+            raise fills_nothing(unfilled, f"The table's columns are {listed(table.header, 20)}.")
+        return sources
+
+    def fill(self, table: Table) -> dict[str, dict[str, Any]]:
+        """Return the data of each group, by its label. Without `by`, there is one group, labelled with nothing."""
+        inputs, sources = self.model.inputs, self.sources(table)
+        refuse_labelled_total(table)
+        used = {column: None for columns in sources.values() for column in columns}
+        decimal = table.decimal or self.decimal or table.decimal_mark(used)
+        numbers = {column: table.numbers(column, decimal) for column in used}
+        refuse_unlabelled_total(table, used, decimal)
+        groups = table.groups(normal_text(self.by)) if self.by else {"": list(range(len(table.rows)))}
+
+        sizes, filled = declared_sizes(self.model), {}
+        for label, rows in groups.items():
+            data: dict[str, Any] = {}
+            for name, columns in sources.items():
+                data[name] = self._shaped(name, [[numbers[column][row] for column in columns] for row in rows])
+                for size, count in zip(sizes.get(name, ()), (len(rows), len(columns)), strict=False):
+                    if size in inputs and size not in sources and data.setdefault(size, count) != count:
+                        raise refuse(f"{size} is the size of {name}, which is {count}, and of another: {data[size]}.")
+            filled[label] = data | dict(self.given)
+        return filled
+
+    def _shaped(self, name: str, rows: list[list[float]]) -> Any:
+        dimensions = self.model.inputs[name].dimensions
+        if dimensions == 2:
+            return rows
+        if dimensions > 2 or any(len(row) != 1 for row in rows):
+            raise refuse(f"{name} has {dimensions} dimensions, so these columns cannot fill it.")
+        values = [value for (value,) in rows]
+        if dimensions == 0 and len(set(values)) != 1:
+            raise refuse(f"{name} is a single number, but its column holds several different ones.")
+        return values if dimensions else values[0]

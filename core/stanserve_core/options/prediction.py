@@ -1,0 +1,76 @@
+"""The options of the methods that work on a finished fit's draws."""
+
+from typing import Self
+
+from pydantic import Field
+
+from stanserve.shared.problems import clip
+from stanserve_core.options.base import Context, Options, refuse
+from stanserve_core.results.fits import Fit
+
+# Pareto smoothing fits a tail of a fifth of the draws, and needs five in it.
+_FEWEST_DRAWS = 25
+
+
+class GenerateOptions(Options):
+    """Method `generate` has no options. By default it keeps all generated quantities."""
+
+    method = "generate"
+    uses_fit = True
+
+    def resolve(self, context: Context) -> Self:
+        _require_fit(context)
+        if not self.variables(context):
+            raise refuse(
+                "There is nothing to generate. Send a `program` with a `generated quantities` block beside `fit`."
+            )
+        return self
+
+    def variables(self, context: Context) -> list[str]:
+        chosen = context.variables
+        return list(context.model.signature.generated_quantities) if chosen is None else chosen
+
+
+class EvaluateOptions(Options):
+    """For method `evaluate`."""
+
+    method = "evaluate"
+    uses_fit = True
+    has_draws = False
+
+    log_lik: str = Field("log_lik", description="The output that holds each observation's log likelihood.")
+    held_out: bool | None = Field(None, description="Whether `data` is new. By default, whether any is given.")
+
+    def resolve(self, context: Context) -> Self:
+        declared = context.model.signature.outputs.get(self.log_lik)
+        if declared is None:
+            raise refuse(
+                f"The program has no {clip(self.log_lik)}. Name its pointwise log likelihood in options.log_lik, or "
+                "add lines like these, with your own likelihood, and send that `program` beside `fit`:\n"
+                "generated quantities {\n  vector[N] log_lik;\n"
+                "  for (n in 1:N) log_lik[n] = normal_lpdf(y[n] | mu, sigma);\n}"
+            )
+        if declared.type != "real":
+            raise refuse(f"{self.log_lik} must hold reals: one log likelihood for each observation.")
+        layout = _require_fit(context).draws.layout
+        held_out = context.has_data if self.held_out is None else self.held_out
+        if held_out is None:
+            raise refuse(
+                "Some items have `data`, which is taken as held out, and some have none, which asks for "
+                "cross-validation. Send them as two batches."
+            )
+        if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
+            raise refuse(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
+        return self.model_copy(update={"held_out": held_out})
+
+    def variables(self, context: Context) -> list[str]:
+        return [self.log_lik]
+
+
+def _require_fit(context: Context) -> Fit:
+    """Return the request's fit, checked to hold all that is needed to run a program on its draws."""
+    assert context.fit is not None
+    if context.fit.job.fit:
+        raise refuse(f"Job {context.fit.job.id} is not a fit. Name its own fit, {context.fit.job.fit}.")
+    context.fit.parameters(context.model)
+    return context.fit

@@ -1,0 +1,50 @@
+"""Where chains start: their initial values."""
+
+import math
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+
+from stanserve_core.options.base import refuse
+from stanserve_core.programs.data import check_parameters
+from stanserve_core.programs.models import Model
+from stanserve_core.results.fits import Fit
+from stanserve_core.results.nesting import by_name
+
+T = TypeVar("T")
+OneInit = Annotated[float, Field(ge=0, le=1e6)] | dict[str, Any]
+Inits = OneInit | list[dict[str, Any]]
+INITS = (
+    "A radius r, to start uniformly within (-r, r) on the unconstrained scale; or values for some of the "
+    "parameters; or one such object for each chain."
+)
+
+
+def _check_count(values: list[Any], chains: int, name: str) -> None:
+    if len(values) != chains:
+        raise refuse(f"options.{name} has {len(values)} entries for {chains} chains. Give one for each chain.")
+
+
+def for_each_chain(value: T | list[T], chains: int, name: str) -> list[T]:
+    if not isinstance(value, list):
+        return [value] * chains
+    _check_count(value, chains, name)
+    return value
+
+
+def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
+    if isinstance(inits, list):
+        _check_count(inits, chains, "inits")
+        each = enumerate(inits, 1)
+        return [check_parameters(model, values, f"the inits of chain {chain}") for chain, values in each]
+    return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
+
+
+def from_fit(fit: Fit, model: Model, chains: int) -> list[dict[str, Any]]:
+    """Return a different late draw of the parameters for each chain, as far as the fit has that many."""
+    parameters = fit.parameters(model)
+    layout = fit.draws.layout
+    rounds = math.ceil(chains / layout.chains)
+    rows = [layout.draws - 1 - turn * layout.draws // rounds for turn in range(rounds)]
+    values = fit.draws.matrix(parameters, rows)
+    return [by_name(parameters, values[chain % layout.chains, chain // layout.chains]) for chain in range(chains)]

@@ -1,0 +1,1 @@
+"""Stan programs: their source, what stanc says about them, and the data that they take."""

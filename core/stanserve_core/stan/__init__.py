@@ -1,1 +1,0 @@
-"""Stan itself: the toolchain, programs, their data and their executables."""

@@ -1,0 +1,1 @@
+"""The artifact store, which holds everything that is too large for Redis."""

@@ -1,0 +1,114 @@
+"""The two places where artifacts can live. Each writes an object whole or not at all, and durably."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import obstore
+from obstore.store import S3Store
+
+_UPLOADS = 8
+
+
+def sync(path: Path) -> None:
+    """Make a file's contents, or a folder's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Folder:
+    """Not the library's, which neither flushes nor removes the half-written files of a killed process."""
+
+    def __init__(self, url: str) -> None:
+        self.root = Path(url.removeprefix("file://")).expanduser().resolve()
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def put(self, prefix: str, objects: Mapping[str, bytes]) -> None:
+        folder, mark = self.root / prefix, secrets.token_hex(4)
+        folder.mkdir(parents=True, exist_ok=True)
+        drafts = {name: folder / f"{name}#{mark}" for name in objects}
+        try:
+            for name, draft in drafts.items():
+                with draft.open("wb") as file:
+                    file.write(objects[name])
+                    file.flush()
+                    # This starts the write. Starting all before waiting for any halves the wait.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            for name, draft in drafts.items():
+                sync(draft)
+                draft.replace(folder / name)
+        except OSError:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
+            raise
+        for holder in (Path(prefix), *Path(prefix).parents):
+            sync(self.root / holder)
+
+    def get(self, key: str, span: tuple[int, int] | None) -> bytes:
+        with (self.root / key).open("rb") as file:
+            file.seek(span[0] if span else 0)
+            return file.read(span[1] - span[0] if span else -1)
+
+    def delete(self, prefix: str) -> None:
+        shutil.rmtree(self.root / prefix)
+        if prefix.count("/") > 1:
+            with suppress(OSError):
+                (self.root / prefix).parent.rmdir()
+
+    def remove(self, prefix: str, names: Collection[str]) -> None:
+        for name in names:
+            (self.root / prefix / name).unlink(missing_ok=True)
+        for folder in (self.root / prefix, (self.root / prefix).parent):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def probe(self) -> None:
+        (self.root / "probe").write_bytes(b"")
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        # Callers decide how long an outage is worth waiting for, so the library gives up early.
+        self._store = S3Store.from_url(
+            url,
+            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
+            client_options={
+                "connect_timeout": "3s",
+                "read_timeout": "10s",
+                "timeout": "300s",
+                # Given any options, the library no longer reads this one from the environment.
+                "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true"),
+            },
+        )
+
+    def put(self, prefix: str, objects: Mapping[str, bytes]) -> None:
+        def upload(name: str) -> None:
+            obstore.put(self._store, f"{prefix}/{name}", objects[name], max_concurrency=2)
+
+        with ThreadPoolExecutor(_UPLOADS) as uploaders:
+            list(uploaders.map(upload, objects))
+
+    def get(self, key: str, span: tuple[int, int] | None) -> bytes:
+        if span is None:
+            return obstore.get(self._store, key).bytes().to_bytes()
+        if span[0] == span[1]:
+            return b""
+        return obstore.get_range(self._store, key, start=span[0], end=span[1]).to_bytes()
+
+    def delete(self, prefix: str) -> None:
+        for page in obstore.list(self._store, f"{prefix}/", chunk_size=1000):
+            obstore.delete(self._store, [entry["path"] for entry in page])
+
+    def remove(self, prefix: str, names: Collection[str]) -> None:
+        obstore.delete(self._store, [f"{prefix}/{name}" for name in names])
+
+    def probe(self) -> None:
+        obstore.put(self._store, "probe", b"")

@@ -1,0 +1,1 @@
+"""The packages that both sides need, and the launcher that confines them."""

@@ -1,0 +1,69 @@
+"""Turns a request to extend a fit into the request for the one longer run that it equals."""
+
+from dataclasses import dataclass
+
+from stanserve.shared.problems import StanserveError, listed
+from stanserve_core.documents import validate
+from stanserve_core.jobs import inputs
+from stanserve_core.options.base import refuse
+from stanserve_core.options.sample import SampleOptions
+from stanserve_core.programs.data import Data
+from stanserve_core.programs.models import Model
+from stanserve_core.results.fits import Fit
+from stanserve_service.requests import BatchRequest, JobRequest
+
+_OWN_OPTIONS = {"extend", "iter_sampling", "target_ess"}
+
+
+@dataclass(frozen=True)
+class LongerRun:
+    request: JobRequest
+    options: SampleOptions
+    data: Data
+    extension: inputs.Extension
+
+
+def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: Data, fit: Fit) -> LongerRun:
+    """Check the request against the fit. `data` is the request's, laid over the model's defaults."""
+    job = fit.job
+    if isinstance(request, BatchRequest):
+        raise refuse("options.extend names one fit, so it cannot be part of a batch.")
+    if job.method != "sample":
+        raise refuse(f"Only a job of method sample can be extended, and job {job.id} used {job.method}.")
+    task, fitted = inputs.load_as_sent(fit.store, fit.record)
+    if task.model.public_id != model.public_id:
+        raise refuse(f"Job {job.id} was fitted with another model, or another version of it. Use options.warm_start.")
+    # A request without data means the fit's.
+    if request.data and (
+        changed := sorted(name for name in data.keys() | fitted if data.get(name) != fitted.get(name))
+    ):
+        detail = (
+            f"A fit can only be extended with the same data, but {listed(changed)} differs. Use options.warm_start."
+        )
+        raise StanserveError("invalid_data", detail, variable=changed[0])
+
+    diagnostics = fit.summary.without_rows().diagnostics
+    used = task.options | job.options | {"effort": 1}
+    given = {name: getattr(options, name) for name in options.model_fields_set - _OWN_OPTIONS}
+    differing = sorted(f"options.{name}" for name, value in given.items() if value != used.get(name))
+    if differing := differing + (["seed"] if request.seed not in (None, job.seed) else []):
+        raise refuse(f"The chains go on as they were, so {listed(differing)} cannot change. Leave it out.")
+
+    done = min(used["iter_sampling"], (diagnostics.draws_per_chain or 0) * used["thin"])
+    is_open_ended = options.target_ess and "iter_sampling" not in options.model_fields_set
+    more = max(20_000, 10 * (options.target_ess or 0)) * used["thin"] if is_open_ended else options.iter_sampling
+    whole = validate(SampleOptions, used | {"iter_sampling": done + more, "target_ess": options.target_ess}, "options")
+    variables = job.variables if request.variables is None else request.variables
+    has_draws = job.keep_draws and variables == job.variables
+    has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
+    had_divergences = any(each.divergences for each in diagnostics.tries or ())
+    return LongerRun(
+        request.model_copy(update={"seed": job.seed, "variables": variables}),
+        whole,
+        fitted,
+        inputs.Extension(results=fit.record.results if has_draws else None, had_divergences=had_divergences),
+    )
+
+
+def _known_variables(fit: Fit) -> set[str]:
+    return {variable.name for variable in (*fit.draws.layout.variables, *fit.draws.layout.empty_parameters)}

@@ -1,0 +1,126 @@
+"""Checks the sampler statistically: simulation-based calibration, and a count of fits that pass although wrong.
+
+python tests/calibration.py --fits 1000 --seeds 100
+"""
+
+import argparse
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from harness import Service, program, target
+
+# One in so many draws is ranked against, so that they are nearly independent.
+SPACING, BINS = 20, 10
+# Each has the exact distribution of its first coordinate.
+HARD = {
+    "mild funnel": (target(3, np.eye(3), 1.5), stats.norm.cdf),
+    "Neal's funnel": (target(3, np.eye(4), 3), stats.norm.cdf),
+    "Cauchy": (target(2, np.eye(1), 1), stats.cauchy.cdf),
+    "Student's t, 2 degrees": (target(2, np.eye(3), 2), stats.t(2).cdf),
+    "two modes": (target(4, [[0.05]], 1), lambda x: stats.norm.cdf(x, [[-1], [1]], 0.05).mean(axis=0)),
+}
+
+
+def hierarchical(rng):
+    """Eight schools, written without the shipped model's help, so that some fits need a later try."""
+    mu, tau, sigma = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.uniform(1, 12, 8)
+    theta = rng.normal(mu, tau, 8)
+    data = {"k": 0, "J": 8, "sigma": sigma.tolist(), "x": [[]] * 8, "y": rng.normal(theta, sigma).tolist()}
+    return data, {"mu": mu, "tau": tau, "theta": theta}
+
+
+def correlated_regression(rng):
+    x = 3 + rng.normal(size=(30, 1)) + 0.1 * rng.normal(size=(30, 4))
+    mu, tau, slopes = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.normal(0, 5, 4)
+    data = {"k": 4, "J": 30, "sigma": [1] * 30, "x": x.tolist(), "y": rng.normal(mu + x @ slopes, tau).tolist()}
+    return data, {"mu": mu, "tau": tau, "slopes": slopes}
+
+
+MODELS = (hierarchical, correlated_regression)
+
+
+@dataclass
+class Calibration:
+    least_p: float  # Of the tests that each quantity's ranks are uniform, adjusted for their number.
+    converged: int
+    tried_again: int
+
+
+def run_batch(api, request, items):
+    batch = api.create("batches", request | {"items": items})
+    while api.get(batch["links"]["self"], headers={"Prefer": "wait=60"}).json()["status"] in ("queued", "running"):
+        pass
+    jobs, query = [], {"batch": batch["id"], "limit": 1000}
+    while query.get("cursor", True):
+        page = api.read("/v1/jobs", **query)
+        jobs, query["cursor"] = jobs + page["jobs"], page["next"]
+    return jobs[::-1]
+
+
+def calibrate(api, simulate, count, options):
+    """Fit data drawn from the prior. Where the sampler is right, the truth has a uniform rank among the draws."""
+    rng = np.random.default_rng(1)
+    data, truths = zip(*(simulate(rng) for _ in range(count)), strict=True)
+    request = {"program": program("calibration"), "seed": 1, "options": options}
+    jobs, ranks = run_batch(api, request, [{"data": each} for each in data]), []
+    for job, truth in zip(jobs, truths, strict=True):
+        draws = api.draws(job, variables=",".join(truth))
+        kept = np.column_stack([np.concatenate(draws[name])[::SPACING] for name in truth])
+        below = (kept < np.hstack(list(truth.values()))).sum(axis=0)
+        ranks.append((below + rng.random(len(below))) / (len(kept) + 1))
+    tests = [stats.chisquare(np.histogram(each, BINS, (0, 1))[0]).pvalue for each in np.transpose(ranks)]
+    later = sum(job["progress"]["try"] > 1 for job in jobs)
+    return Calibration(min(1, min(tests) * len(tests)), sum(job["converged"] for job in jobs), later)
+
+
+def false_passes(api, request, exact_cdf, count, options):
+    """Return how many fits pass, and how many of those hold under a third of a 2.5% tail, or misplace the median."""
+    passed = [job for job in run_batch(api, request | {"options": options}, [{}] * count) if job["converged"]]
+    wrong = 0
+    for job in passed:
+        shares = exact_cdf(np.concatenate(api.draws(job, variables="x")["x"])[:, 0])
+        wrong += (
+            min(np.mean(shares < 0.025), np.mean(shares > 0.975)) < 0.025 / 3 or abs(np.mean(shares < 0.5) - 0.5) > 0.15
+        )
+    return len(passed), int(wrong)
+
+
+def main(api, fits, seeds):
+    """Print the tables, and return whether all is well."""
+    is_well = True
+    print("| model | options | fits | converged | tried again | least adjusted p |\n" + "|---" * 6 + "|")
+    for simulate in MODELS:
+        for options in ({}, {"target_ess": 400}):
+            found = calibrate(api, simulate, fits, options)
+            is_well &= found.least_p > 0.001
+            cells = (
+                simulate.__name__,
+                options or "default",
+                fits,
+                found.converged,
+                found.tried_again,
+                f"{found.least_p:.2f}",
+            )
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print(f"\n| of {seeds} seeds | pass | falsely | Stan's defaults pass | falsely |\n" + "|---" * 5 + "|")
+    for name, (request, exact_cdf) in HARD.items():
+        ours, stans = (
+            false_passes(api, request, exact_cdf, seeds, each) for each in ({}, {"metric": "diag_e", "effort": 1})
+        )
+        # Whether every chain starts in the same mode is chance, so a small excess is allowed for.
+        is_well &= ours[1] <= stans[1] + 2 * stans[1] ** 0.5
+        print("|", " | ".join(map(str, (name, *ours, *stans))), "|", flush=True)
+    return is_well
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag, default in (("fits", 1000), ("seeds", 100)):
+        parser.add_argument(f"--{flag}", type=int, default=default)
+    with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch)) as service:
+        sys.exit(not main(service.api, **vars(parser.parse_args())))

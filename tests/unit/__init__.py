@@ -1,0 +1,1 @@
+"""Tests that need no toolchain and no service, which `make check` runs."""

@@ -1,0 +1,1 @@
+"""Statistics of draws, and the verdict on them."""

@@ -1,0 +1,207 @@
+"""The verdict on a run of Markov chains, and what to try when it is bad."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stanserve.shared.problems import Notice, listed
+from stanserve.shared.summary import Diagnostics, finite_or_none
+from stanserve_core.cores import Cores
+from stanserve_core.options.sample import SampleOptions
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Floats
+from stanserve_worker.assessment import statistics
+from stanserve_worker.assessment.columns import Columns
+from stanserve_worker.assessment.divergences import Region, locate
+from stanserve_worker.chains.events import Advanced
+
+MAX_R_HAT = 1.01
+MIN_ESS_PER_CHAIN = 100
+MIN_EBFMI = 0.3
+# Chains that disagree this much, though each mixes well alone, are in separate modes.
+_MODES_R_HAT, _MODES_OWN_ESS = 1.1, 50
+# A later try must put at least this share of its draws where an earlier one put a hundredth of its own.
+_LEAST_REACH = 0.005
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """What the chains reported of all their transitions after warmup, including those that thinning drops."""
+
+    reports: Sequence[Advanced]
+    count: int
+    last_rejection: str | None = None
+    follows_divergences: bool = False  # Whether an earlier try diverged.
+    earlier_region: Region | None = None  # Where it did.
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    """What decides whether to draw more or to try again."""
+
+    ess: float | None
+    r_hat: float | None
+    gradients: int  # What these chains have cost from their start.
+    treedepth_share: float = 0
+    is_stuck: bool = False
+    has_separate_modes: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    diagnostics: Diagnostics
+    failures: list[Notice]
+    remarks: list[Notice]
+    symptoms: Symptoms
+    divergent_region: Region | None
+
+
+def needed_ess(chains: int, target_ess: int | None) -> int:
+    return max(MIN_ESS_PER_CHAIN * chains, target_ess or 0)
+
+
+def assess(draws: Draws, columns: Columns, transitions: Transitions, options: SampleOptions, cores: Cores) -> Verdict:
+    found = _measure(draws, columns, transitions, options)
+    region = locate(draws, cores) if found.divergences else None
+    modes = _separate_modes(draws, columns)
+    failures = [
+        *_divergence_failures(draws, transitions, options, region or transitions.earlier_region),
+        *_energy_failures(found),
+        *_mixing_failures(draws, columns, needed_ess(options.chains, options.target_ess), modes),
+    ]
+    found.converged = not failures
+    remarks = []
+    if found.max_treedepth_hits:
+        message = (
+            f"{found.max_treedepth_hits} transitions stopped at max_treedepth {options.max_treedepth}. That costs "
+            "time, not validity. Rescale or reparameterise, or raise max_treedepth."
+        )
+        remarks.append(Notice(code="max_treedepth", message=message))
+    symptoms = Symptoms(
+        ess=min(filter(None, (found.min_ess_bulk, found.min_ess_tail)), default=None),
+        r_hat=found.max_r_hat,
+        gradients=sum(report.gradients for report in transitions.reports),
+        treedepth_share=(found.max_treedepth_hits or 0) / transitions.count,
+        is_stuck=any(failure.code == "stuck" for failure in failures),
+        has_separate_modes=modes is not None,
+    )
+    return Verdict(found, failures, remarks, symptoms, region)
+
+
+def _measure(draws: Draws, columns: Columns, transitions: Transitions, options: SampleOptions) -> Diagnostics:
+    def extreme(pick: np.ufunc, name: str) -> float | None:
+        return finite_or_none(pick.reduce(columns.statistics[name], initial=np.nan))
+
+    found = Diagnostics(
+        chains=draws.layout.chains,
+        draws_per_chain=draws.layout.draws,
+        max_r_hat=extreme(np.fmax, "r_hat"),
+        min_ess_bulk=extreme(np.fmin, "ess_bulk"),
+        min_ess_tail=extreme(np.fmin, "ess_tail"),
+    )
+    reports = transitions.reports
+    if options.algorithm != "fixed_param":
+        found.divergences = sum(report.divergences for report in reports)
+        found.ebfmi = [finite_or_none(report.ebfmi) for report in reports]
+        found.step_sizes = [finite_or_none(report.step_size) for report in reports]
+    if options.algorithm == "nuts":
+        found.max_treedepth_hits = sum(report.treedepth_hits for report in reports)
+    return found
+
+
+def _divergence_failures(
+    draws: Draws, transitions: Transitions, options: SampleOptions, region: Region | None
+) -> Iterator[Notice]:
+    """After a try that diverged, it is not enough for a later one to show no divergence, which may be luck.
+
+    It must also never come close to one, and must go as far into the troubled tail as the earlier try did.
+    """
+    rough = sum(report.rough for report in transitions.reports)
+    if count := sum(report.divergences for report in transitions.reports):
+        found = f"{count} of {transitions.count} transitions diverged"
+    elif transitions.follows_divergences and rough:
+        found = f"An earlier try diverged, and with smaller steps {rough} transitions still came close"
+    elif transitions.follows_divergences and region and region.share_within_reach(draws) < _LEAST_REACH:
+        found = "An earlier try diverged, and this one only kept away from where it did"
+    else:
+        return
+    if options.adapt_delta is None:
+        remedy = "Lower step_size, or turn adaptation on."
+    elif options.adapt_delta < 0.99:
+        remedy = f"Raise adapt_delta to {0.95 if options.adapt_delta < 0.9 else 0.99}, or reparameterise."
+    else:
+        remedy = "" if region else "Reparameterise (non-centre any hierarchy), or tighten the priors."
+    rejection = transitions.last_rejection and f"The model also rejected proposals: {transitions.last_rejection}"
+    sentences = [f"{found}, so the draws may be biased.", region and region.describe(), remedy, rejection]
+    yield Notice(code="divergences", message=" ".join(each for each in sentences if each))
+
+
+def _energy_failures(found: Diagnostics) -> Iterator[Notice]:
+    low = {chain: value for chain, value in enumerate(found.ebfmi or [], 1) if value is not None and value < MIN_EBFMI}
+    if low:
+        yield Notice(
+            code="low_ebfmi",
+            message=f"E-BFMI is below {MIN_EBFMI} in chain {listed(map(str, low))} (down to "
+            f"{min(low.values()):.2f}), so the tails are poorly explored. Reparameterise, or tighten the priors.",
+        )
+
+
+def _mixing_failures(draws: Draws, columns: Columns, needed: int, modes: str | None) -> Iterator[Notice]:
+    def worst_first(badness: Floats, bad: np.typing.NDArray[np.bool_]) -> str:
+        return listed((columns.names[i] for i in np.argsort(-badness, kind="stable") if bad[i]), 5)
+
+    if draws.layout.draws < statistics.FEWEST_DRAWS:
+        yield Notice(code="low_ess", message="There are too few draws to judge. Raise iter_sampling.")
+        return
+    if stuck := list(_stuck(columns)):
+        yield Notice(
+            code="stuck",
+            message=f"{listed(stuck)} never moved in at least one chain, so the draws are not from the "
+            "posterior. Use NUTS with adaptation, and check the inits and the parameters' scales.",
+        )
+    r_hat = columns.statistics["r_hat"]
+    if (bad := r_hat >= MAX_R_HAT).any():
+        advice = modes or "Raise iter_warmup and iter_sampling; if it stays, look for several modes."
+        yield Notice(
+            code="high_r_hat",
+            message=f"R-hat is {MAX_R_HAT} or more (up to {r_hat[bad].max():.4g}) for {worst_first(r_hat, bad)}, "
+            f"so the chains disagree. {advice}",
+        )
+    ess = np.fmin(columns.statistics["ess_bulk"], columns.statistics["ess_tail"])
+    if (bad := ess < needed).any():
+        yield Notice(
+            code="low_ess",
+            message=f"The effective sample size is below {needed} (down to {ess[bad].min():.0f}) for "
+            f"{worst_first(-ess, bad)}, so estimates are unreliable. Raise iter_sampling, or reparameterise.",
+        )
+
+
+def _separate_modes(draws: Draws, columns: Columns) -> str | None:
+    """Describe the modes, if the chains are far apart in some column although each mixes well by itself."""
+    r_hat = np.nan_to_num(columns.statistics["r_hat"])
+    if not (r_hat > _MODES_R_HAT).any():
+        return None
+    worst = int(r_hat.argmax())
+    place = [place for variable in columns.variables for place in draws.spans[variable.name]][worst]
+    chains = draws.gather([range(place, place + 1)])[0]
+    alone = statistics.describe(chains[:, None, :])
+    if not (alone["ess_bulk"] > _MODES_OWN_ESS).all():
+        return None
+    centres = listed(f"{median:.4g}" for median in alone["q50"])
+    return (
+        f"Each mixes well by itself, so the posterior has separate modes: by chain, {columns.names[worst]} is near "
+        f"{centres}. More draws will not help. Constrain or order the parameters, or use priors that choose one mode."
+    )
+
+
+def _stuck(columns: Columns) -> Iterator[str]:
+    """Yield what never moved. A constrained type may have cells that cannot, such as a Cholesky factor's zeros."""
+    for variable, span in columns.spans():
+        still = columns.still[span]
+        if variable.degrees_of_freedom == 0:
+            continue
+        if variable.degrees_of_freedom == variable.shape.width:
+            yield from (name for name, row in zip(columns.names[span], still, strict=True) if row.any())
+        elif still.all(axis=0).any():
+            yield variable.name

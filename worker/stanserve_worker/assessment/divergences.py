@@ -1,0 +1,69 @@
+"""Finds where divergences gather, so that the user can be told, and a later try can be held to exploring it."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from stanserve_core.cores import Cores
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.layout import Floats
+
+
+class Region(BaseModel):
+    """One tail of one parameter, which holds most of the divergent draws."""
+
+    name: str
+    column: int
+    side: Literal["below", "above"]
+    edge: float
+    is_positive: bool  # Whether all of the parameter's draws are, as a scale's are.
+    # How far into that tail the draws went: the value that only a hundredth of them passed.
+    reach: float
+
+    def share_within_reach(self, draws: Draws) -> float:
+        """Return the share of another try's draws that went further into the tail than `reach`."""
+        values = draws.gather([range(self.column, self.column + 1)])
+        return float(np.mean(values <= self.reach if self.side == "below" else values >= self.reach))
+
+    def describe(self) -> str:
+        if self.side == "below" and self.is_positive:
+            advice = (
+                f"If {self.name} is the scale of other parameters, non-centre them: declare them with "
+                f"<offset=their mean, multiplier={self.name}>. Otherwise give it a prior that keeps it away from 0."
+            )
+        else:
+            advice = f"Give {self.name} a prior with a lighter tail, or reparameterise what depends on it."
+        return f"Divergences gather where {self.name} is {self.side} {self.edge:.3g}. {advice}"
+
+
+def locate(draws: Draws, cores: Cores) -> Region | None:
+    """Return the tail of the parameter whose divergent draws have the most extreme ranks, unless chance explains it."""
+    diverged = draws.column("divergent__").ravel() > 0
+    parameters = [variable for variable in draws.layout.variables if variable.role == "parameter"]
+    places = [place for variable in parameters for place in draws.spans[variable.name]]
+    if not places or not 0 < diverged.sum() < diverged.size:
+        return None
+
+    def mean_ranks(block: Floats) -> list[float]:
+        shares = []
+        for values in block.reshape(len(block), -1):
+            ordered = np.sort(values)
+            ranks = ordered.searchsorted(values[diverged], "left") + ordered.searchsorted(values[diverged], "right")
+            shares.append(ranks.mean() / (2 * len(values)))
+        return shares
+
+    offsets = np.concatenate(list(draws.by_block(mean_ranks, parameters, cores))) - 0.5
+    worst = int(np.abs(offsets).argmax())
+    if abs(offsets[worst]) * math.sqrt(12 * diverged.sum()) < math.sqrt(2 * math.log(20 * len(places))):
+        return None
+    values, is_low = draws.gather([range(places[worst], places[worst] + 1)]).ravel(), offsets[worst] < 0
+    return Region(
+        name=[name for variable in parameters for name in variable.column_names()][worst],
+        column=places[worst],
+        side="below" if is_low else "above",
+        edge=np.quantile(values[diverged], 0.8 if is_low else 0.2),
+        is_positive=bool(values.min() > 0),
+        reach=np.quantile(values, 0.01 if is_low else 0.99),
+    )

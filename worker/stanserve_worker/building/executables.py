@@ -1,0 +1,94 @@
+"""Builds a model's executable at most once a host, and keeps a bounded cache of them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from stanserve_core import logs, scratch
+from stanserve_core.cores import Cores
+from stanserve_core.locks import Lock
+from stanserve_core.programs.models import Model, digest
+from stanserve_core.settings import Settings
+from stanserve_core.store import backends
+from stanserve_core.toolchain.confinement import TICK_SECONDS, Confinement
+from stanserve_core.toolchain.install import fill_once
+from stanserve_worker.building.compiler import Compiler
+from stanserve_worker.building.runtime import Runtime, compile_runtime
+
+
+@dataclass(frozen=True)
+class Executable:
+    path: Path
+    build: str  # Two executables with the same build give the same draws, and can read each other's checkpoints.
+    seconds: float | None  # How long it took to build, if that happened just now.
+
+
+class Executables:
+    def __init__(self, settings: Settings, confinement: Confinement, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._settings = settings
+        self._confinement = confinement
+
+    def path(self, model: Model, *, threads: bool = False) -> Path:
+        shelf = self.runtime.folder.with_suffix(".submitted" if model.submitted else ".named")
+        return shelf / (digest(model.id, "threads") if threads else model.id)
+
+    @contextmanager
+    def use(self, model: Model, cores: Cores, *, threads: bool = False) -> Iterator[Executable]:
+        """Give the model's executable, building it if need be, and keep it from eviction meanwhile."""
+        path, seconds = self.path(model, threads=threads), None
+        while (held := Lock.take(path, shared=True, create=False)) is None:
+            cores.tick()
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            if builder := Lock.lease(path.with_suffix(".lock")):
+                started = time.monotonic()
+                runtime = self.runtime.with_threads() if threads else self.runtime
+                if held := self._build_once(model, runtime, path, builder, cores):
+                    seconds = time.monotonic() - started
+                    break
+            else:
+                time.sleep(TICK_SECONDS)
+        with held:
+            with suppress(OSError):  # An image's cache may be read-only.
+                held.touch()
+            yield Executable(path, f"{self.runtime.folder.name}/{path.name}", seconds)
+
+    def _build_once(self, model: Model, runtime: Runtime, path: Path, builder: Lock, cores: Cores) -> Lock | None:
+        def tick() -> None:
+            builder.touch()
+            cores.tick()
+
+        try:
+            if path.exists():
+                return None
+            fill_once(runtime.folder, lambda: compile_runtime(runtime, self._confinement, cores, tick), tick)
+            # Building beside the cache lets a rename publish the result whole, or not at all.
+            with scratch.folder(path.parent) as folder:
+                built = Compiler(self._settings, self._confinement, runtime).build(model, folder, cores, tick)
+                backends.sync(built)
+                held = Lock.take(built, shared=True)
+                built.rename(path)
+            logs.info("model.built", model=model.id)
+            self.tidy()
+            return held
+        finally:
+            path.with_suffix(".lock").unlink(missing_ok=True)
+            builder.release()
+
+    def tidy(self) -> None:
+        """Remove what killed builds left, and the least recently used executables beyond the cache's size."""
+        scratch.sweep(self.runtime.folder.with_suffix(".named"))
+        shelf = self.runtime.folder.with_suffix(".submitted")
+        scratch.sweep(shelf)
+        entries = []
+        for path in shelf.glob("[0-9a-f]*"):
+            with suppress(FileNotFoundError):
+                entries.append((path.stat(), path))
+        excess = sum(stat.st_size for stat, _ in entries) - self._settings.cache_size
+        for stat, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
+            if (excess > 0 or path.suffix == ".lock") and (idle := Lock.take(path, create=False)):
+                with idle:
+                    path.unlink()
+                excess -= stat.st_size

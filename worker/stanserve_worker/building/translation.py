@@ -1,0 +1,93 @@
+"""Translates a model to the C++ that is compiled against driver/prelude.hpp."""
+
+import re
+from collections.abc import Callable, Collection
+
+from stanserve.shared.includes import DIRECTIVE_COMMENT_OR_STRING
+from stanserve.shared.problems import StanserveError
+from stanserve_core.programs.models import Model, Source
+from stanserve_core.programs.stanc import INCLUDE_FOLDER, Complaint, run_stanc
+from stanserve_core.toolchain.confinement import Confinement
+
+# Legal in Stan, but taken in the generated class. So is the name of any C macro.
+_TAKEN = frozenset(
+    """Eigen RNG T_ USING_R VecI VecR VecVar boost constrained_param_names get_constrained_sizedtypes get_dims
+    get_param_names get_unconstrained_sizedtypes log_prob log_prob_impl model_base_crtp
+    compiled_model model_compile_info model_name size_t stan stanserve std transform_inits transform_inits_impl
+    unconstrain_array unconstrain_array_impl unconstrained_param_names write_array write_array_impl""".split()
+)
+_DEFINITIONS = {
+    "gradient": ["STANSERVE_DENSITY({0}, var)"],
+    "values": ["STANSERVE_DENSITY({0}, double)", "STANSERVE_OUTPUTS({0})"],
+}
+_DISGUISE = "stanserve0_"
+_STAN_WORD = re.compile(DIRECTIVE_COMMENT_OR_STRING.pattern + r"|\b(?P<word>[A-Za-z]\w*)", re.S | re.X)
+_CPP_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+_PRINT = re.compile(r"^(\s*)stan::math::stan_print\(\s*pstream__,", re.M)
+# Methods that are not worth the time that optimising for speed takes.
+_COLD = re.compile(r"^  (?=(?:unconstrain_array_impl|transform_inits_impl|get_dims|\w+_param_names)\()", re.M)
+_LOCATION = re.compile(r"""^(\s*\{?)" \(in '([^']*)', line (\d+), column .*"(,|\};)$""", re.M)
+_BASE_CLASS = re.compile(r"^using stan::model::model_base_crtp;", re.M)
+_PROFILES = re.compile(r"^(?=stan::math::profile_map profiles__;)", re.M)
+
+
+def translate(
+    confinement: Confinement, model: Model, macros: Collection[str], tick: Callable[[], None]
+) -> dict[str, str]:
+    """Return the source of each unit that is compiled apart."""
+    source = _disguise(model.current_source, _TAKEN.union(macros))
+    done = run_stanc(confinement, confinement.toolchain.stanc, source, "--print-cpp", tick=tick)
+    if done.status != 0:
+        raise StanserveError("build_failed", Complaint.read(done).text)
+
+    cpp = _CPP_STRING.sub(lambda text: text[0].replace(_DISGUISE, ""), done.output)
+    # A program may have no print, or no statement that can fail. `header_source` checks that these two still match.
+    cpp = _PRINT.sub(r"\1::stanserve::print(pstream__,", cpp)
+    cpp = _LOCATION.sub(lambda found: _location(model, found), cpp)
+    definition, entry = _rebased(_rewritten(_COLD, "  __attribute__((minsize)) ", cpp))
+    ends = {unit: " ".join(parts).format("program___namespace::program__") for unit, parts in _DEFINITIONS.items()}
+    bodies = {"gradient": definition, "values": definition + entry}
+    return {unit: f"{bodies[unit]}\nnamespace stanserve {{ {end} }}\n" for unit, end in ends.items()}
+
+
+def header_source(common: str) -> str:
+    """Return what is precompiled, given stanc's C++ for driver/common.stan."""
+    for pattern in (_PRINT, _LOCATION):
+        _rewritten(pattern, "", common)
+    name = "common___namespace::common__"
+    uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts).format(name)
+    return f'#include "prelude.hpp"\n{_rebased(common)[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+
+
+def _rewritten(pattern: re.Pattern[str], replacement: str, cpp: str) -> str:
+    """Replace what the pattern matches. If that is nothing, stanc has changed, and the build must not go on."""
+    changed, count = pattern.subn(replacement, cpp)
+    if count == 0:
+        raise StanserveError("build_failed", f"stanc's C++ is not as expected: nothing matches {pattern.pattern}")
+    return changed
+
+
+def _rebased(cpp: str) -> tuple[str, str]:
+    """Return the model's class on our own base, fit to appear in several units, and the functions that make one."""
+    cpp = _rewritten(_PROFILES, "inline ", _rewritten(_BASE_CLASS, "using ::stanserve::model_base_crtp;", cpp))
+    end = cpp.rindex("\nusing stan_model =")
+    return cpp[:end], cpp[end:]
+
+
+def _disguise(source: Source, taken: frozenset[str]) -> Source:
+    """Give identifiers that C++ cannot take a prefix, which no string in the executable keeps."""
+
+    def rename(text: str) -> str:
+        return _STAN_WORD.sub(lambda word: _DISGUISE + word[0] if word["word"] in taken else word[0], text)
+
+    includes = {name: rename(text) for name, text in source.includes.items()}
+    return Source(program=rename(source.program), includes=includes)
+
+
+def _location(model: Model, found: re.Match[str]) -> str:
+    """Make a run-time error end in the file and line that the user wrote, on one line."""
+    file, line = found[2].removeprefix(INCLUDE_FOLDER), int(found[3])
+    if model.upgrade:
+        origins = model.upgrade.origins
+        file, line = origins[line - 1] if origins else ("upgraded_program", line)
+    return f"""{found[1]}" (in '{file}', line {line})"{found[4]}"""

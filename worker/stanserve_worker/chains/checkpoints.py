@@ -1,0 +1,163 @@
+"""Keeps a running job's state and files in the store, so that a later attempt on any host can go on from them."""
+
+import secrets
+import threading
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from stanserve.shared.problems import StanserveError
+from stanserve_core import logs
+from stanserve_core.jobs.leases import Attempt
+from stanserve_core.jobs.records import Record
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_worker.watch import Watch, retry_until_reachable
+
+_INTERVAL_SECONDS = 5
+_LARGEST_SHARE_OF_TIME = 0.03
+_PIECE_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    """A file to keep. While its version stays the same, it only grows, so only its new end is stored."""
+
+    path: Path
+    size: int
+    version: int = 0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    state: str
+    files: Sequence[LocalFile]
+    work: int  # It rises whenever there is something new to keep.
+
+
+class _StoredFile(BaseModel):
+    version: int
+    size: int = 0
+    pieces: list[tuple[str, int]] = []  # Each object's name, and its CRC-32.
+
+
+class _Manifest(BaseModel):
+    format_version: Literal[2] = 2
+    build: str
+    state: str = ""
+    work: int = 0
+    files: dict[str, _StoredFile] = {}
+
+    def objects(self) -> set[str]:
+        return {name for file in self.files.values() for name, _ in file.pieces}
+
+
+class UnusableCheckpoint(Exception):
+    """The job has a checkpoint that this attempt cannot go on from. The message says why."""
+
+
+class CheckpointStore:
+    """Objects have names that no other attempt uses, and count only once the job's record names their manifest."""
+
+    def __init__(self, store: ArtifactStore, attempt: Attempt, record: Record, watch: Watch, build: str) -> None:
+        self._store = store
+        self._attempt = attempt
+        self._watch = watch
+        self._prefix = record.checkpoints
+        self._manifest_name = record.checkpoint
+        self._saved = _Manifest(build=build)
+        self._superseded: set[str] = set()
+        self._due = time.monotonic() + _INTERVAL_SECONDS
+        self._saving: threading.Thread | None = None
+
+    def restore(self, folder: Path) -> str | None:
+        """Put an earlier attempt's files into a folder and return its state, or return None if it left nothing."""
+        if self._manifest_name is None:
+            return None
+        try:
+            manifest = _Manifest.model_validate_json(self._get(self._manifest_name))
+        except ValidationError:
+            raise UnusableCheckpoint("its checkpoint could not be read") from None
+        self._superseded = manifest.objects()
+        if manifest.build != self._saved.build:
+            raise UnusableCheckpoint("its checkpoint is from another build of the service, or another processor")
+        for name, stored in manifest.files.items():
+            with (folder / Path(name).name).open("wb") as file:
+                for piece, checksum in stored.pieces:
+                    self._watch.check()
+                    if zlib.crc32(content := self._get(piece)) != checksum:
+                        raise UnusableCheckpoint("its checkpoint is damaged")
+                    file.write(content)
+        self._saved = manifest
+        return manifest.state
+
+    def save_if_due(self, snapshot: Callable[[], Snapshot]) -> None:
+        """Now and then, save in the background, so that the chains do not wait for the store."""
+        if time.monotonic() >= self._due and not (self._saving and self._saving.is_alive()):
+            self._saving = threading.Thread(target=self._prepare(snapshot(), lambda act: act()), daemon=True)
+            self._saving.start()
+
+    def save_last(self, snapshot: Snapshot) -> None:
+        """Save before the attempt ends. At a shutdown, this waits a little for Redis, which may be restarting."""
+        self.settle()
+        self._prepare(snapshot, lambda act: retry_until_reachable(act, self._watch.last_words()))()
+
+    def settle(self) -> None:
+        if self._saving:
+            self._saving.join()
+
+    def _get(self, name: str) -> bytes:
+        try:
+            return self._watch.retry_until_reachable(lambda: self._store.get(f"{self._prefix}/{name}"))
+        except StanserveError:
+            raise UnusableCheckpoint("its checkpoint is missing from the store") from None
+
+    def _prepare(self, snapshot: Snapshot, retry: Callable[[Callable[[], bool]], bool]) -> Callable[[], None]:
+        """Open the files now, since the chains may replace them, and return the function that saves them."""
+        opened, began, spent = ExitStack(), time.monotonic(), self._watch.spent
+        sources = [opened.enter_context(file.path.open("rb")) for file in snapshot.files]
+
+        def save() -> None:
+            with opened:
+                try:
+                    if snapshot.work > self._saved.work:
+                        self._save(snapshot, sources, lambda name: retry(lambda: self._attempt.save(name, spent)))
+                except Exception as error:  # The job can do without, and the next save tries again.
+                    logs.warning("checkpoint.failed", job=self._attempt.id, reason=type(error).__name__)
+            self._due = began + max(_INTERVAL_SECONDS, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)
+
+        return save
+
+    def _save(self, snapshot: Snapshot, sources: Sequence[BinaryIO], commit: Callable[[str], bool]) -> None:
+        manifest = _Manifest(build=self._saved.build, state=snapshot.state, work=snapshot.work)
+        pending: dict[str, bytes] = {}
+        for file, source in zip(snapshot.files, sources, strict=True):
+            earlier = self._saved.files.get(file.path.name)
+            is_same = earlier is not None and earlier.version == file.version
+            stored = earlier.model_copy(deep=True) if earlier and is_same else _StoredFile(version=file.version)
+            manifest.files[file.path.name] = stored
+            source.seek(stored.size)
+            while content := source.read(min(_PIECE_BYTES, file.size - stored.size)):
+                pending[name := secrets.token_hex(6)] = content
+                stored.pieces.append((name, zlib.crc32(content)))
+                stored.size += len(content)
+                if sum(map(len, pending.values())) >= _PIECE_BYTES:
+                    self._store.put(self._prefix, pending)
+                    pending = {}
+        name = f"{secrets.token_hex(6)}.json"
+        self._store.put(self._prefix, pending | {name: manifest.model_dump_json().encode()})
+
+        if commit(name):
+            unwanted = (
+                {*self._superseded, *self._saved.objects(), self._manifest_name or name} - manifest.objects() - {name}
+            )
+            self._saved, self._manifest_name, self._superseded = manifest, name, set()
+        else:
+            unwanted = {name, *manifest.objects()} - self._saved.objects()
+        with suppress(StanserveError):  # The whole prefix goes when the job ends.
+            self._store.remove(self._prefix, unwanted)

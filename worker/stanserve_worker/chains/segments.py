@@ -1,0 +1,55 @@
+"""What the driver is asked to do. driver/segments.hpp reads these as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SamplerSettings:
+    algorithm: str
+    metric: str
+    adapts: bool
+    adapt_delta: float
+    step_size: float
+    integration_time: float  # For static HMC.
+    max_treedepth: int
+    warmup: int | None  # None until warmup has been seen to settle.
+    refits: Sequence[int]  # For our own metrics: the iterations after which the metric is fitted again.
+
+
+@dataclass(frozen=True)
+class ChainSettings:
+    seed: int
+    stream: int
+    thin: int
+    saves_warmup: bool
+    sampler: SamplerSettings
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a chain starts. A matrix is given column by column, and a metric that is not given is empty."""
+
+    radius: float
+    inits_file: str | None
+    inv_metric: Sequence[float] = ()
+    scales: Sequence[float] = ()
+    directions: Sequence[float] = ()
+    stretches: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Advance a chain from its start or its checkpoint, adding its draws to a file, and save a new checkpoint."""
+
+    chain: ChainSettings
+    start: Start | None
+    load: str
+    save: str
+    draws: str
+    # It ends after the iteration that reaches any of these three.
+    until: int
+    most_gradients: int
+    seconds: float
+    threads: int = 1
+    describes: bool = False  # Whether it first writes the header and the variables' sizes.

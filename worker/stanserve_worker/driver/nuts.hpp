@@ -1,0 +1,207 @@
+// The no-U-turn sampler, with Stan's multinomial choice of the draw and Stan's tests for a turn.
+//
+// It works in whitened coordinates, starts from the gradient that it already has, and allocates nothing within a
+// trajectory. After warmup, a step that changes the energy too much is taken again in halves or quarters, after the
+// idea of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu). That costs nothing where the posterior is smooth.
+#pragma once
+#include <boost/random/normal_distribution.hpp>
+#include <boost/random/uniform_01.hpp>
+
+#include "metric.hpp"
+#include "sampler.hpp"
+
+namespace stanserve {
+
+struct point {
+  VectorXd position, gradient;
+  double log_density = 0;
+};
+
+class nuts {
+ public:
+  nuts(const target& density, const metric& shape, generator& random)
+      : density_(density), shape_(shape), random_(random) {}
+
+  void evaluate(point& at) const {
+    try {
+      density_.evaluate(at.position, at.log_density, at.gradient);
+    } catch (const std::domain_error&) {
+      at.log_density = -INFINITY;
+    }
+  }
+
+  // Replaces the current point with the next draw. Unless that must be exact, as it need not be in warmup, no step is
+  // divided, and a chain that is still far from the posterior takes the highest point that it passes.
+  transition step(point& current, double step_size, int max_depth, bool is_exact) {
+    is_exact_ = is_exact;
+    launch(current);
+    ends_[1] = ends_[0];
+    whole_.first = whole_.last = whole_.sum = ends_[0].momentum;
+    halves_.resize(std::max<size_t>(halves_.size(), max_depth));
+    done_ = {current.log_density, 0, step_size, initial_energy_};
+    points_ = 0;
+    // Within the posterior, a trajectory hardly ever climbs this far.
+    const double far_above = current.log_density + 0.5 * current.position.size() + 10;
+    highest_.log_density = far_above;
+    double weight = 1;
+    for (bool last_was_forward = true; done_.depth < max_depth;) {
+      bool is_forward = uniform() > 0.5;
+      if (is_forward != std::exchange(last_was_forward, is_forward))
+        whole_.first.swap(whole_.last);
+      added_weight_ = 0;
+      if (!grow(ends_[is_forward], is_forward ? step_size : -step_size, done_.depth, added_))
+        break;
+      ++done_.depth;
+      // Favouring the new half moves the chain further.
+      if (added_weight_ > weight || uniform() * weight < added_weight_) {
+        std::swap(current, candidate_);
+        done_.energy = candidate_energy_;
+      }
+      weight += added_weight_;
+      if (!join(whole_, added_, done_.depth == 1))
+        break;
+    }
+    if (highest_.log_density > far_above)
+      std::swap(current, highest_);
+    done_.log_density = current.log_density;
+    done_.acceptance /= points_;
+    return done_;
+  }
+
+  // Returns how much the energy rises over one step from a point, with a fresh momentum.
+  double energy_error(const point& from, double step_size) {
+    launch(from);
+    leapfrog(ends_[0], step_size);
+    return ends_[0].energy - initial_energy_;
+  }
+
+ private:
+  // Changes of energy: the most for a step that is not divided further, and the least that make a divergence, within
+  // one step that cannot be divided further or over the whole trajectory.
+  static constexpr double tolerance = 2, divergent_step_error = 10, divergent_error = 1000;
+  static constexpr int most_parts = 4;
+
+  struct particle : point {
+    VectorXd momentum, force;  // Both whitened.
+    double energy;
+  };
+  // The momenta of a stretch of the trajectory, in the order that it was built.
+  struct span {
+    VectorXd first, last, sum;
+  };
+
+  const target& density_;
+  const metric& shape_;
+  generator& random_;
+  particle ends_[2], origin_, returning_;
+  span whole_, added_;
+  std::vector<span> halves_;
+  point highest_;    // Set only if it is far above the start.
+  point candidate_;  // The draw from the half that is being added.
+  double initial_energy_ = 0, candidate_energy_ = 0, added_weight_ = 0;
+  transition done_;
+  int points_ = 0;
+  bool is_exact_ = false;
+
+  double uniform() { return boost::random::uniform_01<double>()(random_); }
+
+  void launch(const point& from) {
+    particle& moving = ends_[0];
+    static_cast<point&>(moving) = from;
+    moving.momentum.resize(from.position.size());
+    for (double& each : moving.momentum)
+      each = boost::random::normal_distribution<double>()(random_);
+    shape_.whiten_gradient(from.gradient, moving.force);
+    initial_energy_ = moving.energy = 0.5 * moving.momentum.squaredNorm() - from.log_density;
+  }
+
+  // The energy is infinite where the density or its gradient is not finite.
+  void leapfrog(particle& moving, double time) {
+    moving.momentum += 0.5 * time * moving.force;
+    shape_.move(moving.position, moving.momentum, time);
+    evaluate(moving);
+    shape_.whiten_gradient(moving.gradient, moving.force);
+    moving.momentum += 0.5 * time * moving.force;
+    double energy = 0.5 * moving.momentum.squaredNorm() - moving.log_density;
+    moving.energy = std::isfinite(energy) ? energy : INFINITY;
+    ++done_.steps;
+  }
+
+  // Moves in so many equal parts, and returns whether the energy was kept well enough.
+  bool move_in_parts(particle& moving, double time, int parts) {
+    double before = moving.energy;
+    for (int part = 0; part < parts && moving.energy < INFINITY; ++part)
+      leapfrog(moving, time / parts);
+    return std::abs(moving.energy - before) <= tolerance;
+  }
+
+  // Takes one step, in the fewest parts that keep the energy. Returns false if it diverges, or if the way back would
+  // take fewer parts: a trajectory that cannot be retraced would bias the draws.
+  bool move(particle& moving, double time) {
+    if (!is_exact_) {
+      leapfrog(moving, time);
+      return true;
+    }
+    origin_ = moving;
+    int parts = 1;
+    for (; !move_in_parts(moving, time, parts); parts *= 2) {
+      if (parts == most_parts) {
+        done_.is_rough = true;
+        done_.diverged = std::abs(moving.energy - origin_.energy) > divergent_step_error;
+        if (done_.diverged)
+          return false;
+        break;
+      }
+      moving = origin_;
+    }
+    for (int fewer = 1; fewer < parts; fewer *= 2) {
+      returning_ = moving;
+      if (move_in_parts(returning_, -time, fewer))
+        return false;
+    }
+    return true;
+  }
+
+  // Takes 2^depth steps from one end. Returns false if they diverge or turn back on themselves.
+  bool grow(particle& end, double time, int depth, span& built) {
+    if (depth > 0) {
+      span& second = halves_[depth];
+      return grow(end, time, depth - 1, built) && grow(end, time, depth - 1, second) && join(built, second, depth == 1);
+    }
+    ++points_;
+    if (!move(end, time))
+      return false;
+    double error = end.energy - initial_energy_;
+    if (error > divergent_error) {
+      done_.diverged = true;
+      return false;
+    }
+    // The energy can fall by enough to overflow only while a chain is far from the posterior.
+    double weight = std::exp(std::min(-error, 600.0));
+    done_.acceptance += std::min(weight, 1.0);
+    added_weight_ += weight;
+    if (!is_exact_ && end.log_density > highest_.log_density)
+      highest_ = end;
+    if (weight == added_weight_ || uniform() * added_weight_ < weight) {
+      candidate_ = end;
+      candidate_energy_ = end.energy;
+    }
+    built.first = built.last = built.sum = end.momentum;
+    return true;
+  }
+
+  // Extends `before` by `after`. Returns false if the whole turns back, or either with one step of the other does.
+  static bool join(span& before, span& after, bool are_single_steps) {
+    auto goes_on = [](const VectorXd& first, const VectorXd& last, const auto& sum) {
+      return first.dot(sum) > 0 && last.dot(sum) > 0;
+    };
+    if (!are_single_steps && !(goes_on(before.first, after.first, before.sum + after.first)
+                               && goes_on(before.last, after.last, after.sum + before.last)))
+      return false;
+    before.sum += after.sum;
+    before.last.swap(after.last);
+    return goes_on(before.first, before.last, before.sum);
+  }
+};
+
+}  // namespace stanserve

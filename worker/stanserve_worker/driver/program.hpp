@@ -1,0 +1,115 @@
+// Loading the program that is linked into this executable, with its data. Every way of running it starts here.
+#pragma once
+#include <fstream>
+#include <stan/io/json/json_data.hpp>
+
+#include "slabs.hpp"
+
+stan::model::model_base& new_model(stan::io::var_context&, unsigned int seed, std::ostream* messages);
+
+namespace stan::json {
+
+// The sizes of the parameters that have no elements. JSON's `[]` cannot say that a matrix is 0 by 2.
+inline std::map<std::string, std::vector<size_t>> empty_parameters;
+
+// Stan's reader misplaces values in arrays of tuples, so each slot of a tuple arrives as a flat list
+// of its own, with a list of its sizes. See stanserve_worker.chains.tuples.
+class flat_tuple_data : public json_data {
+  using text = const std::string&;
+  static bool is_slot(text name) { return name.find('.') != std::string::npos; }
+  static std::string key(text name, text part = "values") {
+    std::string flat = name;
+    std::replace(flat.begin(), flat.end(), '.', '_');
+    return is_slot(name) ? "stanserve" + std::to_string(name.find('.')) + "_" + flat + "_" + part : name;
+  }
+
+ public:
+  using json_data::json_data;
+  bool contains_i(text name) const override { return json_data::contains_i(key(name)); }
+  bool contains_r(text name) const override { return json_data::contains_r(key(name)); }
+  std::vector<int> vals_i(text name) const override { return json_data::vals_i(key(name)); }
+  std::vector<double> vals_r(text name) const override { return json_data::vals_r(key(name)); }
+  std::vector<std::complex<double>> vals_c(text name) const override { return json_data::vals_c(key(name)); }
+  std::vector<size_t> dims_i(text name) const override { return dims_r(name); }
+  std::vector<size_t> dims_r(text name) const override {
+    if (empty_parameters.count(name) && contains_r(name) && vals_r(name).empty())
+      return empty_parameters[name];
+    if (!is_slot(name))
+      return json_data::dims_r(name);
+    std::vector<int> sizes = json_data::vals_i(key(name, "sizes"));
+    return {sizes.begin(), sizes.end()};
+  }
+};
+
+}  // namespace stan::json
+
+namespace stanserve {
+
+// Exit codes, as stanserve_worker.chains.failures reads them.
+constexpr int data_refused = 65;
+constexpr int out_of_memory = 66;
+
+// The executable's arguments, as name=value. Only the first of a name counts, so `file` is the data's.
+struct arguments : std::map<std::string, std::string> {
+  arguments(int argc, const char* argv[]) {
+    for (std::string argument : std::vector<const char*>(argv + 1, argv + argc))
+      emplace(argument.substr(0, argument.find('=')), argument.substr(argument.find('=') + 1));
+  }
+  size_t number(const char* name) const { return std::stoul(at(name)); }
+};
+
+[[noreturn]] inline void exit_with(const std::exception& error, int code) {
+  std::cout << std::endl << error.what() << std::endl;
+  std::_Exit(dynamic_cast<const std::bad_alloc*>(&error) ? out_of_memory : code);
+}
+
+inline stan::json::flat_tuple_data read_values(const std::string& path) {
+  std::ifstream file(path);
+  return stan::json::flat_tuple_data(file);
+}
+
+inline model_base& load_model(stan::io::var_context& data, unsigned int seed) {
+  try {
+    model_base& model = new_model(data, seed, &std::cout);
+    std::vector<std::string> names;
+    std::vector<std::vector<size_t>> sizes;
+    model.get_param_names(names);
+    model.get_dims(sizes);
+    for (size_t i = 0; i < names.size(); ++i)
+      if (std::count(sizes[i].begin(), sizes[i].end(), 0))
+        stan::json::empty_parameters[names[i]] = sizes[i];
+    return model;
+  } catch (const std::exception& error) {
+    exit_with(error, data_refused);
+  }
+}
+
+inline model_base& load_model(const std::string& data_path, unsigned int seed) {
+  auto data = read_values(data_path);
+  return load_model(data, seed);
+}
+
+// Writes sizes.txt, since a header leaves out containers of size zero and says nothing of degrees of freedom.
+inline void write_sizes(const model_base& model) {
+  std::vector<std::string> names, unconstrained;
+  std::vector<std::vector<size_t>> sizes;
+  model.get_param_names(names);
+  model.get_dims(sizes);
+  model.unconstrained_param_names(unconstrained, false, false);
+  std::map<std::string, size_t> free;
+  for (const auto& name : unconstrained)
+    ++free[name.substr(0, name.find_first_of(".:"))];
+
+  std::string lines;
+  for (size_t i = 0; i < names.size(); ++i) {
+    lines += names[i] + ' ' + std::to_string(free[names[i].substr(0, names[i].find('.'))]);
+    for (size_t size : sizes[i])
+      lines += ' ' + std::to_string(size);
+    lines += '\n';
+  }
+  write_file("sizes.txt", lines);
+}
+
+int run_cmdstan(int argc, const char* argv[]);
+
+}  // namespace stanserve

@@ -1,0 +1,21 @@
+"""Generated quantities for a fit's draws, with new data: the posterior predictive distribution."""
+
+from stanserve.shared.summary import Diagnostics, Summary
+from stanserve_core.options.prediction import GenerateOptions
+from stanserve_worker.assessment.columns import summarise
+from stanserve_worker.methods.approximation import unjudged
+from stanserve_worker.methods.replay import replay
+from stanserve_worker.workspace import Result, Workspace
+
+
+def run(options: GenerateOptions, workspace: Workspace) -> Result:
+    fit = workspace.fit
+    assert fit is not None
+    draws, warnings = replay(workspace, fit, workspace.job.variables or [])
+    kept = workspace.kept_variables(draws)
+    rows = summarise(draws, kept, workspace.cores).rows(kept)
+    approximate = fit.job.method != "sample"
+    found = Diagnostics(approximate=approximate, chains=draws.layout.chains, draws_per_chain=draws.layout.draws)
+    return Result(
+        Summary(variables=unjudged(rows) if approximate else rows, diagnostics=found, warnings=warnings), draws
+    )

@@ -1,0 +1,52 @@
+"""Runs a program's later blocks on a fit's draws (see driver/replay.hpp)."""
+
+from stanserve.shared.problems import Notice, StanserveError
+from stanserve_core.results.draws import Draws
+from stanserve_core.results.fits import Fit
+from stanserve_core.results.layout import Variable
+from stanserve_worker.chains import failures
+from stanserve_worker.chains.commands import Command, collect, execute
+from stanserve_worker.chains.output import Reader
+from stanserve_worker.workspace import Workspace
+
+# Apart from the streams of the fit's own chains, which a job shares a seed with by default.
+_FIRST_STREAM = 2**20
+
+
+def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
+    """Return the named variables for each of the fit's draws, and the warnings that go with them."""
+    parameters, layout = fit.parameters(workspace.model), fit.draws.layout
+    paths = [workspace.folder / f"draws-{chain}.bin" for chain in range(layout.chains)]
+    for chain, _, slab in fit.draws.slabs(parameters, workspace.folder):
+        workspace.cores.tick()
+        with paths[chain].open("ab") as file:
+            file.write(slab.tobytes())
+    # Random transformed data must be the fit's, whatever seed this job has.
+    commands = [
+        Command(
+            ["method=replay", f"data_seed={fit.job.seed}", f"stream={_FIRST_STREAM + chain}", f"draws={layout.draws}"],
+            {"draws.bin": path, "keep.txt": "\n".join(names).encode()},
+            iterations=layout.draws,
+            outputs=names,
+        )
+        for chain, path in enumerate(paths)
+    ]
+    outputs = execute(workspace, commands)
+    _require_same_sizes(parameters, Reader(workspace.model, outputs[0].folder, workspace.resources.settings).declared)
+    failed = [output.log for output in outputs if output.log.first_failure]
+    warnings = (
+        [failures.generation_failed(sum(log.failed_draws for log in failed), failed[0].first_failure)] if failed else []
+    )
+    if fit.job.converged is False:
+        message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
+        warnings.insert(0, Notice(code="fit_not_converged", message=message))
+    return collect(workspace, outputs, layout.draws), warnings
+
+
+def _require_same_sizes(parameters: list[Variable], declared: list[Variable]) -> None:
+    """New data could turn a 2 by 3 parameter into a 3 by 2 one, which would take the draws without complaint."""
+    now = {variable.name: variable.shape for variable in declared}
+    for parameter in parameters:
+        if now[parameter.name] != parameter.shape:
+            detail = f"With this data, the parameter {parameter.name} has other sizes than in the fit."
+            raise StanserveError("invalid_data", detail, variable=parameter.name)

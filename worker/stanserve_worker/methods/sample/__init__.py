@@ -1,0 +1,61 @@
+"""Method `sample`: run the chains, judge them, and try again for as long as that promises to help."""
+
+from contextlib import closing
+
+from stanserve.shared.problems import StanserveError
+from stanserve_core.options.sample import SampleOptions
+from stanserve_core.toolchain.confinement import Killed
+from stanserve_worker.methods.sample import report, target, tries
+from stanserve_worker.methods.sample.judging import Judgement, judge
+from stanserve_worker.methods.sample.running import OutOfEffort, Sampling
+from stanserve_worker.watch import Interrupted
+from stanserve_worker.workspace import Result, Workspace
+
+
+def run(options: SampleOptions, workspace: Workspace) -> Result:
+    with closing(Sampling(options, workspace)) as sampling:
+        try:
+            judgement = _best_effort(sampling)
+        except (Interrupted, Killed):
+            sampling.save_last()
+            raise
+        except StanserveError as error:
+            if error.problem.code == "timeout":
+                sampling.save_last()
+            raise
+        if len(sampling.state.history) > 1:  # Without the later tries, there would have been time to publish.
+            workspace.watch.lift_deadline()
+        return report.result(sampling, judgement)
+
+
+def _best_effort(sampling: Sampling) -> Judgement:
+    """Return the judgement of the last try that could be completed."""
+    state = sampling.state
+    while True:
+        try:
+            judgement = _complete_try(sampling)
+        except (OutOfEffort, StanserveError) as error:
+            if state.previous is None:
+                raise
+            sampling.workspace.watch.lift_deadline()
+            state.fall_back(report.outcome_of(error))
+            return judge(sampling)
+        history = [*state.history, state.current.record(judgement.verdict)]
+        remedy = tries.next_remedy(
+            sampling.options, sampling.workspace.task.left_out, history, judgement.verdict.symptoms
+        )
+        if remedy is None:
+            state.history = history
+            return judgement
+        sampling.try_again(history, remedy, judgement.verdict)
+
+
+def _complete_try(sampling: Sampling) -> Judgement:
+    sampling.warm_up()
+    while True:
+        sampling.draw()
+        judgement = judge(sampling)
+        longer = target.next_length(sampling.options, sampling.state.current.length, judgement.verdict.symptoms)
+        if longer is None or not sampling.has_room_for(longer):
+            return judgement
+        sampling.state.current.length = longer

@@ -1,0 +1,41 @@
+"""Reads and summarises the draws of the current try, and gives the verdict on them."""
+
+from dataclasses import dataclass
+
+from stanserve.shared.problems import StanserveError
+from stanserve_core.results.draws import Draws
+from stanserve_worker.assessment import convergence
+from stanserve_worker.assessment.columns import Columns, reported, summarise
+from stanserve_worker.chains import failures
+from stanserve_worker.methods.sample.running import Sampling
+
+
+@dataclass(frozen=True)
+class Judgement:
+    draws: Draws
+    columns: Columns
+    verdict: convergence.Verdict
+
+
+def judge(sampling: Sampling) -> Judgement:
+    workspace, options, current = sampling.workspace, sampling.options, sampling.state.current
+    sampling.show_progress()
+    workspace.watch.phase = "summarising"
+    files = [sampling.folder / chain.draws_file for chain in current.chains]
+    draws = sampling.reader.draws(files, *options.saved_rows(current.warmup or 0, current.length), workspace.cores)
+    if not any(variable.shape.width for variable in draws.layout.variables if variable.role != "statistic"):
+        raise StanserveError("invalid_data", "Every output has size 0, so there is nothing to sample.")
+
+    # The verdict covers every parameter, so that choosing `variables` cannot hide a bad fit.
+    kept = {variable.name for variable in workspace.kept_variables(draws)}
+    judged = [variable for variable in draws.layout.variables if variable.role == "parameter" or variable.name in kept]
+    columns = summarise(draws, reported(judged), workspace.cores)
+    rejection = next((chain.last_rejection for chain in current.chains if chain.last_rejection), None)
+    transitions = convergence.Transitions(
+        reports=[chain.report for chain in current.chains if chain.report],
+        count=current.length * options.chains,
+        last_rejection=rejection and failures.plain(rejection),
+        follows_divergences=current.follows_divergences,
+        earlier_region=current.divergent_region,
+    )
+    return Judgement(draws, columns, convergence.assess(draws, columns, transitions, options, workspace.cores))

@@ -1,0 +1,105 @@
+"""A job's path through a worker, from its stored input to its results."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+
+from stanserve.shared.problems import StanserveError
+from stanserve_core import scratch
+from stanserve_core.cores import Cores
+from stanserve_core.jobs import inputs
+from stanserve_core.jobs.leases import Attempt
+from stanserve_core.jobs.owned import OwnedJobs
+from stanserve_core.jobs.records import BUILD, Outcome, Record
+from stanserve_core.results import parquet_parts
+from stanserve_core.results.fits import Fit
+from stanserve_worker.building.executables import Executable
+from stanserve_worker.chains.checkpoints import CheckpointStore
+from stanserve_worker.chains.tuples import data_file
+from stanserve_worker.methods import run_method
+from stanserve_worker.publisher import Publisher
+from stanserve_worker.resources import WorkerResources
+from stanserve_worker.spare_slots import SpareSlots
+from stanserve_worker.watch import Watch
+from stanserve_worker.workspace import DATA_FILE, Result, Workspace
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A job that an attempt has claimed, with the attempt's means of reporting on it."""
+
+    record: Record
+    attempt: Attempt
+    watch: Watch
+    publisher: Publisher
+    seconds: dict[str, float] = field(default_factory=dict)  # For the service's metrics.
+
+
+def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
+    """Do all the work that needs a slot. The publisher then holds the results that are still to be stored."""
+    record, watch = claim.record, claim.watch
+    with ExitStack() as cleanup:
+        # Plan: read the job's input, and find or build its executable.
+        cores = SpareSlots(resources.slots, watch, cleanup)
+        task, data = watch.retry_until_reachable(lambda: inputs.load(resources.store, record))
+        executable = _executable(resources, claim, task, cores, cleanup)
+        if record.job.method == BUILD:
+            return Outcome()
+        watch.start_clock(record.job.timeout, record.spent)
+        folder = cleanup.enter_context(scratch.folder(resources.settings.scratch_dir))
+        (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, record.job.variables))
+        del data
+        fit = _named_fit(resources, claim)
+        checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
+        workspace = Workspace(
+            record.job, task, fit, executable, folder, resources, cores, watch, claim.publisher, checkpoints
+        )
+
+        # Advance and assess: the method runs the model, and judges what it wrote.
+        result = run_method(workspace)
+
+        # Publish.
+        outcome = _publish(workspace, result)
+        claim.seconds["run"] = watch.spent
+        return outcome
+
+
+def _executable(
+    resources: WorkerResources, claim: Claim, task: inputs.Task, cores: Cores, cleanup: ExitStack
+) -> Executable:
+    model, threads = task.model_to_run, task.options.get("threads_per_chain", 1) > 1
+
+    def mark_model(error: StanserveError | None) -> None:
+        if model.submitted:
+            with suppress(StanserveError):  # The next job for the model marks it, if Redis is away now.
+                claim.attempt.mark_model(claim.record, error.problem if error else None)
+
+    if model.submitted:
+        resources.confinement.require_for_submitted_programs()
+    if not resources.executables.path(model, threads=threads).exists():
+        claim.watch.phase = "building"
+    try:
+        executable = cleanup.enter_context(resources.executables.use(model, cores, threads=threads))
+    except StanserveError as error:
+        mark_model(error)
+        raise
+    mark_model(None)
+    if executable.seconds is not None:
+        claim.seconds["build"] = executable.seconds
+    return executable
+
+
+def _named_fit(resources: WorkerResources, claim: Claim) -> Fit | None:
+    if (id := claim.record.job.fit) is None:
+        return None
+    jobs, retry = OwnedJobs(claim.attempt.ledger, claim.record.owner, 0), claim.watch.retry_until_reachable
+    return Fit(resources.store, retry(lambda: jobs.job(id)), retry)
+
+
+def _publish(workspace: Workspace, result: Result) -> Outcome:
+    publisher, job, summary = workspace.publisher, workspace.job, result.summary
+    if result.draws and job.keep_draws:
+        publisher.add(parquet_parts.encode(result.draws, workspace.kept_variables(result.draws), workspace.cores))
+        publisher.add(result.files.items())
+    whole = summary.model_copy(update={"warnings": job.warnings + summary.warnings})
+    publisher.add([(inputs.SUMMARY, whole.model_dump_json().encode())])
+    return Outcome(warnings=summary.warnings, converged=summary.diagnostics.converged, options=result.options)
