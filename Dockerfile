@@ -13,8 +13,8 @@ RUN python3 -m venv /opt/stanserve \
     && /opt/stanserve/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 # An image runs on other processors than its builder's. Every x86-64 server since 2009 has v2;
-# x86-64-v3 adds AVX2, and is faster wherever all hosts have it.
-ARG CPU=x86-64-v2
+# x86-64-v3 adds AVX2, and is faster wherever all hosts have it. `portable` is v2, or any arm64.
+ARG CPU=portable
 ENV PATH=/opt/stanserve/bin:${PATH} \
     STANSERVE_CPU=${CPU} \
     STANSERVE_CACHE_DIR=/cache \

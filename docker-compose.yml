@@ -3,7 +3,6 @@ name: stanserve
 
 x-stanserve: &stanserve
   image: stanserve
-  build: .
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -43,15 +42,19 @@ services:
 
   api:
     <<: *stanserve
+    build: . # Only here, since two services that build one tag can collide.
     command: [api]
     environment:
       <<: *redis-url
       STANSERVE_API_KEYS: ${STANSERVE_API_KEYS:?Set STANSERVE_API_KEYS to one or more secrets, separated by commas}
+      STANSERVE_WEBHOOK_HOSTS: ${STANSERVE_WEBHOOK_HOSTS:-}
+      STANSERVE_ROOT_PATH: ${STANSERVE_ROOT_PATH:-}
     ports: ["127.0.0.1:${STANSERVE_PORT:-8000}:8000"]
     networks: [inside, outside]
 
   worker:
     <<: *stanserve
+    pull_policy: never
     command: [worker]
     environment: *redis-url
     networks: [inside]

@@ -18,7 +18,9 @@ for line in sys.stdin:
     request = json.loads(line)
     program = {"build_id": stanli.build_id(), "mir": translated(request["program"]), "name": "model"}
     unbound = dict.fromkeys(("_coords", "data", "model", "model_name", "dims"))
-    model = CompiledStanModel(code=request["program"], library=nutpie._lib.StanLibrary(stanli._runtime_lib_path()), **unbound)
+    model = CompiledStanModel(
+        code=request["program"], library=nutpie._lib.StanLibrary(stanli._runtime_lib_path()), **unbound
+    )
     trace = nutpie.sample(
         model.with_data(**request["data"], __stanli=program),
         chains=4,

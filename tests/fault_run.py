@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from harness import Service, eventually, is_gone
+from harness import COIN, Service, eventually, is_gone
 
 KINDS = ("chain", "consumer", "pool", "api", "redis", "serve", "everything")
 
@@ -30,8 +30,15 @@ class Report:
     faults: list = field(default_factory=list)
 
 
+def long_job(iterations):
+    return COIN | {"seed": 1, "options": {"chains": 2, "iter_sampling": iterations, "thin": iterations // 500}}
+
+
 def requests(count, rng):
-    for _ in range(count):
+    for number in range(count):
+        if number % 100 == 99:
+            yield long_job(5_000_000) | {"seed": number}
+            continue
         x = [round(rng.gauss(rng.choice([0, 3]), 1), 3) for _ in range(rng.randrange(20, 300))]
         options = {"chains": rng.randrange(1, 5), "iter_warmup": rng.randrange(500, 8000), "iter_sampling": 200}
         model = rng.choice(["normal", "gaussian_mixture"])
@@ -56,10 +63,11 @@ def fingerprint(api, job):
 
 def kill(service, kind, rng):
     """Whether there was such a process to kill."""
-    # A third loss fails a job by design, which has a test of its own.
+    # A third loss without progress fails a job by design, which has a test of its own.
     running = patiently(lambda: service.api.get("/v1/jobs?status=running")).json()["jobs"]
-    if any(job["attempt"] >= 3 for job in running):
-        return False
+    with service.ledger() as redis:
+        if any(redis.hget(f"stanserve:job:{job['id']}", "lost") == b"2" for job in running):
+            return False
     if kind in ("serve", "everything"):
         for process in service.family() if kind == "everything" else ():
             with suppress(psutil.NoSuchProcess):
@@ -102,7 +110,10 @@ def run(folder, jobs, kills, seed):
                 report.faults.append(f"{job['id']} {job['status']}: {job['error']}")
             elif fingerprint(api, job) != wanted:
                 report.faults.append(f"{job['id']} differs from the undisturbed run")
-        listed = [api.wait(job) for job in api.read("/v1/jobs", limit=1000)["jobs"]]
+        listed, page = [], {"next": 2**53}
+        while page["next"]:
+            page = api.read("/v1/jobs", limit=1000, cursor=page["next"])
+            listed += map(api.wait, page["jobs"])
         if sum(not job["labels"] for job in listed) != jobs:
             report.faults.append(f"{len(listed)} jobs exist")
         report.faults += [f"stray {process}" for process in seen - set(service.family()) if not is_gone(process)]
@@ -111,11 +122,35 @@ def run(folder, jobs, kills, seed):
     return report
 
 
+def work_lost(folder, seed):
+    """Kill each kind of process under a long job, and return by kind how many seconds of its work were repeated."""
+    rng, lost = random.Random(seed), {}
+    with Service(folder / "long") as service:
+        job = service.api.submit(**long_job(10**9))
+
+        def state():
+            now = patiently(lambda: service.api.get(job["links"]["self"])).json()
+            return now["attempt"], now["progress"]["fraction"]
+
+        for kind in KINDS:
+            began, first = time.monotonic(), eventually(lambda: state()[1])
+            time.sleep(rng.uniform(3, 8))
+            attempt, before = state()
+            rate = (before - first) / (time.monotonic() - began)
+            assert kill(service, kind, rng)
+            if kind not in ("api", "redis"):
+                eventually(lambda attempt=attempt: state()[0] > attempt)
+            lost[kind] = round(max(0, before - eventually(lambda: state()[1])) / rate, 1)
+    return lost
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("jobs", 300), ("kills", 56), ("seed", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     with tempfile.TemporaryDirectory() as scratch:
-        result = run(Path(scratch), **vars(parser.parse_args()))
+        arguments = parser.parse_args()
+        result = run(Path(scratch), **vars(arguments))
+        print(f"seconds of a long job's work lost, by what was killed: {work_lost(Path(scratch), arguments.seed)}")
     print(f"kills: {dict(result.kills)}\njobs by attempt: {dict(result.attempts)}\nfaults: {result.faults or 'none'}")
     sys.exit(bool(result.faults))

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 import redis
+from prometheus_client.parser import text_string_to_metric_families
 
 PROGRAMS = Path(__file__).parent / "programs"
 ENDED = {"succeeded", "failed", "canceled"}
@@ -20,6 +21,9 @@ COIN = {"model": "bernoulli", "data": {"n": 10, "x": [0, 1, 0, 0, 0, 0, 0, 0, 0,
 SHORT = {"chains": 2, "iter_warmup": 100, "iter_sampling": 50}
 # A job that runs until it is stopped, and writes next to nothing.
 ENDLESS = COIN | {"options": {"iter_warmup": 10**9, "metric": "diag_e"}}
+
+# A few seconds' work, with draws from the start.
+LONG = COIN | {"seed": 1, "options": {"chains": 2, "iter_sampling": 4_000_000, "thin": 4000}}
 
 
 def program(name):
@@ -128,6 +132,25 @@ class Api(httpx.Client):
         return self.download(job, "logs").decode()
 
 
+def figures(api):
+    """The metrics, by name and label values."""
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    return {(s.name.removeprefix("stanserve_"), *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+@contextmanager
+def stalled(service, head, key=None):
+    """A connection that has sent the start of a request, and neither sends nor reads any more."""
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.settimeout(60)
+        connection.connect(("127.0.0.1", service.settings["port"]))
+        line, _, rest = head.partition("\r\n")
+        rest = rest or "\r\n"
+        connection.sendall(f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n{rest}".encode())
+        yield connection
+
+
 def codes(document):
     return {warning["code"] for warning in document["warnings"]}
 
@@ -197,12 +220,16 @@ class Service:
 
     def stored(self):
         """Every file in the artifact store that belongs to some record."""
-        return sorted(path for path in (self.data / "store").rglob("*") if path.is_file() and path.name != "probe")
+        return sorted(path for path in (self.data / "store").glob("*/**/*") if path.is_file())
 
     def contents(self):
         for path in self.stored():
             with suppress(FileNotFoundError):
                 yield path.read_bytes()
+
+    def ledger(self):
+        """A connection to its private Redis."""
+        return redis.Redis(unix_socket_path=str(self.data / "redis/redis.sock"))
 
     def temporary(self):
         return list((self.data / "scratch").glob("tmp-*"))

@@ -2,11 +2,12 @@
 
 import csv
 import io
+import uuid
 
 import pandas as pd
 import pytest
 
-from harness import COIN, ENDLESS, SHORT, Api, Service, eventually
+from harness import COIN, ENDLESS, SHORT, Service, eventually, figures
 
 LABELS = ["=1+1", "+1", "-2", "@SUM(A1)", " =1", "007", 'a,"b"\nc', "né"]
 
@@ -86,34 +87,32 @@ def test_the_largest_batch_is_accepted_canceled_and_deleted(service, api):
     assert api.read(batch["links"]["jobs"])["jobs"] == []
 
 
-def test_singles_and_batches_of_different_keys_take_turns(tmp_path, stan):
-    with Service(tmp_path, api_keys="a,b", slots=1) as service, Api(service.url, "b") as other:
-        api = service.api
+def test_common_labels_are_kept_once_and_find_every_item(service, api):
+    labels = {f"{index:02}" + "n" * 62: "v" * 256 for index in range(32)}
+    name, items = next(iter(labels)), [{}] * 9_999
+    with service.ledger() as redis:
+        before = redis.info("memory")["used_memory"]
+        batch = api.create("batches", ENDLESS | {"labels": labels, "items": [*items, {"labels": {name: "own"}}]})
+        assert redis.info("memory")["used_memory"] - before < 40e6
+    page = api.read("/v1/jobs", label=f"{name}={labels[name]}", limit=150)
+    following = api.read("/v1/jobs", label=f"{name}={labels[name]}", limit=150, cursor=page["next"])
+    assert [job["item"] for job in page["jobs"] + following["jobs"]] == list(range(9_998, 9_698, -1))
+    assert [job["labels"] for job in api.read("/v1/jobs", label=f"{name}=own")["jobs"]] == [labels | {name: "own"}]
+    assert api.delete(batch["links"]["self"]).status_code == 204
+    assert api.refusal(COIN | {"items": [{"labels": labels}] * 2000}, "batches")["code"] == "too_large"
 
-        def order(*named):
-            jobs = [
-                (job["started_at"], name)
-                for name, client, made in named
-                for job in (
-                    client.read(client.wait(made)["links"]["jobs"])["jobs"] if "total" in made else [client.wait(made)]
-                )
-            ]
-            return "".join(name for _, name in sorted(jobs))
 
-        def hold_the_slot():
-            blocker = api.create("batches", ENDLESS | {"items": [{}]})
-            eventually(lambda: service.processes("chain"))
-            return blocker
+def test_deleting_a_running_batch_leaves_nothing(service, api):
+    for _ in range(6):
+        batch = api.create("batches", coins(200))
+        eventually(lambda batch=batch: api.now(batch)["counts"]["succeeded"] > 3)
+        api.delete(batch["links"]["self"])
+        eventually(lambda batch=batch: not (service.data / "store/batches" / batch["id"]).exists())
 
-        blocker = hold_the_slot()
-        made = [("A", api, api.create("batches", coins(6))), ("B", other, other.create("batches", coins(3)))]
-        made.append(("s", api, api.submit(**COIN)))
-        api.cancel(blocker)
-        assert order(*made) == "sABABABAAA"
 
-        blocker = hold_the_slot()
-        made = [("L", api, api.create("batches", coins(12))), ("S", api, api.create("batches", coins(2)))]
-        made += [("s", other, other.submit(**COIN)) for _ in range(3)]
-        api.cancel(blocker)
-        turns = order(*made)
-        assert turns.startswith("sLsLs") and turns.endswith("L" * 6)
+def test_a_build_that_fails_is_not_repeated_for_each_item(tmp_path, stan):
+    with Service(tmp_path, build_timeout=0.2) as service:
+        source = f"// {uuid.uuid4()}\nparameters {{ real q; }} model {{ q ~ std_normal(); }}"
+        batch = service.api.wait(service.api.create("batches", {"program": source, "items": [{}] * 40}))
+        assert figures(service.api)["job_errors_total", "build_failed"] == batch["counts"]["failed"] == 40
+        assert service.log().count("model.build_failed") == 1

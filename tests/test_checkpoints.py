@@ -7,10 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from harness import COIN, Service, codes, eventually, is_gone
-
-# A few seconds' work, with draws from the start.
-LONG = COIN | {"seed": 1, "options": {"chains": 2, "iter_sampling": 4_000_000, "thin": 4000}}
+from harness import LONG, Service, codes, eventually, is_gone
 
 
 @pytest.fixture(scope="module")

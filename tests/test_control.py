@@ -6,9 +6,10 @@ import resource
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from harness import COIN, ENDLESS, SHORT, Service, eventually, is_gone, program
+from harness import COIN, ENDLESS, LONG, SHORT, Service, eventually, is_gone, program
 
 ONCE = {"chains": 1, "iter_warmup": 0, "iter_sampling": 1}
 
@@ -61,7 +62,9 @@ def test_delete_removes_everything(service, api, state):
     job = api.run(**COIN) if state == "succeeded" else api.submit(**ENDLESS)
     chains = [] if state == "succeeded" else running(service, job)
     assert api.delete(job["links"]["self"]).status_code == 204
-    assert {api.get(link).status_code for name, link in job["links"].items() if name != "cancel"} == {404}
+    assert {api.get(link).status_code for name, link in job["links"].items() if name not in ("cancel", "retry")} == {
+        404
+    }
     eventually(lambda: all(map(is_gone, chains)) and f'"job": "{job["id"]}", "status"' in service.log())
     assert not list((service.data / "store").rglob(job["id"]))
     assert job["id"] not in json.dumps(api.read("/v1/jobs"))
@@ -118,6 +121,35 @@ def test_a_large_body_is_read_apart_and_within_a_memory_limit(tmp_path, stan):
         assert (problem["variable"], "x[400001]" in problem["detail"]) == ("x", True)
         assert service.api.refusal(b'{"data": {"x": [' + b"[]," * 10**7 + b"[]]}}")["code"] == "too_large"
         assert not service.temporary()
+
+        # A small request that needs a large stored input is handled apart too.
+        x = [round(value, 12) for value in np.random.default_rng(1).normal(size=400_000)]
+        job = service.api.run(model="normal", data={"n": len(x), "x": x}, options=SHORT)
+        for helper in service.processes("api")[0].children():
+            helper.kill()
+        eventually(lambda: service.api.get(f"/v1/jobs/{job['id']}/model").is_success)
+        assert service.processes("api")[0].children()
+        assert service.api.read(job["links"]["request"])["data"]["x"] == x
+        predicted = service.api.run(method="generate", fit=job["id"], data={"n": 1, "x": [0]})
+        assert "x_rep[1]" in service.api.rows(predicted)
+
+
+def test_a_failed_job_is_retried_from_its_checkpoint(api):
+    job = api.wait(api.submit(**LONG, timeout=1))
+    assert job["error"]["code"] == "timeout"
+    job = api.post(job["links"]["retry"], params={"timeout": 300}, headers={"Prefer": "wait=60"}).json()
+    assert (job["status"], job["attempt"], job["timeout"]) == ("succeeded", 2, 300)
+    assert api.logs(job).count("Iteration 75 (warmup)") == 2
+    assert api.post(job["links"]["retry"]).json()["code"] == "conflict"
+
+
+def test_a_queued_prediction_outlives_its_fit(service, api):
+    fit = api.run(**COIN)
+    with service.paused(*service.processes("consumer")):
+        job = api.submit(method="generate", fit=fit["id"])
+        assert api.delete(fit["links"]["self"]).status_code == 204
+    assert api.wait(job)["status"] == "succeeded"
+    eventually(lambda: not (service.data / "store/jobs" / fit["id"]).exists())
 
 
 def test_retention_removes_ended_work_and_a_full_disk_only_refuses(tmp_path, stan):

@@ -16,10 +16,10 @@ import rattler
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from harness import COIN, Redis, Service, eventually, listens
+from harness import COIN, Redis, Service, eventually, listens, stanserve
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}
-SLOW = COIN | {"seed": 1, "options": {"chains": 1, "iter_warmup": 100_000, "iter_sampling": 100}}
+SLOW = COIN | {"seed": 1, "options": {"chains": 1, "iter_sampling": 300_000, "thin": 3000}}
 
 
 def install_seaweedfs(cache):
@@ -62,21 +62,21 @@ class S3:
         self.process.wait()
 
 
-def own_cache(folder, toolchain):
+def own_cache(folder, runtime):
     """A cache with the toolchain and the shipped models, as an image has, and no submitted program."""
     folder.mkdir()
-    for shared in (toolchain.prefix, toolchain.runtime):
+    for shared in (runtime.toolchain.prefix, runtime.toolchain.launcher, runtime.folder):
         (folder / shared.name).symlink_to(shared)
-    named = toolchain.runtime.with_suffix(".named")
+    named = runtime.folder.with_suffix(".named")
     shutil.copytree(named, folder / named.name)
     return folder
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, stan):
+def site(tmp_path_factory, stan, executables):
     root, toolchain = tmp_path_factory.mktemp("hosts"), stan.confinement.toolchain
     with ExitStack() as stack:
-        s3 = stack.enter_context(S3(root, install_seaweedfs(stan.confinement.settings.cache_dir)))
+        s3 = stack.enter_context(S3(root, install_seaweedfs(stan.settings.cache_dir)))
         redis = stack.enter_context(Redis(root, toolchain.redis_server))
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -88,13 +88,13 @@ def site(tmp_path_factory, stan):
         eventually(lambda: len(list(root.glob("fits_*.dat"))) > 1, 60)
 
         def host(name, role):
-            cache = own_cache(root / f"{name}-cache", toolchain)
+            cache = own_cache(root / f"{name}-cache", executables.runtime)
             shared = {"redis_url": redis.url, "store_url": "s3://fits/site"}
             return stack.enter_context(Service(root / name, role, cache_dir=cache, slots=1, **shared))
 
         fronts, backs = [host(f"api{n}", "api") for n in (1, 2)], [host(f"worker{n}", "worker") for n in (1, 2)]
         eventually(lambda: len(fronts[0].api.read("/v1/workers")["workers"]) == 2)
-        yield SimpleNamespace(s3=s3, one=fronts[0].api, other=fronts[1].api, workers=backs)
+        yield SimpleNamespace(s3=s3, redis=redis, one=fronts[0].api, other=fronts[1].api, workers=backs)
 
 
 def test_a_program_sent_to_one_api_runs_on_either_worker_and_is_read_from_the_other(site):
@@ -129,6 +129,25 @@ def test_a_job_waits_out_an_outage_of_the_store(site):
         site.s3.process.send_signal(signal.SIGCONT)
     job = site.other.wait(job)
     assert (job["attempt"], site.other.draws(job)) == (1, expected)
+
+
+def test_a_worker_with_bad_credentials_takes_no_jobs_and_says_why(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    with Service(tmp_path, "worker", redis_url=site.redis.url, store_url="s3://fits/site") as misled:
+        eventually(lambda: any(worker["problem"] for worker in site.one.read("/v1/workers")["workers"]))
+        assert site.one.wait(site.one.create("batches", COIN | {"items": [{}] * 6}))["status"] == "succeeded"
+        assert "job.started" not in misled.log()
+
+
+def test_a_backup_of_a_bucket_restores_into_a_folder(site, tmp_path):
+    job = site.one.run(**COIN)
+    saved = stanserve(
+        "backup", tmp_path / "copy", redis_url=site.redis.url, store_url="s3://fits/site", data_dir=tmp_path
+    )
+    assert saved.returncode == 0, saved.stderr
+    assert stanserve("restore", tmp_path / "copy", data_dir=tmp_path / "data").returncode == 0
+    with Service(tmp_path) as restored:
+        assert restored.api.draws(job) == site.one.draws(job)
 
 
 def test_a_worker_lost_in_a_batch_costs_nothing(site):

@@ -176,4 +176,4 @@ def test_a_build_that_takes_too_long_fails(stan, tmp_path):
     model = analyse(stan.confinement, Source(program=novel()))
     with pytest.raises(StanserveError, match="did not compile within"), executables.use(model, OneCore()):
         pass
-    assert list((tmp_path / "runtime.submitted").iterdir()) == []
+    assert [path.suffix for path in (tmp_path / "runtime.submitted").iterdir()] == [".failed"]

@@ -1,19 +1,14 @@
 """The OpenAPI document, metrics, logs and settings."""
 
+import gzip
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from harness import COIN, ENDLESS, Service, eventually, stanserve
-
-
-def figures(api):
-    families = text_string_to_metric_families(api.get("/metrics").text)
-    return {(s.name.removeprefix("stanserve_"), *s.labels.values()): s.value for f in families for s in f.samples}
+from harness import COIN, ENDLESS, Service, eventually, figures, stanserve
 
 
 def test_metrics_follow_the_queue_and_the_outcomes(service, api):
@@ -27,15 +22,34 @@ def test_metrics_follow_the_queue_and_the_outcomes(service, api):
     assert (now["queue_depth",], now["jobs_running",], now["slots",]) == (1, 1, 2)
     for name in (("jobs_total", "succeeded"), ("job_errors_total", "invalid_data"), ("run_seconds_bucket", "+Inf")):
         assert now[name] - before.get(name, 0) == 1
+    created = ("http_requests_total", "POST", "/v1/jobs", "201")
+    assert now[created] - before.get(created, 0) == 4
+    assert now["disk_free_bytes", "store"] > 0 < now["account_core_seconds_total", "local"]
     api.cancel(waiting)
     api.cancel(blocker)
 
 
 def test_logs_are_json_and_name_the_job(service, api):
-    job = api.run(**COIN)
-    eventually(lambda: service.log().count(job["id"]) == 2)
+    reply = api.send_json("/v1/jobs", COIN, X_Request_ID="from-the-proxy", Prefer="wait=60")
+    job = reply.json()
+    eventually(lambda: service.log().count(job["id"]) == 3)
     lines = [json.loads(line) for line in service.log().splitlines() if job["id"] in line]
-    assert [line["event"] for line in lines] == ["job.started", "job.ended"]
+    assert {(line["event"], line.get("request")) for line in lines} == {
+        ("job.accepted", "from-the-proxy"),
+        ("job.started", None),
+        ("job.ended", None),
+    }
+    assert reply.headers["x-request-id"] == "from-the-proxy"
+    assert api.get("/nowhere", headers={"X-Request-ID": '"} not plain'}).headers["x-request-id"].isalnum()
+
+
+def test_http_is_spoken_to_the_letter(api):
+    job = api.submit(**COIN)
+    waited = api.get(job["links"]["self"], headers=[("Prefer", "return=minimal"), ("Prefer", "wait=60")])
+    assert waited.json()["status"] == "succeeded"
+    assert api.put(job["links"]["self"]).headers["allow"] == "DELETE, GET"
+    packed = api.send_json("/v1/jobs", gzip.compress(json.dumps(COIN).encode()), Content_Encoding="gzip")
+    assert (packed.status_code, "Content-Encoding" in packed.json()["detail"]) == (415, True)
 
 
 @pytest.mark.parametrize(("name", "value"), [("slots", "0"), ("retention", "soon"), ("max_body", "big")])

@@ -8,7 +8,7 @@ from scipy import stats
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core.programs.data import check_inputs
-from stanserve_service.priors import Deriver
+from stanserve_service.priors import Deriver, with_rule
 from test_shipped_models import regression, sample
 
 rng = np.random.default_rng(2)
@@ -138,7 +138,7 @@ def test_three_components_with_tied_values_are_found_by_every_chain(api):
 
 
 def derive(stan, name, data):
-    model = stan.catalog[name]
+    model = with_rule(stan.catalog[name])
     return Deriver(model, {}).derive(check_inputs(model, model.defaults | data).data)
 
 

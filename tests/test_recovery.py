@@ -6,10 +6,10 @@ import time
 import pytest
 
 import fault_run
-from harness import COIN, ENDLESS, Redis, Service, eventually, is_gone, stanserve
+from harness import COIN, Redis, Service, eventually, figures, free_port, is_gone, program, stanserve
 
-# About a second's work, nearly all of it warmup.
-SLOW = COIN | {"seed": 1, "options": {"chains": 2, "iter_warmup": 300_000, "iter_sampling": 100}}
+# About a second's work.
+SLOW = COIN | {"seed": 1, "options": {"chains": 2, "iter_sampling": 1_000_000, "thin": 10_000}}
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +45,62 @@ def test_a_job_survives_a_killed_process(victim, undisturbed, kind, attempt):
 
 
 def test_a_job_fails_as_worker_lost_after_three_lost_attempts(victim):
-    job = victim.api.submit(**ENDLESS | {"options": ENDLESS["options"] | {"chains": 1}})
+    job = victim.api.submit(program=program("moody"), data={"mood": 12}, options={"chains": 1})
     for _ in range(3):
         (chain,) = eventually(lambda: victim.processes("chain"))
         chain.kill()
         eventually(lambda chain=chain: is_gone(chain))
     job = victim.api.wait(job)
     assert (job["error"]["code"], job["attempt"]) == ("worker_lost", 3)
+    assert figures(victim.api)["job_errors_total", "worker_lost"] == 1
+
+
+def test_a_hung_worker_is_reported_and_replaced(tmp_path, stan):
+    with Service(tmp_path, slots=1) as service:
+        hung = min(service.processes("consumer"), key=lambda process: process.pid)
+        hung.suspend()
+        job = service.api.submit(**COIN)
+        eventually(lambda: "not responding" in service.api.get("/readyz").text)
+        assert service.api.wait(job)["status"] == "succeeded" and is_gone(hung)
+
+
+def test_a_store_that_goes_away_fails_nothing_and_takes_no_results(tmp_path, undisturbed):
+    with Service(tmp_path) as service:
+        api, store = service.api, service.data / "store"
+        done = api.run(**COIN)
+        jobs = [start(service)[0], api.submit(**SLOW), api.submit(**SLOW)]
+        store.rename(tmp_path / "unmounted")
+        store.mkdir()
+        assert "not mounted" in api.get("/readyz").json()["detail"]
+        assert api.refusal(COIN)["code"] == api.get(done["links"]["summary"]).json()["code"] == "unavailable"
+        eventually(lambda: not service.processes("chain") and api.read("/v1/workers")["workers"][0]["problem"])
+        assert list(store.iterdir()) == [] and {api.now(job)["status"] for job in jobs} <= {"queued", "running"}
+        (tmp_path / "unmounted").replace(store)
+        assert [api.draws(api.wait(job)) for job in jobs] == [undisturbed] * 3
+
+
+def test_a_worker_with_the_wrong_store_takes_no_jobs(tmp_path, stan):
+    with (
+        Redis(tmp_path, stan.confinement.toolchain.redis_server) as redis,
+        Service(tmp_path, "api", redis_url=redis.url) as front,
+    ):
+        job = front.api.submit(**COIN)
+        with Service(tmp_path / "wrong", "worker", redis_url=redis.url):
+            eventually(lambda: "STANSERVE_STORE_URL" in front.api.get("/readyz").text)
+            assert front.api.now(job)["attempt"] == 0
+
+
+def test_redis_may_forbid_publishing_or_turn_into_a_replica_and_back(tmp_path, stan):
+    with Redis(tmp_path, stan.confinement.toolchain.redis_server) as redis:
+        redis.client.execute_command("ACL", "SETUSER", "plain", "on", ">word", "~*", "+@all", "resetchannels")
+        with Service(tmp_path, redis_url=redis.url.replace("//", "//plain:word@")) as service:
+            assert service.api.send_json("/v1/jobs", COIN, Prefer="wait=60").json()["status"] == "succeeded"
+            redis.client.replicaof("127.0.0.1", free_port())
+            before = {client["id"] for client in redis.client.client_list()}
+            assert service.api.refusal(COIN)["code"] == "unavailable"
+            eventually(lambda: before - {client["id"] for client in redis.client.client_list()})
+            redis.client.replicaof("no", "one")
+            assert service.api.run(**COIN)["attempt"] == 1
 
 
 def test_a_paused_worker_is_replaced_and_can_publish_nothing_when_it_wakes(victim, undisturbed):

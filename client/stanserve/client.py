@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 # Keyword arguments that are fields of the request. Any other is an option of the method.
-_FIELDS = ("method", "seed", "variables", "keep_draws", "timeout", "labels")
+_FIELDS = ("method", "seed", "variables", "keep_draws", "timeout", "labels", "webhook")
 
 
 class Client:
@@ -87,7 +87,8 @@ class Client:
 
         `data` is a mapping, a DataFrame, or the path of a JSON, CSV or .xlsx file. A table's columns fill the
         inputs of the same name, or those that `columns` maps them to, and `inputs` gives the rest. Other
-        arguments are `method`, `seed`, `variables`, `keep_draws`, `timeout`, `labels`, and the method's options.
+        arguments are `method`, `seed`, `variables`, `keep_draws`, `timeout`, `labels`, `webhook`, and the method's
+        options.
         """
         reader, request = self._request(model, inputs, columns, decimal, encoding, arguments)
         request["data"] = reader.one(data)

@@ -60,7 +60,7 @@ class ConvergenceWarning(StanWarning):
 
 _KINDS: dict[str, type[Error]] = {
     **dict.fromkeys(("invalid_request", "too_large", "conflict", "idempotency_conflict"), InvalidRequest),
-    **dict.fromkeys(("unavailable", "queue_full", "storage_full"), Unavailable),
+    **dict.fromkeys(("unavailable", "queue_full", "too_many_requests", "storage_full"), Unavailable),
     **dict.fromkeys(("unauthorized", "forbidden"), Unauthorized),
     "invalid_data": InvalidData,
     "invalid_program": InvalidProgram,

@@ -102,6 +102,11 @@ class Fit:
     def cancel(self) -> None:
         self.job = Job.model_validate(self._transport.json("POST", self.job.links["cancel"]))
 
+    def retry(self, timeout: float | None = None) -> Self:
+        """Queue a failed job again, from its checkpoint if it has one, and with a new `timeout` if one is given."""
+        self.job = Job.model_validate(self._transport.json("POST", self.job.links["retry"], timeout=timeout))
+        return self
+
     def delete(self) -> None:
         self._transport.json("DELETE", self.job.links["self"])
 

@@ -66,6 +66,7 @@ class Transport:
         wait: float = 0,
         **query: Any,
     ) -> T:
+        path = path[path.rfind("/v1/") :]  # A link repeats any prefix that the service's URL has.
         headers = {"Idempotency-Key": uuid.uuid4().hex, "Prefer": f"wait={wait}"}
         content = None if body is None else to_json(body)
         params = {name: value for name, value in query.items() if value is not None}

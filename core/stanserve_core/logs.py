@@ -3,10 +3,12 @@
 import json
 import logging
 import traceback
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 
 _logger = logging.getLogger("stanserve")
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class _JsonLines(logging.Formatter):
@@ -18,6 +20,8 @@ class _JsonLines(logging.Formatter):
             "pid": record.process,
             **getattr(record, "fields", {}),
         }
+        if request := request_id.get():
+            line["request"] = request
         if record.exc_info and record.exc_info[0]:
             # An exception's message may quote data, so only its kind and its place are logged.
             line["exception"] = record.exc_info[0].__name__

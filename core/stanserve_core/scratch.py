@@ -1,9 +1,10 @@
 """Temporary folders that cannot outlive their owner for long, even if it is killed."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stanserve_core import host
@@ -31,6 +32,20 @@ def sweep(root: Path) -> None:
         if lock := Lock.take(path, create=False):
             with lock:
                 shutil.rmtree(path, ignore_errors=True)
+
+
+def is_largest(root: Path, own: Path) -> bool:
+    """Say whether no other temporary folder holds more than this one."""
+
+    def size(top: Path) -> int:
+        total = 0
+        for holder, _, names in os.walk(top):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(holder, name).stat().st_size
+        return total
+
+    return size(own) >= max(map(size, set(root.glob("tmp-*")) - {own}), default=0)
 
 
 def host_folder(root: Path, name: str) -> Path:

@@ -23,12 +23,13 @@ def _read_duration(value: object) -> object:
     return value
 
 
-def _split_keys(value: object) -> object:
+def _split_list(value: object) -> object:
     return [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
 
 
 Duration = Annotated[timedelta, BeforeValidator(_read_duration), Field(ge=timedelta(0))]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+HostAndPort = Annotated[str, Field(pattern=r"^([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?$"), AfterValidator(str.lower)]
 
 
 class Settings(BaseSettings):
@@ -38,7 +39,11 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
-    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_keys)] = []
+    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_list)] = []
+    # A TOML file. A link to it is followed anew each time, since tools replace a file by changing such a link.
+    accounts: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    webhook_hosts: Annotated[list[HostAndPort], NoDecode, BeforeValidator(_split_list)] = []
+    root_path: Annotated[str, Field(pattern=r"^(/[\w.~-]+)*/?$"), AfterValidator(lambda path: path.rstrip("/"))] = ""
 
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("stanserve"))
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("stanserve"))
@@ -50,13 +55,17 @@ class Settings(BaseSettings):
     conda_channel: str = "conda-forge"  # Or the URL of a mirror of it.
 
     slots: PositiveInt = Field(default_factory=usable_cores)
-    # A value for clang's -march. An image sets a generic one, since it runs on other processors.
+    # A value for clang's -march, or `portable`, which an image sets, since it runs on other processors.
     cpu: str = Field("native", pattern=r"^[\w.+-]+$")
     # Run submitted programs even where the kernel cannot confine them.
     trust_programs: bool = False
     retention: Duration | None = None
     # Docker and Kubernetes are commonly given 30 s between SIGTERM and SIGKILL.
     grace: Duration = timedelta(seconds=20)
+
+    # How long a transfer may stand still, and how long a running job waits for the store.
+    idle_timeout: Annotated[Duration, Field(gt=timedelta(0), le=timedelta(days=1))] = timedelta(seconds=30)
+    store_patience: Duration = timedelta(minutes=2)
 
     max_body: ByteSize = ByteSize(256 * MIB)
     max_program: ByteSize = ByteSize(MIB)
@@ -74,3 +83,7 @@ class Settings(BaseSettings):
     request_memory: ByteSize = ByteSize(4 * GIB)
     cache_size: ByteSize = ByteSize(5 * GIB)
     min_free_disk: ByteSize = ByteSize(512 * MIB)
+
+    @property
+    def needs_keys(self) -> bool:
+        return bool(self.api_keys) or self.accounts is not None

@@ -1,51 +1,52 @@
 """Decides who a request is from, before anything reads its body."""
 
-import hashlib
-import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
+from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core.settings import Settings
+from stanserve_service.accounts import KEYLESS, Account, Accounts
+from stanserve_service.exchanges import route_path
 from stanserve_service.replies import problem_reply
-
-KEYLESS_OWNER = "local"
 
 
 def needs_key(path: str) -> bool:
-    return path.startswith("/v1") or path == "/metrics"
+    return path.startswith(("/v1", "/metrics"))
 
 
 class Access:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, accounts: Accounts) -> None:
         self._app = app
-        self._digests = [hashlib.sha256(key.get_secret_value().encode()).digest() for key in settings.api_keys]
+        self._needs_keys = settings.needs_keys
+        self._accounts = accounts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             headers = Headers(scope=scope)
             try:
-                owner = KEYLESS_OWNER
-                if not self._digests:
+                account = KEYLESS
+                if not self._needs_keys:
                     _refuse_other_sites(scope["method"], headers)
-                elif needs_key(scope["path"]):
-                    owner = self._owner(headers)
+                elif needs_key(route_path(scope)):
+                    account = await self._account(headers)
             except StanserveError as error:
                 await problem_reply(error.problem)(scope, receive, send)
                 return
-            scope.setdefault("state", {})["owner"] = owner
+            scope.setdefault("state", {})["account"] = account
         await self._app(scope, receive, send)
 
-    def _owner(self, headers: Headers) -> str:
+    async def _account(self, headers: Headers) -> Account:
+        if self._accounts.is_stale:
+            await run_in_threadpool(self._accounts.refresh)
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        digest = hashlib.sha256(key.strip().encode("latin-1")).digest()
-        matches = sum(hmac.compare_digest(digest, known) for known in self._digests)
-        if scheme.lower() != "bearer" or not matches:
+        account = self._accounts.with_key(key.encode("latin-1").strip())
+        if scheme.lower() != "bearer" or account is None:
             raise StanserveError("unauthorized", "Send a valid API key, as `Authorization: Bearer <key>`.")
-        return digest.hex()[:16]
+        return account
 
 
 def _is_loopback(host: str) -> bool:

@@ -7,23 +7,29 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 from stanserve_core.jobs.janitor import Janitor
 from stanserve_service import openapi
 from stanserve_service.access import Access
+from stanserve_service.exchanges import Exchanges
 from stanserve_service.replies import explain_errors
 from stanserve_service.routes import batches, compare, health, jobs, models, page, results, tables
 from stanserve_service.service import Service
+from stanserve_service.webhooks import Deliverer
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         janitor = Janitor(service.settings, service.ledger, service.store)
-        janitor.start()
-        listening = asyncio.create_task(service.changes.listen())
+        janitor.start(service.accounts.refresh)
+        tasks = [asyncio.create_task(service.changes.listen())]
+        if service.settings.webhook_hosts:
+            tasks.append(asyncio.create_task(Deliverer(service.settings, service.ledger, service.accounts).run()))
         yield
-        listening.cancel()
+        for task in tasks:
+            task.cancel()
         janitor.stop()
         service.uploads.helpers.close()
         service.plot_pool.close()
@@ -39,9 +45,10 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    app.add_middleware(Access, service.settings)
-    explain_errors(app)
-    for routes in (jobs, results, models, batches, compare, tables, health, page):
-        app.include_router(routes.router)
+    app.add_middleware(Access, service.settings, service.accounts)
+    routers = [routes.router for routes in (jobs, results, models, batches, compare, tables, health, page)]
+    for router in routers:
+        app.include_router(router)
+    explain_errors(app, routers)
     openapi.complete(app)
-    return app
+    return Exchanges(app, service.settings.root_path, service.http_metrics)

@@ -15,15 +15,17 @@ from stanserve_core.jobs.ledger import CHANGES
 
 T = TypeVar("T")
 _LONGEST_WAIT = 60
+# Without a subscription, which a user of Redis may lack the right to, those who wait look again this often.
+_POLL_SECONDS = 0.25
 
 
 async def preferred_wait(
     prefer: Annotated[
-        str | None,
-        Header(description="`wait=N` holds the reply until the end, or N seconds (at most 60).", examples=["wait=5"]),
+        list[str] | None,
+        Header(description="`wait=N` holds the reply until the end, or N seconds (at most 60).", examples=[["wait=5"]]),
     ] = None,
 ) -> float:
-    found = re.search(r'(?:^|[,;\s])wait\s*=\s*"?(\d+(?:\.\d+)?)', prefer or "", re.I)
+    found = re.search(r'(?:^|[,;\s])wait\s*=\s*"?(\d+(?:\.\d+)?)', ",".join(prefer or ()), re.I)
     return min(float(found[1]), _LONGEST_WAIT) if found else 0
 
 
@@ -34,6 +36,7 @@ class Changes:
     def __init__(self, connection: redis.asyncio.Redis) -> None:
         self._connection = connection
         self.closed = False
+        self._is_subscribed = False
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
 
     async def listen(self) -> None:
@@ -48,7 +51,11 @@ class Changes:
                         elif message["type"] == "message":
                             self._wake(message["data"].decode())
                         elif message["type"] == "subscribe":
+                            self._is_subscribed = True
                             self._wake(*self._watchers)  # Changes may have been missed until now.
+            if self._is_subscribed:
+                self._is_subscribed = False
+                self._wake(*self._watchers)
             await asyncio.sleep(0.25)
 
     def close(self) -> None:
@@ -66,6 +73,7 @@ class Changes:
         event = asyncio.Event()
 
         async def change(seconds: float) -> None:
+            seconds = seconds if self._is_subscribed else min(seconds, _POLL_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(0 if self.closed else seconds):
                     await event.wait()

@@ -1,10 +1,12 @@
 """Turns request bodies into queued work: parse, check, store the input, then create the record."""
 
+import copy
 import hashlib
 import json
 import secrets
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from stanserve.shared import parsing
 from stanserve.shared.jobs import Batch, Job, Spec
@@ -13,7 +15,7 @@ from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs, metrics
 from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.owned import Idempotency, OwnedJobs, Submission, new_id
-from stanserve_core.jobs.records import BUILD
+from stanserve_core.jobs.records import BUILD, Record
 from stanserve_core.options import METHODS
 from stanserve_core.options.base import Context, Options
 from stanserve_core.options.sample import SampleOptions
@@ -22,8 +24,9 @@ from stanserve_core.programs.models import Model
 from stanserve_core.results import capacity
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
-from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.store.artifacts import ArtifactStore, account_full
 from stanserve_core.toolchain.setup import Stan
+from stanserve_service import webhooks
 from stanserve_service.extension import longer_run
 from stanserve_service.items import check_items
 from stanserve_service.library import Entry, Library
@@ -37,8 +40,8 @@ _LARGEST_SHOWN_OPTION = 4096
 
 @dataclass(frozen=True)
 class Sent:
-    owner: str
-    body: bytes
+    owners: Sequence[str]
+    body: bytes = b""
     idempotency_key: str | None = None
 
 
@@ -49,6 +52,8 @@ class _Plan:
     task: inputs.Task
     defaults: Data
     given: Checked
+    needs: Record | None  # The fit whose files it reads when it runs.
+    webhook: str | None
 
     @property
     def new_model(self) -> Model | None:
@@ -61,8 +66,17 @@ class Intake:
         self.stan = stan
         self.settings = stan.settings
         self.ledger = Ledger(connect(self.settings))
-        self.store = ArtifactStore(self.settings)
+        self.store = ArtifactStore(self.settings, self.ledger)
         self.library = Library(stan, self.store)
+
+    def reading_at_most(self, size: int) -> Self:
+        """Return a copy that raises TooLargeToRead where a request needs a larger stored object."""
+        view = copy.copy(self)
+        view.store = self.store.reading_at_most(size)
+        return view
+
+    def jobs_of(self, sent: Sent) -> OwnedJobs:
+        return OwnedJobs(self.ledger, sent.owners, self.settings.max_waiting)
 
     def open(self, sent: Sent, kind: str) -> tuple[OwnedJobs, Any, Idempotency | None]:
         document = parsing.parse(sent.body, self.settings.max_nesting)
@@ -70,7 +84,7 @@ class Intake:
         if sent.idempotency_key:
             texts = (sent.idempotency_key, kind + json.dumps(document, sort_keys=True))
             idempotency = Idempotency(*(hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts))
-        return OwnedJobs(self.ledger, sent.owner, self.settings.max_waiting), document, idempotency
+        return self.jobs_of(sent), document, idempotency
 
     def submit_job(self, sent: Sent) -> Job:
         jobs, document, idempotency = self.open(sent, "job")
@@ -83,10 +97,8 @@ class Intake:
             derived = Deriver(plan.entry.model, data).derive({})
             plan.spec.priors = derived.priors
             data |= derived.lines()
-        id = new_id()
-        files = {inputs.INPUT: inputs.encode(plan.task, data)}
-        model_home = self._stage(jobs, plan.new_model, f"jobs/{id}", files)
-        return jobs.create_job(Submission(id, plan.spec, f"jobs/{id}", (), model_home, idempotency)).job
+        new = self._stage(jobs, "jobs", plan.spec, {inputs.INPUT: inputs.encode(plan.task, data)}, plan.new_model)
+        return jobs.create_job(replace(new, idempotency=idempotency, fit=plan.needs, webhook=plan.webhook)).job
 
     def submit_batch(self, sent: Sent) -> Batch:
         jobs, document, idempotency = self.open(sent, "batch")
@@ -97,12 +109,12 @@ class Intake:
             raise StanserveError("too_large", f"A batch may have at most {most} items, not {len(listed)}. Split it.")
         request = validate(BatchRequest, document)
         plan = self._plan(jobs, request)
-        id = new_id()
-        items, own_data = check_items(id, plan.entry.model, plan.spec, plan.defaults, plan.given, request.items)
-        plan.spec.warnings = list({w.message: w for item in items for w in item.spec.warnings}.values())[:10]
+        spec, items, own_data = check_items(plan.entry.model, plan.spec, plan.defaults, plan.given, request.items)
         files = {inputs.INPUT: inputs.encode(plan.task, plan.defaults | plan.given.data), inputs.ITEMS: own_data}
-        model_home = self._stage(jobs, plan.new_model, f"batches/{id}", files)
-        return jobs.create_batch(Submission(id, plan.spec, f"batches/{id}", items, model_home, idempotency))
+        new = self._stage(jobs, "batches", spec, files, plan.new_model)
+        return jobs.create_batch(
+            replace(new, items=items, idempotency=idempotency, fit=plan.needs, webhook=plan.webhook)
+        )
 
     def submit_model(self, sent: Sent) -> Entry:
         jobs, document, _ = self.open(sent, "model")
@@ -111,26 +123,28 @@ class Intake:
         _require_outputs(entry.model)
         if not entry.is_new and entry.document().status != "failed":
             return entry
-        id, model = new_id(), entry.model
+        model = entry.model
         spec = Spec(model=None, model_id=model.id, method=BUILD, seed=0, options={}, timeout=0)
         files = {inputs.INPUT: inputs.encode(inputs.Task(model=model, options={}), {})}
-        model_home = self._stage(jobs, model if entry.is_new else None, f"jobs/{id}", files)
-        jobs.create_job(Submission(id, spec, f"jobs/{id}", (), model_home))
+        jobs.create_job(self._stage(jobs, "jobs", spec, files, model if entry.is_new else None))
         return self.library.find(jobs, model.id)
 
     def _plan(self, jobs: OwnedJobs, request: JobRequest) -> _Plan:
         def open_fit(id: str) -> Fit:
             return Fit(self.store, jobs.job(id))
 
+        if request.webhook is not None:
+            webhooks.check_url(request.webhook, self.settings)
         options = validate(METHODS[request.method], request.options, "options")
         fit = None if request.fit is None else open_fit(request.fit)
         entry, defaults = self._basis(jobs, request, fit)
         model = entry.model
         _require_outputs(model)
         given = check_inputs(model, request.data)
-        extension = None
+        extension, needs = None, fit.record if fit else None
         if isinstance(options, SampleOptions) and options.extend is not None:
-            longer = longer_run(request, options, model, defaults | given.data, open_fit(options.extend))
+            extended = open_fit(options.extend)
+            longer, needs = longer_run(request, options, model, defaults | given.data, extended), extended.record
             request, options, defaults, extension = longer.request, longer.options, longer.data, longer.extension
         chosen = _check_variables(model, request.variables)
         context = Context(model, self.settings, chosen, _has_data(model, request), fit, open_fit)
@@ -154,12 +168,13 @@ class Intake:
         task = inputs.Task(model=model, options=resolved, left_out=options.left_out(), extends=extension)
         task.has_own_program = bool(fit and request.program is not None)
         if fit:
+            task.fit = fit.record
             items = [item.data for item in request.items] if isinstance(request, BatchRequest) else []
             replaced = basis.replaced_inputs(model, defaults, request.data, items)
             held = hold_summaries(self.stan.confinement, model, defaults, replaced, spec.variables or [])
             task.rewritten, defaults = held.model, defaults | held.data
             spec.warnings += held.notices
-        return _Plan(entry, spec, task, defaults, given)
+        return _Plan(entry, spec, task, defaults, given, needs, request.webhook)
 
     def _require_capacity(self, options: Options) -> None:
         """Refuse a job whose number of draws alone is more than any worker can hold."""
@@ -197,12 +212,18 @@ class Intake:
             entry = self.library.read_program(jobs, request.program, request.includes)
         return entry, check_inputs(entry.model, entry.model.defaults).data
 
-    def _stage(self, jobs: OwnedJobs, new_model: Model | None, home: str, files: dict[str, bytes]) -> str | None:
-        """Store the input, and the model if it is new to this key. Returns where that went."""
-        self.store.require_room(needed=sum(map(len, files.values())))
-        jobs.reserve(home)
+    def _stage(
+        self, jobs: OwnedJobs, kind: str, spec: Spec, files: dict[str, bytes], new_model: Model | None
+    ) -> Submission:
+        """Store the input of a job or a batch, and its model if that is new to the account."""
+        id, size = new_id(), sum(map(len, files.values()))
+        self.store.require_room(needed=size)
+        reservation = jobs.reserve(home := f"{kind}/{id}")
+        if reservation.storage_left is not None and size > reservation.storage_left:
+            raise account_full()
         self.store.put(home, files)
-        return self.library.store(jobs, new_model) if new_model else None
+        model_home = self.library.store(jobs, new_model) if new_model else None
+        return Submission(id, spec, home, reservation, size, model_home=model_home)
 
 
 def check_timeout(timeout: float | None, settings: Settings) -> float:

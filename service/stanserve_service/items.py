@@ -1,11 +1,12 @@
 """Checks a batch's items, and makes a job of each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stanserve.shared.jobs import Spec
 from stanserve.shared.problems import ItemProblem, StanserveError, listed
 from stanserve_core.jobs import inputs
-from stanserve_core.jobs.owned import NewJob, new_id
+from stanserve_core.jobs.owned import NewItem, new_id
 from stanserve_core.programs.data import Checked, Data, check_complete, check_inputs
 from stanserve_core.programs.models import Model
 from stanserve_service.priors import Derived, Deriver
@@ -15,17 +16,22 @@ from stanserve_service.requests import Item
 _SEED_STEP = 0x9E3779B9
 _MOST_FAULTS = 100
 _MOST_LABEL_NAMES = 64
+_MOST_LABEL_TEXT = 16 * 2**20
 _MOST_DERIVED_BYTES = 256 * 2**20
 
 
 def check_items(
-    batch: str, model: Model, spec: Spec, defaults: Data, common: Checked, items: Sequence[Item]
-) -> tuple[list[NewJob], bytes]:
-    """The jobs, and the file that holds each one's own data."""
+    model: Model, spec: Spec, defaults: Data, common: Checked, items: Sequence[Item]
+) -> tuple[Spec, list[NewItem], bytes]:
+    """Return the batch's spec, the items' jobs, and the file that holds each one's own data."""
     if len({name for item in items for name in item.labels}) > _MOST_LABEL_NAMES:
         detail = f"A batch's items may use at most {_MOST_LABEL_NAMES} label names, since each is a column."
         raise StanserveError("invalid_request", detail)
-    jobs: list[NewJob] = []
+    if sum(len(name) + len(value) for item in items for name, value in item.labels.items()) > _MOST_LABEL_TEXT:
+        detail = "The items' own labels take over 16 MiB. Give those that they share as the batch's, or split it."
+        raise StanserveError("too_large", detail)
+    jobs: list[NewItem] = []
+    priors = None
     faults: list[ItemProblem] = []
     content = bytearray()
     # Most items have the same keys, and looking for slips among them is slow.
@@ -53,17 +59,22 @@ def check_items(
             detail = f"The priors and starts of the first {number + 1} items take over 256 MiB. Split the batch."
             raise StanserveError("too_large", detail)
         content += inputs.encode_data(own.data | added)
-        particular = {
-            "batch": batch,
+        priors = derived.priors if priors is None else priors
+        particular: dict[str, Any] = {
             "item": number,
             "seed": (spec.seed + (number + 1) * _SEED_STEP) % 2**32,
-            "priors": derived.priors,
-            "labels": spec.labels | item.labels,
-            "warnings": spec.warnings + complete[keys],
+            "labels": item.labels,
+            "warnings": [notice.model_dump() for notice in spec.warnings + complete[keys]],
         }
-        jobs.append(NewJob(new_id(), spec.model_copy(update=particular), (start, len(content))))
+        particular |= {} if derived.priors == priors else {"priors": derived.priors}
+        jobs.append(NewItem(new_id(), particular, (start, len(content))))
     if faults:
         numbers = listed(str(fault.item) for fault in faults)
         detail = f"Nothing was queued, because of item {numbers} (from 0). Item {faults[0].item}: {faults[0].detail}"
         raise StanserveError("invalid_data", detail, items=faults)
-    return jobs, bytes(content)
+    warnings = {notice.message: notice for notices in (spec.warnings, *complete.values()) for notice in notices}
+    whole = spec.model_copy(update={"priors": priors, "warnings": list(warnings.values())[:10]})
+    if len(complete) == 1:  # Every item has the batch's warnings.
+        for job in jobs:
+            del job.particular["warnings"]
+    return whole, jobs, bytes(content)

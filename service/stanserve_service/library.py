@@ -1,4 +1,4 @@
-"""The models that a key can use: the named ones, and those that it has submitted."""
+"""The models that an account can use: the named ones, and those that it has submitted."""
 
 import functools
 from collections import Counter

@@ -18,13 +18,17 @@ def bind(settings: Settings) -> socket.socket:
     try:
         found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, _, _, _, address = min(found, key=lambda entry: entry[0])
-        if not settings.api_keys and not ipaddress.ip_address(address[0]).is_loopback:
+        if not settings.needs_keys and not ipaddress.ip_address(address[0]).is_loopback:
             raise StanserveError(
                 "forbidden",
                 f"Listening on {settings.host} would let anyone on the network run programs here. "
-                "Set STANSERVE_API_KEYS first.",
+                "Set STANSERVE_API_KEYS or STANSERVE_ACCOUNTS first.",
             )
-        return socket.create_server(address, family=family, backlog=BACKLOG)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
+        # Connections inherit this. The kernel ends one whose client has taken no data for so long.
+        idle = round(1000 * settings.idle_timeout.total_seconds())
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, idle)
+        return listener
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         detail = f"Cannot listen on {settings.host} port {settings.port}: {reason}. Try another --port or --host."

@@ -37,13 +37,14 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
 _PROBLEMS = {
     400: "`invalid_request`: the body is not readable JSON.",
     401: "`unauthorized`: the API key is missing or wrong.",
-    403: "`forbidden`: the request came from another site, or this host refuses submitted programs.",
+    403: "`forbidden`: the request is from another site, needs an admin, or sends a program that cannot be confined.",
     404: "`not_found`.",
+    408: "`invalid_request`: the body stopped coming.",
     409: "`not_ready`, `conflict` or `idempotency_conflict`.",
     413: "`too_large`.",
-    415: "`invalid_request`: the content type is not JSON.",
+    415: "`invalid_request`: the body is not plain JSON.",
     422: "`invalid_request`, `invalid_data` or `invalid_program`.",
-    429: "`queue_full`. See Retry-After.",
+    429: "`queue_full` or `too_many_requests`. See Retry-After.",
     503: "`unavailable`. See Retry-After.",
     507: "`storage_full`.",
 }
@@ -86,9 +87,9 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
             statuses = [403, 503]
             if needs_key(path):
                 operation["security"] = [{"key": []}, {}]
-                statuses += [401, 404, 409, 422]
+                statuses += [401, 404, 409, 413, 422, 429, 507]
             if method == "post":
-                statuses += [400, 413, 415, 429, 507]
+                statuses += [400, 408, 415]
             for status in sorted(statuses):
                 operation["responses"][str(status)] = {"description": _PROBLEMS[status], "content": problem}
     return document

@@ -1,6 +1,7 @@
-"""Processes for work that would hold Python's lock, and so stall every other request."""
+"""Processes for work that would hold Python's lock, and so stall every other request, or that needs much memory."""
 
 import asyncio
+import functools
 import multiprocessing
 import os
 import resource
@@ -30,7 +31,7 @@ class Helpers:
             self._pool = ProcessPoolExecutor(self._count, context, _start, (os.getpid(), self._memory))
         pool = self._pool
         try:
-            return await asyncio.wrap_future(pool.submit(action, *arguments))
+            return await asyncio.wrap_future(pool.submit(_within_memory, functools.partial(action, *arguments)))
         except BrokenProcessPool:
             if self._pool is pool:
                 self._pool = None
@@ -46,3 +47,12 @@ def _start(parent: int, memory: int) -> None:
     logs.configure()
     _, most = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (memory if most < 0 else min(memory, most), most))
+
+
+def _within_memory(action: Callable[[], T]) -> T:
+    try:
+        return action()
+    except MemoryError:
+        pass  # Leaving the handler frees what was read, so that the error can be made.
+    detail = "The request needs more memory than it may use (STANSERVE_REQUEST_MEMORY). Work with less data at a time."
+    raise StanserveError("too_large", detail)

@@ -4,18 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from stanserve.shared.jobs import ENDED
 from stanserve_core.jobs.metrics import BUCKETS
 from stanserve_core.jobs.records import WorkerInfo
+from stanserve_service.usage import AccountUsage
 
 
 @dataclass(frozen=True)
-class _Snapshot:
+class Snapshot:
     figures: Mapping[str, float]
     workers: Sequence[WorkerInfo]
+    accounts: Sequence[AccountUsage]
+    free_space: Mapping[str, int]
+    transfers: Mapping[str, int]
 
     def collect(self) -> Iterator[Metric]:
         figures, workers = self.figures, self.workers
@@ -32,7 +35,7 @@ class _Snapshot:
         jobs = CounterMetricFamily("stanserve_jobs", "Jobs that have ended.", labels=["outcome"])
         for status in ENDED:
             jobs.add_metric([status], figures.get(f"jobs:{status}", 0))
-        errors = CounterMetricFamily("stanserve_job_errors", "Failures that workers reported.", labels=["code"])
+        errors = CounterMetricFamily("stanserve_job_errors", "Jobs that have failed.", labels=["code"])
         for name, value in figures.items():
             if name.startswith("errors:"):
                 errors.add_metric([name.removeprefix("errors:")], value)
@@ -47,6 +50,26 @@ class _Snapshot:
                 f"stanserve_{name}_seconds", description, buckets, figures.get(f"{name}:sum", 0)
             )
 
+        yield from self._by_account()
+        yield _gauges("disk_free_bytes", "Free space on this API's disks.", "disk", self.free_space)
+        yield _gauges("transfers", "Requests that this API is serving.", "kind", self.transfers)
 
-def render(figures: Mapping[str, float], workers: Sequence[WorkerInfo]) -> bytes:
-    return generate_latest(_Snapshot(figures, workers))
+    def _by_account(self) -> Iterator[Metric]:
+        used = CounterMetricFamily("stanserve_account_core_seconds", "Time in slots.", labels=["account"])
+        for each in self.accounts:
+            used.add_metric([each.account], each.core_seconds)
+        yield used
+        for name, field, description in (
+            ("storage_bytes", "storage", "Stored inputs and results."),
+            ("jobs_queued", "queued", "Jobs waiting."),
+            ("jobs_running", "running", "Jobs running."),
+        ):
+            values = {each.account: getattr(each, field) for each in self.accounts}
+            yield _gauges(f"account_{name}", description, "account", values)
+
+
+def _gauges(name: str, description: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"stanserve_{name}", description, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

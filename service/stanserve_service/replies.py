@@ -1,27 +1,27 @@
 """Documents and problems as HTTP replies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from fastapi.routing import APIRoute, APIRouter
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from stanserve.shared.problems import Problem, StanserveError
 from stanserve_core.documents import explain
+from stanserve_service.exchanges import route_path
 
 PROBLEM_JSON = "application/problem+json"
 # No browser may take a user's labels, logs or program for a page.
 PLAIN = {"X-Content-Type-Options": "nosniff"}
-_PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "10"}, 503: {"Retry-After": "1"}}
-
-
-def json_reply(document: BaseModel, *, created_at: str | None = None) -> Response:
-    if created_at is None:
-        return Response(document.model_dump_json(), media_type="application/json")
-    return Response(document.model_dump_json(), 201, {"Location": created_at}, "application/json")
+_PROBLEM_HEADERS = {
+    408: {"Connection": "close"},
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "10"},
+    503: {"Retry-After": "1"},
+}
 
 
 def attachment(name: str) -> dict[str, str]:
@@ -50,6 +50,16 @@ async def _explain(request: Request, error: Any) -> Response:
     return problem_reply(error.problem, headers)
 
 
-def explain_errors(app: FastAPI) -> None:
+def explain_errors(app: FastAPI, routers: Sequence[APIRouter]) -> None:
+    routes = [route for router in routers for route in router.routes if isinstance(route, APIRoute)]
+
+    async def explain_method(request: Request, error: Any) -> Response:
+        """Starlette's own header lists the methods of only one of the path's routes."""
+        matching = (route for route in routes if route.path_regex.match(route_path(request.scope)))
+        allowed = ", ".join(sorted({method for route in matching for method in route.methods or ()})) or "GET"
+        refusal = StanserveError("invalid_request", f"This path takes only {allowed}.", status=405)
+        return problem_reply(refusal.problem, {"Allow": allowed})
+
+    app.add_exception_handler(405, explain_method)
     for kind in (StanserveError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _explain)

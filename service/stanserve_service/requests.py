@@ -41,6 +41,7 @@ class JobRequest(Document):
     keep_draws: bool = Field(True, description="False keeps only the summary.")
     timeout: Positive | None = Field(None, description="Seconds, not counting the queue or a build.")
     labels: Labels = Field({}, description="Your own names and values, to find jobs by.")
+    webhook: str | None = Field(None, max_length=2048, description="A URL to call when the job or batch ends.")
 
     @classmethod
     def advice(cls, unknown: str) -> str:

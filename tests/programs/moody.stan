@@ -10,6 +10,7 @@ data {
 transformed data {
   real shared = normal_rng(0, 1);
   if (mood == 1) reject("mood 1 is not allowed");
+  while (mood == 12) shared = normal_rng(0, 1);
 }
 parameters {
   real q;

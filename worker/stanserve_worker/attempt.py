@@ -6,14 +6,15 @@ from contextlib import closing
 
 from stanserve.shared.problems import Problem, StanserveError
 from stanserve_core import logs
-from stanserve_core.jobs.leases import Attempt
+from stanserve_core.jobs.leases import Attempt, Cost
 from stanserve_core.jobs.records import BUILD, Outcome
 from stanserve_core.store import artifacts
+from stanserve_core.store.identity import StoreUnavailable
 from stanserve_core.toolchain.confinement import Killed
 from stanserve_worker.pipeline import Claim, run_job
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
-from stanserve_worker.watch import Interrupted, Shutdown, Unwanted, Watch, retry_until_reachable
+from stanserve_worker.watch import Interrupted, Paused, Shutdown, Unwanted, Watch, retry_until_reachable
 
 # When every process is sent SIGTERM, a chain's may arrive this much before the worker's.
 _SIGNAL_SPREAD_SECONDS = 0.5
@@ -26,18 +27,24 @@ def run_attempt(
 
     Either part raises Interrupted if Redis stays away past a shutdown. The job's lease then brings it back.
     """
-    record = retry_until_reachable(attempt.claim, shutdown.check)
+
+    def keep_waiting() -> None:
+        resources.show_progress()
+        shutdown.check()
+
+    record = retry_until_reachable(attempt.claim, keep_waiting)
     if record is None:
         return
     logs.info("job.started", job=attempt.id, attempt=record.job.attempt)
-    watch = Watch(attempt, resources.slots, shutdown)
-    claim = Claim(record, attempt, watch, Publisher(resources.store, record.results, watch))
+    watch = Watch(attempt, record, resources, shutdown)
+    claim = Claim(record, attempt, watch, Publisher(resources.store, record, watch))
     try:
         outcome = run_job(resources, claim)
     except Exception as error:
         with closing(watch):
             _give_up(claim, shutdown, error)
     else:
+        watch.leave_slots()
         defer(lambda: _conclude(claim, shutdown, outcome))
 
 
@@ -57,8 +64,14 @@ def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
     if isinstance(error, Killed) and str(error) == "SIGTERM" and not shutdown.requested:
         time.sleep(_SIGNAL_SPREAD_SECONDS)
     is_shutdown = isinstance(error, Interrupted) or (isinstance(error, Killed) and shutdown.requested)
-    claim.publisher.withdraw(keep_logs=not is_shutdown)
-    if is_shutdown:
+    # Another host may reach the store. One that takes small writes but never this job's is the job's problem.
+    is_cut_off = isinstance(error, StoreUnavailable) and not claim.publisher.can_reach_store()
+    claim.publisher.withdraw(keep_logs=not (is_shutdown or is_cut_off))
+    if isinstance(error, Paused):
+        watch = claim.watch
+        retry_until_reachable(lambda: attempt.pause(watch.progress, watch.core_seconds), shutdown.check_last_words)
+        logs.info("job.paused", job=attempt.id)
+    elif is_shutdown or is_cut_off:
         retry_until_reachable(attempt.hand_back, shutdown.check_last_words)
         logs.info("job.handed_back", job=attempt.id)
     elif isinstance(error, Killed):
@@ -71,8 +84,9 @@ def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
 
 def _finish(claim: Claim, shutdown: Shutdown, outcome: Outcome) -> None:
     attempt = claim.attempt
+    cost = Cost(claim.watch.core_seconds, 0 if outcome.error else claim.publisher.size, claim.seconds)
     status = retry_until_reachable(
-        lambda: attempt.finish(outcome, claim.watch.progress, claim.seconds), shutdown.check_last_words
+        lambda: attempt.finish(outcome, claim.watch.progress, cost), shutdown.check_last_words
     )
     if status is None or (status == "canceled" and outcome.error is None):
         claim.publisher.withdraw(keep_logs=status is not None)

@@ -18,12 +18,13 @@ from rq.serializers import JSONSerializer
 from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt
-from stanserve_core.jobs.ledger import QUEUE, Ledger, connect
+from stanserve_core.jobs.ledger import QUEUE, Ledger, connect, forget_if_replica
 from stanserve_worker.attempt import run_attempt
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Interrupted, Shutdown
 
 _HEARTBEAT_SECONDS = 10
+_PROBE_SECONDS = 5
 
 
 class Consumer(SimpleWorker):
@@ -33,15 +34,15 @@ class Consumer(SimpleWorker):
     consumer that dies.
     """
 
-    def __init__(self, resources: WorkerResources) -> None:
+    def __init__(self, resources: WorkerResources, ledger: Ledger) -> None:
         settings = resources.settings
         # RQ changes the timeouts of the client that it is given, so the ledger has another.
         super().__init__(QUEUE, connection=connect(settings), serializer=JSONSerializer, worker_ttl=30)
         self._resources = resources
-        self._ledger = Ledger(connect(settings))
+        self._ledger = ledger
         self._grace = settings.grace.total_seconds()
         self._ending = Shutdown()
-        self._next_heartbeat = 0.0
+        self._next_heartbeat = self._next_probe = 0.0
         self._publishing_thread = ThreadPoolExecutor(1)
         self._concluded = self._publishing_thread.submit(lambda: None)
 
@@ -49,14 +50,27 @@ class Consumer(SimpleWorker):
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Ticket, Queue] | None:
         while not self._ending.requested:
+            self._resources.show_progress()
             self.heartbeat()
             try:
+                self._require_store()
                 if taken := self._take_ticket():
                     return taken
-            except (redis.RedisError, StanserveError):
+            except (redis.RedisError, StanserveError) as error:
+                forget_if_replica(self.connection, error)
                 self._resources.slots.release_down_to(0)
                 time.sleep(0.25)
         return None
+
+    def _require_store(self) -> None:
+        """Leave jobs in the queue, where another host may take them, while this one cannot use the store."""
+        if time.monotonic() > self._next_probe:
+            self._resources.store.probe()
+            self._next_probe = time.monotonic() + _PROBE_SECONDS
+
+    def _is_slot_wanted(self) -> bool:
+        self._resources.show_progress()
+        return not self._ending.requested and self.queues[0].count > 0
 
     def _take_ticket(self) -> tuple[Ticket, Queue] | None:
         slots, queue = self._resources.slots, self.queues[0]
@@ -70,7 +84,7 @@ class Consumer(SimpleWorker):
         elif self._ending.requested or not (slots.held or slots.take()):
             # Another host may have a slot now. If not, the job is still there when this one has.
             Attempt(self._ledger, taken[0].id, "").return_ticket()
-            slots.wait_for_first(lambda: not self._ending.requested and queue.count > 0)
+            slots.wait_for_first(self._is_slot_wanted)
             return None
         return taken
 

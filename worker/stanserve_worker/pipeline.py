@@ -48,7 +48,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         folder = cleanup.enter_context(scratch.folder(resources.settings.scratch_dir))
         (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, record.job.variables))
         del data
-        fit = _named_fit(resources, claim)
+        fit = _named_fit(resources, claim, task)
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
         workspace = Workspace(
             record.job, task, fit, executable, folder, resources, cores, watch, claim.publisher, checkpoints
@@ -78,7 +78,9 @@ def _executable(
     if not resources.executables.path(model, threads=threads).exists():
         claim.watch.phase = "building"
     try:
-        executable = cleanup.enter_context(resources.executables.use(model, cores, threads=threads))
+        executable = cleanup.enter_context(
+            resources.executables.use(model, cores, threads=threads, asked_at=claim.record.asked_at)
+        )
     except StanserveError as error:
         mark_model(error)
         raise
@@ -88,11 +90,12 @@ def _executable(
     return executable
 
 
-def _named_fit(resources: WorkerResources, claim: Claim) -> Fit | None:
+def _named_fit(resources: WorkerResources, claim: Claim, task: inputs.Task) -> Fit | None:
     if (id := claim.record.job.fit) is None:
         return None
-    jobs, retry = OwnedJobs(claim.attempt.ledger, claim.record.owner, 0), claim.watch.retry_until_reachable
-    return Fit(resources.store, retry(lambda: jobs.job(id)), retry)
+    jobs, retry = OwnedJobs(claim.attempt.ledger, [claim.record.owner]), claim.watch.retry_until_reachable
+    # A task of format version 1 does not hold its fit's record.
+    return Fit(resources.store, task.fit or retry(lambda: jobs.job(id)), retry)
 
 
 def _publish(workspace: Workspace, result: Result) -> Outcome:

@@ -1,4 +1,4 @@
-"""`stanserve worker`: one consumer a slot and a janitor, each replaced if it dies."""
+"""`stanserve worker`: one consumer a slot and a janitor, each replaced if it dies or hangs."""
 
 import functools
 import gc
@@ -8,11 +8,11 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from multiprocessing.sharedctypes import RawArray
-from typing import Any, cast
+from typing import Any
 
 import cmdstanpy
 import redis
@@ -34,9 +34,17 @@ from stanserve_worker.building.setup import remove_superseded
 from stanserve_worker.consumer import Consumer
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.slots import Slots
+from stanserve_worker.vitals import Vitals
 
 _STOPS = {signal.SIGTERM, signal.SIGINT}
 _RESPAWN_SECONDS = 0.5
+_PROBE_SECONDS = 4
+
+
+@dataclass(frozen=True)
+class _Role:
+    run: Callable[[], None]
+    vitals: Vitals | None = None
 
 
 def run_pool(stan: Stan, executables: Executables) -> None:
@@ -58,33 +66,35 @@ def run_pool(stan: Stan, executables: Executables) -> None:
         max_output=settings.max_output,
         started_at=datetime.now(UTC),
     )
-    in_use = cast(MutableSequence[int], RawArray("i", settings.slots))
-    roles = [functools.partial(_consume, stan, executables, in_use, index) for index in range(settings.slots)]
+    vitals = [Vitals() for _ in range(settings.slots)]
+    roles = [_Role(functools.partial(_consume, stan, executables, each), each) for each in vitals]
     logs.info("worker.started", worker=info.id, slots=settings.slots)
     host.tune_allocator(largest=32 * MIB, spare=64 * MIB)
     gc.freeze()  # Children then share these pages, and their collections skip them.
-    _supervise([*roles, functools.partial(_keep_house, settings, executables, in_use, info)])
+    _supervise([*roles, _Role(functools.partial(_keep_house, settings, executables, vitals, info))])
 
 
-def _supervise(roles: list[Callable[[], Any]]) -> None:
+def _supervise(roles: list[_Role]) -> None:
     watched = {*_STOPS, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, watched)
-    children = {_fork(role): role for role in roles}
+    children = {_fork(role.run): role for role in roles}
     stopping = False
     while children:
-        received = signal.sigwait(watched)
-        if received in _STOPS:
-            stopping = True
-            for pid in children:
-                os.kill(pid, received)
-        for pid in list(children):
+        received = signal.sigtimedwait(watched, 1)
+        for pid, role in list(children.items()):
+            if received is None and role.vitals and role.vitals.check_is_hung():
+                logs.warning("worker.child_hung", child=pid)
+                os.kill(pid, signal.SIGKILL)
+            elif received and received.si_signo in _STOPS:
+                stopping = True
+                os.kill(pid, received.si_signo)
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                role = children.pop(pid)
+                del children[pid]
                 if not stopping:
                     logs.warning("worker.child_died", child=pid, status=os.waitstatus_to_exitcode(status))
                     time.sleep(_RESPAWN_SECONDS)
-                    children[_fork(role)] = role
+                    children[_fork(role.run)] = role
 
 
 def _fork(role: Callable[[], Any]) -> int:
@@ -102,11 +112,13 @@ def _fork(role: Callable[[], Any]) -> int:
         os._exit(0)
 
 
-def _consume(stan: Stan, executables: Executables, in_use: MutableSequence[int], index: int) -> None:
-    in_use[index] = 0
-    slots = Slots(stan.settings, functools.partial(in_use.__setitem__, index))
+def _consume(stan: Stan, executables: Executables, vitals: Vitals) -> None:
+    vitals.begin()
+    settings = stan.settings
+    ledger, slots = Ledger(connect(settings)), Slots(settings, vitals.show_slots)
+    store = ArtifactStore(settings, ledger)
     consumer = Consumer(
-        WorkerResources(stan.settings, stan.confinement, executables, ArtifactStore(stan.settings), slots)
+        WorkerResources(settings, stan.confinement, executables, store, slots, vitals.show_progress), ledger
     )
     for stop in _STOPS:
         signal.signal(stop, consumer.request_stop)
@@ -114,15 +126,28 @@ def _consume(stan: Stan, executables: Executables, in_use: MutableSequence[int],
     consumer.work(logging_level="WARNING")
 
 
-def _keep_house(settings: Settings, executables: Executables, in_use: MutableSequence[int], info: WorkerInfo) -> None:
+def _keep_house(settings: Settings, executables: Executables, vitals: list[Vitals], info: WorkerInfo) -> None:
     ledger = Ledger(connect(settings))
-    Janitor(settings, ledger, ArtifactStore(settings)).start(
-        executables.tidy, lambda: remove_superseded(executables.runtime)
+    store = ArtifactStore(settings, ledger)
+
+    def check_store() -> None:
+        try:
+            store.probe()
+        except StanserveError as error:
+            info.problem = str(error)
+        else:
+            info.problem = None
+            time.sleep(_PROBE_SECONDS)
+
+    Janitor(settings, ledger, store).start(
+        executables.tidy, lambda: remove_superseded(executables.runtime), check_store
     )
     leaving = False
     while True:
+        hung = "Its processes are not responding." if all(each.is_silent for each in vitals) else None
+        now = {"slots_in_use": sum(each.slots_in_use for each in vitals), "problem": info.problem or hung}
         with suppress(StanserveError):
-            metrics.report_worker(ledger, info.model_copy(update={"slots_in_use": sum(in_use)}), leaving=leaving)
+            metrics.report_worker(ledger, info.model_copy(update=now), leaving=leaving)
         if leaving:
             return
         leaving = signal.sigtimedwait(_STOPS, 1) is not None

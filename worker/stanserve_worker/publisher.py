@@ -1,5 +1,6 @@
 """Writes one attempt's files to the artifact store."""
 
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -7,7 +8,8 @@ from contextlib import suppress
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs.inputs import LOGS
-from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.jobs.records import Record
+from stanserve_core.store.artifacts import ArtifactStore, account_full
 from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.watch import Watch
 
@@ -17,10 +19,12 @@ _LOG_SECONDS = 2
 
 
 class Publisher:
-    def __init__(self, store: ArtifactStore, prefix: str, watch: Watch) -> None:
+    def __init__(self, store: ArtifactStore, record: Record, watch: Watch) -> None:
         self.chain_logs: list[ChainLog] = []
         self._store = store
-        self._prefix = prefix
+        self._prefix = record.results
+        self._room = math.inf if record.storage_left is None else record.storage_left
+        self.size = 0  # Of the results.
         self._watch = watch
         self._pending: dict[str, bytes] = {}
         self._logging: threading.Thread | None = None
@@ -30,12 +34,21 @@ class Publisher:
         for name, content in files:
             self._watch.check()
             self._pending[name] = content
+            self.size += len(content)
+            if self.size > self._room:
+                raise account_full()
             if sum(map(len, self._pending.values())) > _GATHER_BYTES:
                 self._flush()
 
     def _flush(self) -> None:
         self._watch.retry_until_reachable(lambda: self._store.put(self._prefix, self._pending))
         self._pending = {}
+
+    def can_reach_store(self) -> bool:
+        with suppress(StanserveError):
+            self._store.probe()
+            return True
+        return False
 
     def _logs(self) -> str:
         return "".join(f"=== chain {log.chain} ===\n{log.text()}" for log in self.chain_logs if log.size)

@@ -1,5 +1,6 @@
 """What a worker process brings to every job."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from stanserve_core.settings import Settings
@@ -16,3 +17,4 @@ class WorkerResources:
     executables: Executables
     store: ArtifactStore
     slots: Slots
+    show_progress: Callable[[], None]  # Tells the pool that the consumer is not hung.

@@ -19,12 +19,21 @@ class Slots:
         self._on_change = on_change
         self._held: list[Lock] = []
         self._touching = threading.Lock()
+        self.limit: int | None = None  # The most that the running job's account allows it.
+        self._counted = (time.monotonic(), 0.0)
 
     @property
     def held(self) -> int:
         return len(self._held)
 
+    @property
+    def core_seconds(self) -> float:
+        """How long this process has held its slots, added over the slots."""
+        since, seconds = self._counted
+        return seconds + self.held * (time.monotonic() - since)
+
     def take(self) -> bool:
+        self._counted = (time.monotonic(), self.core_seconds)
         lock = next(filter(None, map(Lock.lease, self._paths)), None)
         if lock:
             self._held.append(lock)
@@ -32,6 +41,8 @@ class Slots:
         return lock is not None
 
     def take_extra(self) -> bool:
+        if self.limit is not None and self.held >= self.limit:
+            return False
         nobody_waits = Lock.take(self._gate)
         if nobody_waits:
             nobody_waits.release()
@@ -48,6 +59,7 @@ class Slots:
                 waiting.release()
 
     def release_down_to(self, count: int) -> None:
+        self._counted = (time.monotonic(), self.core_seconds)
         with self._touching:
             while self.held > count:
                 self._held.pop().release()

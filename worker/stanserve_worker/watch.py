@@ -10,8 +10,10 @@ from typing import TypeVar
 
 from stanserve.shared.jobs import Phase, Progress
 from stanserve.shared.problems import StanserveError
-from stanserve_core.jobs.leases import Attempt
-from stanserve_worker.slots import Slots
+from stanserve_core.jobs.leases import Attempt, Orders
+from stanserve_core.jobs.records import Record
+from stanserve_core.store.identity import StoreUnavailable
+from stanserve_worker.resources import WorkerResources
 
 T = TypeVar("T")
 # Also the longest that a canceled job runs on.
@@ -26,6 +28,10 @@ class Unwanted(Exception):
 
 class Interrupted(Exception):
     """The worker is shutting down, and its grace period is over."""
+
+
+class Paused(Exception):
+    """The job has stopped between segments, to make room for another."""
 
 
 @dataclass
@@ -48,42 +54,60 @@ class Shutdown:
             raise Interrupted
 
 
-def retry_until_reachable(action: Callable[[], T], check: Callable[[], None]) -> T:
-    """Wait out an outage of Redis or the store, for as long as `check` allows."""
+def retry_until_reachable(action: Callable[[], T], check: Callable[[], None], store_patience: float = math.inf) -> T:
+    """Wait out an outage for as long as `check` allows, and one of the store for at most some seconds."""
+    deadline = time.monotonic() + store_patience
     while True:
         try:
             return action()
         except StanserveError as error:
-            if error.problem.code != "unavailable":
+            is_hopeless = isinstance(error, StoreUnavailable) and time.monotonic() > deadline
+            if error.problem.code != "unavailable" or is_hopeless:
                 raise
         check()
         time.sleep(_BEAT_SECONDS)
 
 
 class Watch:
-    def __init__(self, attempt: Attempt, slots: Slots, shutdown: Shutdown) -> None:
+    def __init__(self, attempt: Attempt, record: Record, resources: WorkerResources, shutdown: Shutdown) -> None:
         self.phase: Phase = "preparing"
         self.progress = Progress()
+        self.orders = Orders()
+        self.may_pause = False  # Set by a method that could pause now.
         self._attempt = attempt
-        self._slots = slots
+        self._resources = resources
         self._shutdown = shutdown
-        self._wanted = True
         self._allowed = math.inf
         self._started = time.monotonic()
+        self._core_seconds_before = resources.slots.core_seconds
+        self._final_core_seconds: float | None = None
         self._ended = threading.Event()
+        resources.slots.limit = record.slots
         threading.Thread(target=self._beat, daemon=True).start()
 
     def close(self) -> None:
         self._ended.set()
 
+    @property
+    def core_seconds(self) -> float:
+        return self._final_core_seconds or self._resources.slots.core_seconds - self._core_seconds_before
+
+    def leave_slots(self) -> None:
+        """Note that the process's slots serve the next job from here on."""
+        self._final_core_seconds = self.core_seconds
+
     def _beat(self) -> None:
-        told = (self.phase, self.progress)
+        told, slots = (self.phase, self.progress), self._resources.slots
         while not self._ended.wait(_BEAT_SECONDS):
-            self._slots.touch()
+            slots.touch()
             now = (self.phase, self.progress)
             with suppress(StanserveError):  # Work goes on while Redis is away.
-                self._wanted = self._attempt.beat(None if now == told else now)
+                self.orders = self._attempt.beat(
+                    None if now == told else now, self.core_seconds, may_pause=self.may_pause
+                )
                 told = now
+                if self._final_core_seconds is None:
+                    slots.limit = self.orders.slots
 
     def start_clock(self, allowed: float, spent: float) -> None:
         """Start counting the job's seconds, from those that its checkpoint has taken already."""
@@ -97,10 +121,10 @@ class Watch:
         return time.monotonic() - self._started
 
     def retry_until_reachable(self, action: Callable[[], T]) -> T:
-        """An outage is not the job's fault, so it does not count towards the deadline."""
-        began = time.monotonic()
+        """Wait out an outage, which is not the job's fault, and so does not count towards its deadline."""
+        began, patience = time.monotonic(), self._resources.settings.store_patience.total_seconds()
         try:
-            return retry_until_reachable(action, self._check_wanted)
+            return retry_until_reachable(action, self._check_wanted, patience)
         finally:
             self._started += time.monotonic() - began
 
@@ -109,12 +133,13 @@ class Watch:
         return Shutdown(time.monotonic()).check_last_words
 
     def _check_wanted(self) -> None:
-        if not self._wanted:
+        self._resources.show_progress()
+        if not self.orders.is_wanted:
             raise Unwanted
         self._shutdown.check()
 
     def check(self) -> None:
         self._check_wanted()
         if self.spent > self._allowed:
-            detail = f"The job did not finish within its {self._allowed:g} s. Raise `timeout`, or see its logs."
+            detail = f"The job did not finish within its {self._allowed:g} s. Retry it with a longer `timeout`."
             raise StanserveError("timeout", detail)

@@ -9,12 +9,14 @@ from typing import Any
 
 from stanserve.shared.jobs import Job
 from stanserve.shared.summary import Summary
+from stanserve_core import scratch
 from stanserve_core.cores import Cores
 from stanserve_core.jobs.inputs import Task
 from stanserve_core.programs.models import Model
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
+from stanserve_core.store import artifacts
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.checkpoints import CheckpointStore
@@ -54,8 +56,12 @@ class Workspace:
         """Raise if the processes that write to these folders must stop. `exempt` bytes there do not count."""
         if sum(map(_bytes_in, folders)) - exempt > self.resources.settings.max_output:
             raise failures.output_limit(self.resources.settings)
-        # Stop short of a full disk, which Redis could not survive.
-        self.resources.store.require_room(0.25)
+        # Stop short of a full disk, which Redis could not survive. The job that has written most goes first.
+        store = self.resources.store
+        if not store.has_room(1 / 4) and (
+            scratch.is_largest(self.folder.parent, self.folder) or not store.has_room(1 / 32)
+        ):
+            raise artifacts.disk_full()
 
 
 @dataclass(frozen=True)

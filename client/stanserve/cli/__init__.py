@@ -9,7 +9,15 @@ app = typer.Typer(
 )
 for use in (fitting.fit, fitting.batch, inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.models):
     app.command(rich_help_panel="Using it")(use)
-for command in (operator.serve, operator.api, operator.worker, operator.setup, operator.health):
+for command in (
+    operator.serve,
+    operator.api,
+    operator.worker,
+    operator.setup,
+    operator.health,
+    operator.backup,
+    operator.restore,
+):
     app.command(rich_help_panel="Running the service")(command)
 
 

@@ -121,3 +121,27 @@ def health(port: Port = None, data_dir: DataDir = None, redis_url: RedisUrl = No
         from stanserve_service.serve.liveness import require_life
 
         require_life(settings)
+
+
+def backup(
+    path: Annotated[Path, typer.Argument(help="A folder to make.")],
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Copy all jobs, batches and models as they are at one moment. The service may be running."""
+    with _configured(data_dir=data_dir, redis_url=redis_url) as settings:
+        from stanserve_service.backup.saving import back_up
+
+        back_up(settings, path.absolute(), _say)
+
+
+def restore(
+    path: Annotated[Path, typer.Argument(help="A backup's folder.")],
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Fill a stopped service that has no jobs from a backup."""
+    with _configured(data_dir=data_dir, redis_url=redis_url) as settings:
+        from stanserve_service.backup.restoring import restore_from
+
+        restore_from(settings, path.absolute(), _say)

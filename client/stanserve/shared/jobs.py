@@ -1,9 +1,9 @@
 """Jobs and batches, as users see them."""
 
 from datetime import datetime
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SerializationInfo
 
 from stanserve.shared.problems import Notice, Problem
 
@@ -11,6 +11,14 @@ Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 ENDED = ("succeeded", "failed", "canceled")
 Phase = Literal["preparing", "building", "sampling", "summarising"]
+
+
+def _with_prefix(links: dict[str, str], info: SerializationInfo) -> dict[str, str]:
+    prefix = (info.context or {}).get("root_path")
+    return {name: prefix + path for name, path in links.items()} if prefix else links
+
+
+Links = Annotated[dict[str, str], PlainSerializer(_with_prefix)]
 
 
 class Spec(BaseModel):
@@ -53,6 +61,15 @@ class Progress(BaseModel):
         return cls(fraction=fraction, chains=chains, try_number=try_number, reason=reason)
 
 
+class Delivery(BaseModel):
+    """How the call to a webhook stands."""
+
+    url: str
+    status: Literal["waiting", "pending", "delivered", "failed"] = Field(description="`waiting` until the work ends.")
+    attempts: int = 0
+    error: str | None = Field(None, description="Why the last attempt failed.")
+
+
 class _Headline(BaseModel):
     """A base of its own, so that these fields come first in a job's document."""
 
@@ -61,6 +78,9 @@ class _Headline(BaseModel):
 
 
 class Job(Spec, _Headline):
+    account: str = Field(description="The account that submitted it, or a digest of a key that has none.")
+    webhook: Delivery | None = None
+    paused: bool = Field(False, description="Whether it is queued again to make room, and will go on from where it is.")
     phase: Phase | None = Field(description="What a running job is doing.")
     progress: Progress
     attempt: int = Field(description="0 until it starts. It rises when lost work is run again.")
@@ -70,12 +90,14 @@ class Job(Spec, _Headline):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
-    links: dict[str, str]
+    links: Links
 
 
 class Batch(BaseModel):
     id: str
     status: Status = Field(description="Ends when the last item does: `failed` if any item failed.")
+    account: str
+    webhook: Delivery | None = None
     total: int
     counts: dict[Status, int]
     model: str | None
@@ -87,4 +109,4 @@ class Batch(BaseModel):
     warnings: list[Notice]
     created_at: datetime
     ended_at: datetime | None
-    links: dict[str, str]
+    links: Links

@@ -40,6 +40,7 @@ class Task(BaseModel):
     options: dict[str, Any]
     left_out: list[str] = []  # Options that hold only their defaults, and that a later try may change.
     extends: Extension | None = None
+    fit: Record | None = None  # The fit that the job names, which may be deleted before the job runs.
     has_own_program: bool = False  # Whether a job that names a fit also sent a program.
     rewritten: Model | None = None  # What runs in place of `model`, to hold summaries at the fit's values.
 
@@ -73,6 +74,10 @@ def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
     if derived["starts"] and "inits" in task.options:
         task.options["inits"] = _with_starts(task.options["inits"], derived["starts"], task.options.get("chains"))
     return task, data
+
+
+def stored_size(store: ArtifactStore, record: Record) -> int:
+    return store.size(f"{record.home}/{INPUT}") + (record.span[1] - record.span[0] if record.span else 0)
 
 
 def load_as_sent(store: ArtifactStore, record: Record) -> tuple[Task, Data]:

@@ -1,31 +1,36 @@
 """Upkeep that every API and every worker host does, so that it goes on while any one of them lives."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core import logs, scratch
 from stanserve_core.jobs import leases
-from stanserve_core.jobs.ledger import Ledger, reaching_redis
+from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
 
 _INTERVAL_SECONDS = 1
+_RETRY_MS = 2000
 
 
-def _empty(ledger: Ledger, store: ArtifactStore, prefix: str) -> None:
-    """Remove what a deleted record owned. Until that succeeds, the prefix stays listed as trash."""
-    store.delete(prefix)
-    with reaching_redis():
-        ledger.connection.zrem("stanserve:trash", prefix)
+def _empty(ledger: Ledger, store: ArtifactStore, prefixes: Sequence[str]) -> None:
+    """Remove what deleted records owned. A prefix stays listed as trash until that has succeeded."""
+    for prefix in prefixes:
+        try:
+            store.delete(prefix.rstrip("/"))
+        except StanserveError:
+            ledger.call("settle_trash", prefix=prefix, again_in=_RETRY_MS)
+            store.probe()  # If that fails too, the fault is not this prefix's, and the others need not be tried.
+        else:
+            ledger.call("settle_trash", prefix=prefix)
 
 
 def empty_soon(ledger: Ledger, store: ArtifactStore, *prefixes: str) -> None:
-    """At once if possible. In an outage the janitor does it later."""
+    """Empty the prefixes at once if that is possible. Otherwise the janitor does it later."""
     with suppress(StanserveError):
-        for prefix in prefixes:
-            _empty(ledger, store, prefix)
+        _empty(ledger, store, ledger.call("due_trash", prefixes=prefixes))
 
 
 class Janitor:
@@ -38,7 +43,7 @@ class Janitor:
         self._stopped = threading.Event()
 
     def start(self, *more_chores: Callable[[], None]) -> None:
-        for chore in (self._recover, self._clear_store, self._clear_scratch, *more_chores):
+        for chore in (self._recover, self._finish_batches, self._clear_store, self._clear_scratch, *more_chores):
             threading.Thread(target=self._repeat, args=[chore], daemon=True).start()
 
     def stop(self) -> None:
@@ -62,9 +67,12 @@ class Janitor:
         milliseconds = None if retention is None else retention.total_seconds() * 1000
         while count := self._ledger.call("expire", retention=milliseconds):
             logs.info("records.expired", count=count)
-        while prefixes := self._ledger.call("due_trash", limit=100):
-            for prefix in prefixes:
-                _empty(self._ledger, self._store, prefix)
+        while prefixes := self._ledger.call("due_trash"):
+            _empty(self._ledger, self._store, prefixes)
+
+    def _finish_batches(self) -> None:
+        for id in self._ledger.call("neglected_batches", milliseconds=_RETRY_MS):
+            self._ledger.work_on_batch(id)
 
     def _clear_scratch(self) -> None:
         scratch.sweep(self._settings.scratch_dir)

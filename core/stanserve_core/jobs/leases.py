@@ -21,11 +21,29 @@ _LOST = Outcome(
         "The operator should check whether the hosts are short of memory.",
     ).problem
 ).model_dump_json()
+# After these, a retry can go on from the job's checkpoint.
+_PASSING_FAULTS = ("timeout", "unavailable")
 
 
 def sweep(ledger: Ledger) -> list[str]:
     """Queue again, or fail, the jobs whose workers have gone silent."""
     return list(ledger.call("sweep", gap=_GAP_MS, max_lost=_MAX_LOST, outcome=_LOST))
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What a running attempt is told."""
+
+    is_wanted: bool = True
+    should_pause: bool = False
+    slots: int | None = None  # The most that it may use, if its account has a limit.
+
+
+@dataclass(frozen=True)
+class Cost:
+    core_seconds: float
+    stored: int
+    seconds: dict[str, float]  # Of its build and its run, for the service's metrics.
 
 
 @dataclass(frozen=True)
@@ -43,12 +61,18 @@ class Attempt:
         fields = self.ledger.call("claim", id=self.id, token=self.token, lease=_LEASE_MS, stan_version=STAN_VERSION)
         return job_record(fields) if fields else None
 
-    def beat(self, news: tuple[Phase, Progress] | None) -> bool:
-        """Whether the attempt is still wanted."""
-        phase, progress = (news[0], news[1].model_dump_json()) if news else (None, None)
-        return bool(
-            self.ledger.call("beat", id=self.id, token=self.token, lease=_LEASE_MS, phase=phase, progress=progress)
+    def beat(self, news: tuple[Phase, Progress] | None, core_seconds: float, *, may_pause: bool) -> Orders:
+        told = {"phase": news[0], "progress": news[1].model_dump_json()} if news else {}
+        reply = self.ledger.call(
+            "beat",
+            id=self.id,
+            token=self.token,
+            lease=_LEASE_MS,
+            core_seconds=core_seconds,
+            may_pause=may_pause,
+            **told,
         )
+        return Orders(**reply) if reply else Orders(is_wanted=False)
 
     def save(self, manifest: str, spent: float) -> bool:
         """Make a stored checkpoint the job's, and return whether the attempt is still current."""
@@ -58,8 +82,8 @@ class Attempt:
         failure = error and error.model_dump_json()
         self.ledger.call("mark_model", owner=record.owner, id=record.job.model_id, error=failure)
 
-    def finish(self, outcome: Outcome, progress: Progress, seconds: dict[str, float]) -> Status | None:
-        """The job's status, or None if the job has been deleted or has passed to another attempt."""
+    def finish(self, outcome: Outcome, progress: Progress, cost: Cost) -> Status | None:
+        """Return the job's status, or None if the job has been deleted or has passed to another attempt."""
         status: Status | None = self.ledger.call(
             "finish",
             id=self.id,
@@ -67,11 +91,17 @@ class Attempt:
             status="failed" if outcome.error else "succeeded",
             outcome=outcome.model_dump_json(),
             progress=progress.model_dump_json(),
-            metrics=metrics.increments(seconds, outcome.error),
-            # With more time, a retry can go on from it.
-            keep_checkpoint=outcome.error is not None and outcome.error.code == "timeout",
+            core_seconds=cost.core_seconds,
+            stored=cost.stored,
+            metrics=metrics.increments(cost.seconds, outcome.error),
+            keep_checkpoint=outcome.error is not None and outcome.error.code in _PASSING_FAULTS,
         )
         return status
+
+    def pause(self, progress: Progress, core_seconds: float) -> None:
+        self.ledger.call(
+            "pause", id=self.id, token=self.token, progress=progress.model_dump_json(), core_seconds=core_seconds
+        )
 
     def hand_back(self) -> None:
         self.ledger.call("hand_back", id=self.id, token=self.token)

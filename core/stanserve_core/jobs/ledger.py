@@ -1,5 +1,6 @@
 """The connection to Redis, and the script through which every record changes (see lua/)."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,11 +21,13 @@ from stanserve_core.jobs.records import Record
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.paths import STAN_VERSION
 
-# Version 2 only added fields, so a record of version 1 reads as one that has none of them.
+# Version 2 added fields, and an item's spec leaves out what its batch's holds. Version 1 reads the same way.
 FORMAT_VERSION = 2
 QUEUE = "stanserve"
 CHANGES = "stanserve:changes"
 Fields = Mapping[str, str]
+# The records of a batch's items then share the text of its labels.
+_parse_once = functools.lru_cache(maxsize=8)(orjson.loads)
 
 
 def redis_url(settings: Settings) -> str:
@@ -43,9 +46,15 @@ def reaching_redis() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
-        if not isinstance(error, redis.ConnectionError | redis.TimeoutError):
+        if not isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError):
             logs.exception("redis.refused")
         raise StanserveError("unavailable", "The job queue cannot be reached. Try again shortly.") from error
+
+
+def forget_if_replica(connection: redis.Redis, error: Exception) -> None:
+    """Drop the connections to a server that has become a replica, which would refuse every write for good."""
+    if isinstance(error, redis.ReadOnlyError) or "READONLY" in str(error):
+        connection.connection_pool.disconnect(inuse_connections=False)
 
 
 class Ledger:
@@ -67,23 +76,56 @@ class Ledger:
         self.source = "\n".join([head, *parts])
         self._script = connection.register_script(self.source)
 
-    def call(self, operation: str, **arguments: Any) -> Any:
-        """None is left out of the arguments, because Lua would read a JSON null as true."""
-        given = orjson.dumps({name: value for name, value in arguments.items() if value is not None})
+    @contextmanager
+    def reached(self) -> Iterator[None]:
         with reaching_redis():
+            try:
+                yield
+            except redis.ResponseError as error:
+                forget_if_replica(self.connection, error)
+                raise
+
+    def work_on_batch(self, id: str) -> None:
+        """Do all the work that is noted for a batch, in calls that each hold Redis only briefly."""
+        while self.call("work_on_batch", id=id):
+            pass
+
+    def call(self, operation: str, **arguments: Any) -> Any:
+        """Run one operation of the script. An argument of None is left out, since Lua reads JSON's null as true."""
+        given = orjson.dumps({name: value for name, value in arguments.items() if value is not None})
+        with self.reached():
             reply = self._script(args=[operation, given])
         return None if reply is None else orjson.loads(reply)
 
     def read(self, kind: str, ids: Sequence[str]) -> list[Fields]:
-        """The records that exist, in order."""
-        with reaching_redis(), self.connection.pipeline(transaction=False) as pipeline:
+        """Return the records that exist, in order. An item comes with what its batch has in common."""
+        with self.reached(), self.connection.pipeline(transaction=False) as pipeline:
             for id in ids:
                 pipeline.hgetall(f"stanserve:{kind}:{id}")
-            return [_decoded(found) for found in pipeline.execute() if found]
+            records = [_decoded(found) for found in pipeline.execute() if found]
+            batches = list({fields["batch"] for fields in records if "batch" in fields})
+            for id in batches:
+                pipeline.hget(f"stanserve:batch:{id}", "spec")
+            common = {id: spec.decode() for id, spec in zip(batches, pipeline.execute(), strict=True) if spec}
+        # An item whose batch was deleted between the two reads has gone too.
+        items = (fields for fields in records if "batch" not in fields or fields["batch"] in common)
+        return [fields | {"common": common[fields["batch"]]} if "batch" in fields else fields for fields in items]
 
 
-def _decoded(found: Mapping[Any, Any]) -> Fields:
+def _decoded(found: Mapping[Any, Any]) -> dict[str, str]:
     return {name.decode(): value.decode() for name, value in found.items()}
+
+
+def account_name(owner: str) -> str:
+    """Return the name under which users know an owner. A named account's owner is its name after an @."""
+    return owner.removeprefix("@")
+
+
+def _shown_by_both(fields: Fields) -> dict[str, Any]:
+    delivery = orjson.loads(fields["delivery"]) if "delivery" in fields else {"status": "waiting"}
+    webhook = {"url": fields["webhook"], "status": "pending"} | delivery if "webhook" in fields else None
+    times = {"created_at": _time(fields, "created"), "ended_at": _time(fields, "ended")}
+    return {"id": fields["id"], "account": account_name(fields["owner"]), "webhook": webhook, **times}
 
 
 def _time(fields: Fields, name: str) -> datetime | None:
@@ -94,17 +136,20 @@ def _spec(fields: Fields) -> dict[str, Any]:
     if int(fields["version"]) > FORMAT_VERSION:
         raise StanserveError("unavailable", "This record was written by a later release of the service.")
     spec: dict[str, Any] = orjson.loads(fields["spec"])
-    return spec
+    if "common" not in fields:
+        return spec
+    common: dict[str, Any] = _parse_once(fields["common"])
+    return common | spec | {"batch": fields["batch"], "labels": common["labels"] | spec["labels"]}
 
 
 def job_record(fields: Fields) -> Record:
     spec = _spec(fields)
     outcome = orjson.loads(fields.get("outcome", "{}"))
     path = f"/v1/jobs/{fields['id']}"
-    parts = ("summary", "draws", "logs", "events", "request", "cancel")
-    state = {
-        "id": fields["id"],
+    parts = ("summary", "draws", "logs", "events", "request", "cancel", "retry")
+    state = _shown_by_both(fields) | {
         "status": fields["status"],
+        "paused": "paused" in fields,
         "phase": fields.get("phase"),
         "progress": orjson.loads(fields.get("progress", "{}")),
         "attempt": fields["attempt"],
@@ -114,15 +159,23 @@ def job_record(fields: Fields) -> Record:
         "converged": outcome.get("converged"),
         "warnings": spec["warnings"] + outcome.get("warnings", []),
         "error": outcome.get("error"),
-        "created_at": _time(fields, "created"),
         "started_at": _time(fields, "started"),
-        "ended_at": _time(fields, "ended"),
         "links": {"self": path} | {part: f"{path}/{part}" for part in parts},
     }
     span = tuple(orjson.loads(fields["span"])) if "span" in fields else None
     job = Job.model_validate(spec | state)
-    checkpoint, spent = fields.get("checkpoint"), float(fields.get("spent", 0))
-    return Record(job, fields["owner"], fields["home"], span, fields.get("token"), checkpoint, spent)
+    return Record(
+        job=job,
+        owner=fields["owner"],
+        home=fields["home"],
+        span=span,
+        token=fields.get("token"),
+        checkpoint=fields.get("checkpoint"),
+        spent=float(fields.get("spent", 0)),
+        asked_at=int(fields.get("retried", fields["created"])) / 1000,
+        slots=int(fields["slots"]) if "slots" in fields else None,
+        storage_left=int(fields["storage_left"]) if "storage_left" in fields else None,
+    )
 
 
 def batch_record(fields: Fields) -> Batch:
@@ -134,13 +187,10 @@ def batch_record(fields: Fields) -> Batch:
     else:
         status = "failed" if counts["failed"] else "canceled" if counts["canceled"] else "succeeded"
     path = f"/v1/batches/{fields['id']}"
-    state = {
-        "id": fields["id"],
+    state = _shown_by_both(fields) | {
         "status": status,
         "total": total,
         "counts": counts,
-        "created_at": _time(fields, "created"),
-        "ended_at": _time(fields, "ended"),
         "links": {"self": path, "jobs": f"/v1/jobs?batch={fields['id']}"}
         | {part: f"{path}/{part}" for part in ("summary", "cancel", "retry")},
     }

@@ -33,10 +33,14 @@ class Record:
     token: str | None  # Names the latest attempt.
     checkpoint: str | None = None  # The name of the manifest of its latest checkpoint.
     spent: float = 0  # The seconds of its timeout that went into that checkpoint.
+    asked_at: float = 0  # When it was submitted, or last retried, in seconds since 1970.
+    # For a job that has just been claimed: what its account's limits allow it, if there are any.
+    slots: int | None = None
+    storage_left: int | None = None
 
     @property
     def checkpoints(self) -> str:
-        """The prefix that holds its checkpoint, which lua/2_states.lua also knows."""
+        """The prefix that holds its checkpoint, which lua/3_states.lua also knows."""
         return f"{self.home}/checkpoint-{self.job.id}"
 
     @property
@@ -46,7 +50,7 @@ class Record:
 
 
 class Registration(BaseModel):
-    """A key's claim on a submitted model."""
+    """An account's claim on a submitted model."""
 
     home: str
     status: Literal["building", "ready", "failed"]
@@ -63,4 +67,5 @@ class WorkerInfo(BaseModel):
     confined: bool = Field(description="Whether its kernel confines the programs that it runs.")
     chain_memory: int | None = Field(None, description="Its limit on a chain's memory, in bytes.")
     max_output: int | None = Field(None, description="Its limit on what a job writes, in bytes.")
+    problem: str | None = Field(None, description="Why it can take no jobs, if it cannot.")
     started_at: datetime

@@ -8,14 +8,14 @@ import numpy as np
 
 from stanserve_core.results.layout import Floats
 
-_IN_MEMORY = 8 * 2**20
+IN_MEMORY = 8 * 2**20
 
 
 class Transposer:
     """Takes a table a few rows at a time, and gives it back a few columns at a time."""
 
     def __init__(self, folder: Path) -> None:
-        self._file = SpooledTemporaryFile(_IN_MEMORY, dir=str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(IN_MEMORY, dir=str(folder))  # noqa: SIM115
         self._slabs: list[tuple[int, int]] = []  # Where each starts in the file, and its number of rows.
         self.rows = 0
 

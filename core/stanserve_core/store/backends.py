@@ -1,9 +1,10 @@
 """The two places where artifacts can live. Each writes an object whole or not at all, and durably."""
 
+import errno
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
@@ -13,6 +14,12 @@ import obstore
 from obstore.store import S3Store
 
 _UPLOADS = 8
+_SMALL_UPLOAD = 2**17
+PROBE = "probe"
+
+
+def open_place(url: str) -> "Folder | Bucket":
+    return Bucket(url) if url.startswith("s3://") else Folder(url)
 
 
 def sync(path: Path) -> None:
@@ -57,8 +64,21 @@ class Folder:
             file.seek(span[0] if span else 0)
             return file.read(span[1] - span[0] if span else -1)
 
+    def size(self, key: str) -> int:
+        return (self.root / key).stat().st_size
+
+    def has(self, key: str) -> bool:
+        return (self.root / key).exists()
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        for folder, _, names in os.walk(self.root / prefix):
+            yield from (str(Path(folder, name).relative_to(self.root)) for name in names)
+
     def delete(self, prefix: str) -> None:
-        shutil.rmtree(self.root / prefix)
+        # Others may be writing or removing files meanwhile, so what counts is whether anything is left.
+        shutil.rmtree(self.root / prefix, ignore_errors=True)
+        if (self.root / prefix).exists():
+            raise OSError(errno.ENOTEMPTY, f"Some files under {prefix} could not be removed")
         if prefix.count("/") > 1:
             with suppress(OSError):
                 (self.root / prefix).parent.rmdir()
@@ -71,18 +91,24 @@ class Folder:
                 folder.rmdir()
 
     def probe(self) -> None:
-        (self.root / "probe").write_bytes(b"")
+        (self.root / PROBE).write_bytes(b"")
 
 
 class Bucket:
     def __init__(self, url: str) -> None:
+        self._store = self._connect(url, "10s")
+        # The library's limit on reading also runs while a body is being sent, which a slow uplink would never beat.
+        self._patient_store = self._connect(url, "300s")
+
+    @staticmethod
+    def _connect(url: str, read_timeout: str) -> S3Store:
         # Callers decide how long an outage is worth waiting for, so the library gives up early.
-        self._store = S3Store.from_url(
+        return S3Store.from_url(
             url,
             retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
             client_options={
                 "connect_timeout": "3s",
-                "read_timeout": "10s",
+                "read_timeout": read_timeout,
                 "timeout": "300s",
                 # Given any options, the library no longer reads this one from the environment.
                 "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("1", "true"),
@@ -91,7 +117,8 @@ class Bucket:
 
     def put(self, prefix: str, objects: Mapping[str, bytes]) -> None:
         def upload(name: str) -> None:
-            obstore.put(self._store, f"{prefix}/{name}", objects[name], max_concurrency=2)
+            store = self._store if len(objects[name]) < _SMALL_UPLOAD else self._patient_store
+            obstore.put(store, f"{prefix}/{name}".lstrip("/"), objects[name], max_concurrency=2)
 
         with ThreadPoolExecutor(_UPLOADS) as uploaders:
             list(uploaders.map(upload, objects))
@@ -103,6 +130,18 @@ class Bucket:
             return b""
         return obstore.get_range(self._store, key, start=span[0], end=span[1]).to_bytes()
 
+    def size(self, key: str) -> int:
+        return obstore.head(self._store, key)["size"]
+
+    def has(self, key: str) -> bool:
+        with suppress(FileNotFoundError):
+            return self.size(key) >= 0
+        return False
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        for page in obstore.list(self._store, f"{prefix}/" if prefix else None, chunk_size=1000):
+            yield from (entry["path"] for entry in page)
+
     def delete(self, prefix: str) -> None:
         for page in obstore.list(self._store, f"{prefix}/", chunk_size=1000):
             obstore.delete(self._store, [entry["path"] for entry in page])
@@ -111,4 +150,4 @@ class Bucket:
         obstore.delete(self._store, [f"{prefix}/{name}" for name in names])
 
     def probe(self) -> None:
-        obstore.put(self._store, "probe", b"")
+        obstore.put(self._store, PROBE, b"")

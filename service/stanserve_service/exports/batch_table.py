@@ -20,7 +20,8 @@ from stanserve_service.exports.tables import csv_rows
 
 _OWN_COLUMNS = ("item", "job", "converged", *COLUMNS)
 _READERS = 16
-_ROWS_A_PIECE = 10_000
+_ROW_BYTES = 200
+_PIECE_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class BatchTable:
                         yield [*lead, *map(row.get, COLUMNS)]
 
     def _pieces(self) -> Iterator[list[list[Any]]]:
+        labels = max((sum(map(len, (*item.labels, *item.labels.values()))) for item in self._items), default=0)
         rows = self._rows()
-        while piece := list(islice(rows, _ROWS_A_PIECE)):
+        while piece := list(islice(rows, 1 + _PIECE_BYTES // (_ROW_BYTES + labels))):
             yield piece
 
     def json(self) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 """Many data sets, one model."""
 
-import functools
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,19 +9,21 @@ from pydantic import BaseModel, Field
 
 from stanserve.shared.jobs import ENDED, Batch
 from stanserve.shared.problems import StanserveError
+from stanserve_core import logs
 from stanserve_core.jobs import janitor
 from stanserve_service.changes import Wait
+from stanserve_service.downloads import Export
 from stanserve_service.exports.batch_table import BatchTable
 from stanserve_service.intake import Intake, check_timeout
 from stanserve_service.openapi import body
-from stanserve_service.replies import attachment, json_reply
+from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.requests import BatchRequest
-from stanserve_service.routes.common import NEXT, IdempotencyKey, Page, Parameters, formats
+from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats
 from stanserve_service.routes.results import PARQUET
 from stanserve_service.service import Caller, CurrentCaller
-from stanserve_service.streaming import stream_reply
 
 router = APIRouter(prefix="/v1/batches", tags=["Batches"])
+_ITEM_BYTES = 8192
 
 
 class BatchList(BaseModel):
@@ -34,16 +36,18 @@ class TableQuery(Parameters):
     partial: bool = Field(False, description="Give the items done so far, without waiting for the end.")
 
 
-class RetryQuery(Parameters):
-    timeout: float | None = Field(None, gt=0, description="A new limit, in seconds, for the items that run again.")
-
-
 class Table(BaseModel):
     rows: list[dict[str, Any]] = Field(description="`item`, `job`, each label, `converged`, then a summary row.")
 
 
+async def _read(caller: Caller, id: str) -> Batch:
+    return await run_in_threadpool(lambda: caller.overseen().batch(id))
+
+
 async def _settled(caller: Caller, batch: Batch, wait: float) -> Batch:
-    read = functools.partial(run_in_threadpool, caller.jobs.batch, batch.id)
+    async def read() -> Batch:
+        return await _read(caller, batch.id)
+
     return await caller.service.changes.settle(batch, read, lambda b: b.status in ENDED, [batch.id], wait)
 
 
@@ -53,26 +57,27 @@ async def create_batch(
 ) -> Response:
     """Queue a job for each item, or none if any item's data is refused."""
     batch = await caller.service.uploads.take(request, Intake.submit_batch, idempotency_key)
-    return json_reply(await _settled(caller, batch, wait), created_at=batch.links["self"])
+    logs.info("batch.accepted", batch=batch.id, account=batch.account)
+    return caller.reply(await _settled(caller, batch, wait), created_at=batch.links["self"])
 
 
 @router.get("", response_model=BatchList)
-def list_batches(caller: CurrentCaller, query: Annotated[Page, Query()]) -> Response:
+def list_batches(caller: CurrentCaller, query: Annotated[WorkPage, Query()]) -> Response:
     """Newest first."""
-    batches, following = caller.jobs.batches(query.limit, query.cursor)
-    return json_reply(BatchList(batches=batches, next=following))
+    batches, following = caller.overseen(query.account).batches(query.limit, query.cursor)
+    return caller.reply(BatchList(batches=batches, next=following))
 
 
 @router.get("/{id}", response_model=Batch)
 async def get_batch(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """The batch, with its counts by status."""
-    return json_reply(await _settled(caller, await run_in_threadpool(caller.jobs.batch, id), wait))
+    return caller.reply(await _settled(caller, await _read(caller, id), wait))
 
 
 @router.post("/{id}/cancel", response_model=Batch)
 def cancel_batch(id: str, caller: CurrentCaller) -> Response:
     """Stop the items that have not ended. Finished ones keep their results."""
-    return json_reply(caller.jobs.cancel_batch(id))
+    return caller.reply(caller.overseen().cancel_batch(id))
 
 
 @router.post("/{id}/retry", response_model=Batch)
@@ -80,7 +85,7 @@ async def retry_batch(id: str, caller: CurrentCaller, wait: Wait, query: Annotat
     """Queue the failed items again, with their own data and seeds."""
     timeout = query.timeout and check_timeout(query.timeout, caller.service.settings)
     caller.service.store.require_room()
-    return json_reply(await _settled(caller, await run_in_threadpool(caller.jobs.rerun_failed, id, timeout), wait))
+    return caller.reply(await _settled(caller, await run_in_threadpool(caller.jobs.retry_batch, id, timeout), wait))
 
 
 @router.delete("/{id}", status_code=204)
@@ -96,8 +101,11 @@ async def get_batch_summary(id: str, caller: CurrentCaller, query: Annotated[Tab
     if batch.status not in ENDED and not query.partial:
         detail = f"The batch is still {batch.status}. Wait for it, or add partial=true for the items done so far."
         raise StanserveError("not_ready", detail)
-    table = await run_in_threadpool(BatchTable, caller.jobs, caller.service.store, id)
-    if query.format == "json":
-        return await stream_reply(table.json(), "application/json")
-    chunks, media_type = (table.csv(), "text/csv") if query.format == "csv" else (table.parquet(), PARQUET)
-    return await stream_reply(chunks, media_type, attachment(f"{id}-summary.{query.format}"))
+
+    def chunks() -> Iterator[bytes]:
+        table = BatchTable(caller.jobs, caller.service.store, id)
+        yield from {"json": table.json, "csv": table.csv, "parquet": table.parquet}[query.format]()
+
+    media_type = {"json": "application/json", "csv": "text/csv", "parquet": PARQUET}[query.format]
+    headers = PLAIN if query.format == "json" else attachment(f"{id}-summary.{query.format}")
+    return caller.download(lambda _: Export(chunks(), batch.total * _ITEM_BYTES), media_type, headers)

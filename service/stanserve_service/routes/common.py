@@ -26,6 +26,14 @@ class Page(Parameters):
     cursor: int | None = Field(None, ge=0, le=2**53, description="The `next` of the page before.")
 
 
+class WorkPage(Page):
+    account: str | None = Field(None, description="For an admin, whose lists otherwise hold every account's work.")
+
+
+class RetryQuery(Parameters):
+    timeout: float | None = Field(None, gt=0, description="A new limit, in seconds.")
+
+
 def formats(*media_types: str) -> Responses:
     """Documents a reply's formats besides JSON."""
     return {200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in media_types}}}

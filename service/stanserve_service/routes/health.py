@@ -1,16 +1,18 @@
-"""For operators: liveness, readiness, workers and metrics."""
+"""For operators: liveness, readiness, workers, usage and metrics."""
 
 from typing import Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.records import WorkerInfo
-from stanserve_service import prometheus
-from stanserve_service.service import CurrentCaller
+from stanserve_service import prometheus, webhooks
+from stanserve_service.service import Caller, CurrentCaller
+from stanserve_service.usage import AccountUsage, Usage, usage_of
 
 router = APIRouter(tags=["Operating"])
 
@@ -31,11 +33,14 @@ async def alive() -> Health:
 
 @router.get("/readyz")
 def ready(caller: CurrentCaller) -> Health:
-    """A job could run now: Redis answers, the store takes writes, and a worker is alive."""
-    if not metrics.live_workers(caller.service.ledger):
+    """A job could run now: Redis answers, the store takes writes, and a worker can take jobs."""
+    if not (workers := metrics.live_workers(caller.service.ledger)):
         raise StanserveError("unavailable", "No worker is running.")
+    if all(worker.problem for worker in workers):
+        raise StanserveError("unavailable", f"No worker can take jobs. {workers[0].problem}")
     try:
         caller.service.store.probe()
+        caller.service.store.require_room()
     except StanserveError as error:
         raise StanserveError("unavailable", str(error)) from None
     return Health()
@@ -47,9 +52,30 @@ def list_workers(caller: CurrentCaller) -> WorkerList:
     return WorkerList(workers=metrics.live_workers(caller.service.ledger))
 
 
+def _visible_usage(caller: Caller) -> list[AccountUsage]:
+    """Return the caller's usage first and then, for an admin, the other accounts'."""
+    others = caller.service.accounts.all().values() if caller.account.terms.admin else ()
+    return usage_of(caller.service.ledger, [caller.account, *(a for a in others if a.name != caller.account.name)])
+
+
+@router.get("/v1/usage")
+def get_usage(caller: CurrentCaller) -> Usage:
+    """The caller's core-seconds, storage and limits; for an admin, every account's too."""
+    service, found = caller.service, _visible_usage(caller)
+    secret = webhooks.signing_secret(service.ledger, caller.account) if service.settings.webhook_hosts else None
+    return Usage(**dict(found[0]), webhook_secret=secret, accounts=found if caller.account.terms.admin else None)
+
+
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(caller: CurrentCaller) -> Response:
-    """The whole deployment's figures, for Prometheus."""
-    ledger = caller.service.ledger
-    text = prometheus.render(metrics.read(ledger), metrics.live_workers(ledger))
+    """The whole deployment's figures, and this API's requests and disks, for Prometheus."""
+    service = caller.service
+    snapshot = prometheus.Snapshot(
+        metrics.read(service.ledger),
+        metrics.live_workers(service.ledger),
+        _visible_usage(caller),
+        service.store.free_space(),
+        {gate.what.replace(" ", "_"): len(gate.places) for gate in service.gates},
+    )
+    text = generate_latest(snapshot) + generate_latest(service.http_metrics)
     return Response(text, media_type="text/plain; version=0.0.4")

@@ -5,19 +5,20 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse, StreamingResponse
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
 
 from stanserve.shared.jobs import ENDED, Job, Status
 from stanserve.shared.problems import StanserveError
+from stanserve_core import logs
 from stanserve_core.jobs import janitor
 from stanserve_service.changes import Wait
-from stanserve_service.intake import Intake
+from stanserve_service.intake import Intake, check_timeout
 from stanserve_service.openapi import body
-from stanserve_service.replies import json_reply
 from stanserve_service.requests import JobRequest
-from stanserve_service.routes.common import NEXT, IdempotencyKey, Page, Parameters, Responses
+from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, Responses, RetryQuery, WorkPage
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
@@ -34,7 +35,7 @@ class Creation(Parameters):
     )
 
 
-class Filters(Page):
+class Filters(WorkPage):
     status: Status | None = None
     model: str | None = Field(None, description="A name or an id.")
     batch: str | None = None
@@ -51,7 +52,7 @@ class JobList(BaseModel):
 
 async def _settled(caller: Caller, job: Job, wait: float) -> Job:
     async def read() -> Job:
-        return (await caller.job(job.id)).job
+        return (await caller.job(job.id, or_overseen=True)).job
 
     return await caller.service.changes.settle(job, read, lambda job: job.status in ENDED, [job.id], wait)
 
@@ -66,10 +67,13 @@ async def create_job(
 ) -> Response:
     """Check a request and queue it. Once this has answered 201, the job will not be lost."""
     job = await caller.service.uploads.take(request, Intake.submit_job, idempotency_key)
+    logs.info("job.accepted", job=job.id, account=job.account)
     job = await _settled(caller, job, wait)
     if query.summary and job.status == "succeeded":
-        return RedirectResponse(f"{job.links['summary']}?format={query.summary}", 303)
-    return json_reply(job, created_at=job.links["self"])
+        return RedirectResponse(
+            f"{caller.service.settings.root_path}{job.links['summary']}?format={query.summary}", 303
+        )
+    return caller.reply(job, created_at=job.links["self"])
 
 
 @router.get("", response_model=JobList)
@@ -78,20 +82,29 @@ def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Resp
     single = (("status", query.status), ("model", query.model), ("batch", query.batch), ("fit", query.fit))
     filters = [(name, value) for name, value in single if value is not None]
     filters += [("label", re.sub("[=:]", "=", label, count=1)) for label in query.label]
-    records, following = caller.jobs.jobs(filters, query.limit, query.cursor)
-    return json_reply(JobList(jobs=[record.job for record in records], next=following))
+    records, following = caller.overseen(query.account).jobs(filters, query.limit, query.cursor)
+    return caller.reply(JobList(jobs=[record.job for record in records], next=following))
 
 
 @router.get("/{id}", response_model=Job)
 async def get_job(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """The job, with its progress by chain."""
-    return json_reply(await _settled(caller, (await caller.job(id)).job, wait))
+    return caller.reply(await _settled(caller, (await caller.job(id, or_overseen=True)).job, wait))
 
 
 @router.post("/{id}/cancel", response_model=Job)
 def cancel_job(id: str, caller: CurrentCaller) -> Response:
     """Stop the job. One that has ended stays as it is."""
-    return json_reply(caller.jobs.cancel_job(id).job)
+    return caller.reply(caller.overseen().cancel_job(id).job)
+
+
+@router.post("/{id}/retry", response_model=Job)
+async def retry_job(id: str, caller: CurrentCaller, wait: Wait, query: Annotated[RetryQuery, Query()]) -> Response:
+    """Queue a failed job again. If it has a checkpoint, it goes on from there."""
+    timeout = query.timeout and check_timeout(query.timeout, caller.service.settings)
+    caller.service.store.require_room()
+    record = await run_in_threadpool(caller.jobs.retry_job, id, timeout)
+    return caller.reply(await _settled(caller, record.job, wait))
 
 
 @router.delete("/{id}", status_code=204)
@@ -103,19 +116,19 @@ def delete_job(id: str, caller: CurrentCaller) -> None:
 @router.get("/{id}/events", response_class=StreamingResponse, responses=_EVENTS)
 async def follow_job(id: str, caller: CurrentCaller) -> Response:
     """Server-sent events. Each one's data is the job; the last has its final state."""
-    job, changes = (await caller.job(id)).job, caller.service.changes
+    job, changes = (await caller.job(id, or_overseen=True)).job, caller.service.changes
 
     async def events(job: Job) -> AsyncIterator[bytes]:
         told = None
         with changes.watch([id, f"{id} progress"]) as change:
             while not changes.closed:
                 try:
-                    job = (await caller.job(id)).job
+                    job = (await caller.job(id, or_overseen=True)).job
                 except StanserveError as error:
                     if error.problem.code == "not_found":
                         yield format_sse_event(event="problem", data_str=error.problem.model_dump_json())
                         return
-                yield b": ping\n\n" if job == told else format_sse_event(data_str=job.model_dump_json())
+                yield b": ping\n\n" if job == told else format_sse_event(data_str=caller.json(job))
                 if job.status in ENDED:
                     return
                 told = job

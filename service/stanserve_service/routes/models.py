@@ -13,7 +13,6 @@ from stanserve_service.changes import Wait
 from stanserve_service.intake import Intake
 from stanserve_service.library import Entry
 from stanserve_service.openapi import body
-from stanserve_service.replies import json_reply
 from stanserve_service.requests import ModelRequest
 from stanserve_service.routes.common import NEXT, Page
 from stanserve_service.service import Caller, CurrentCaller
@@ -38,7 +37,7 @@ async def _settled(caller: Caller, entry: Entry, wait: float) -> ModelDocument:
 async def create_model(request: Request, caller: CurrentCaller, wait: Wait) -> Response:
     """Check a program and have it built. Jobs may name it at once. Sending it again changes nothing."""
     entry = await caller.service.uploads.take(request, Intake.submit_model)
-    return json_reply(await _settled(caller, entry, wait), created_at=f"/v1/models/{entry.model.public_id}")
+    return caller.reply(await _settled(caller, entry, wait), created_at=f"/v1/models/{entry.model.public_id}")
 
 
 @router.get("", response_model=ModelList)
@@ -48,14 +47,14 @@ def list_models(caller: CurrentCaller, query: Annotated[Page, Query()]) -> Respo
     ids, following = caller.jobs.model_ids(query.limit, query.cursor)
     own = filter(None, (library.look_up(caller.jobs, id) for id in ids))
     entries = [*(library.named if query.cursor is None else ()), *own]
-    return json_reply(ModelList(models=[entry.document() for entry in entries], next=following))
+    return caller.reply(ModelList(models=[entry.document() for entry in entries], next=following))
 
 
 @router.get("/{id}", response_model=ModelDocument)
 async def get_model(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """A model, by name or id."""
     entry = await run_in_threadpool(caller.service.library.find, caller.jobs, id)
-    return json_reply(await _settled(caller, entry, wait))
+    return caller.reply(await _settled(caller, entry, wait))
 
 
 @router.delete("/{id}", status_code=204)

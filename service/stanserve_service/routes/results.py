@@ -1,10 +1,11 @@
 """What a job produced: its summary, draws and logs, and the request that reproduces it."""
 
+import functools
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
-import orjson
-from fastapi import APIRouter, Query, Response
-from fastapi.concurrency import run_in_threadpool
+import anyio
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
@@ -12,15 +13,18 @@ from stanserve.shared.plot_kinds import Kind
 from stanserve.shared.problems import StanserveError
 from stanserve.shared.shapes import Shape
 from stanserve.shared.summary import Summary
+from stanserve_core import scratch
 from stanserve_core.jobs import inputs
-from stanserve_core.programs import data as stan_data
+from stanserve_core.results import transposer
 from stanserve_core.results.fits import Fit
+from stanserve_service.downloads import Export
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
+from stanserve_service.exports.request import repeatable_request, save_repeatable_request
 from stanserve_service.plots import drawn
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.routes.common import Parameters, formats
 from stanserve_service.service import CurrentCaller
-from stanserve_service.streaming import stream_reply
+from stanserve_service.uploads import SMALL_INPUT
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
 PARQUET = "application/vnd.apache.parquet"
@@ -30,10 +34,12 @@ _SUMMARIES = {
     "text": (summaries.as_text, "text/plain"),
     "csv": (summaries.as_csv, "text/csv"),
 }
-_FILES = {
-    "csv": (tables.stream_csv, "text/csv", "csv"),
-    "parquet": (tables.stream_parquet, PARQUET, "parquet"),
-    "netcdf": (netcdf.stream, _NETCDF, "nc"),
+# Each format's writer, media type, file name's ending, and how many copies of the draws it may spool to disk.
+_DRAWS = {
+    "json": (json_draws.stream, "application/json", None, 1),
+    "csv": (tables.stream_csv, "text/csv", "csv", 1),
+    "parquet": (tables.stream_parquet, PARQUET, "parquet", 0),
+    "netcdf": (netcdf.stream, _NETCDF, "nc", 2),
 }
 
 
@@ -64,66 +70,82 @@ class JsonDraws(BaseModel):
 @router.get("/summary", response_model=Summary, responses=formats("text/plain", "text/csv"))
 async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """Statistics for each column, diagnostics, and warnings that say what to try next."""
-    fit = Fit(caller.service.store, await caller.job(id))
+    store, record = caller.service.store, await caller.job(id)
     stream, media_type = _SUMMARIES[query.format]
+
+    def open_summary(_: Callable[[], None]) -> Export:
+        return Export(stream(Fit(store, record)), store.size(f"{record.results}/{inputs.SUMMARY}"))
+
     headers = attachment(f"{id}-summary.csv") if query.format == "csv" else PLAIN
-    return await stream_reply(stream(fit), media_type, headers)
+    return caller.download(open_summary, media_type, headers)
 
 
 @router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF))
 async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery, Query()]) -> Response:
     """The draws at full precision, with the sampler's statistics. Large replies are streamed."""
-    fit = Fit(caller.service.store, await caller.job(id))
-    variables = await run_in_threadpool(fit.choose, query.variables)
-    arguments = (fit.draws, variables, query.warmup, caller.service.settings.scratch_dir)
-    if query.format == "json":
-        return await stream_reply(json_draws.stream(*arguments), "application/json")
-    stream, media_type, suffix = _FILES[query.format]
-    return await stream_reply(stream(*arguments), media_type, attachment(f"{id}-draws.{suffix}"))
+    service, record = caller.service, await caller.job(id)
+    stream, media_type, suffix, copies = _DRAWS[query.format]
+
+    def open_draws(tick: Callable[[], None]) -> Export:
+        def read_unless_gone(read: Callable[[], bytes]) -> bytes:
+            tick()
+            return read()
+
+        fit = Fit(service.store, record, read_unless_gone)
+        variables = fit.choose(query.variables)
+        size = 8 * fit.draws.layout.rows * sum(variable.shape.width for variable in variables)
+        chunks = stream(fit.draws, variables, query.warmup, service.settings.scratch_dir)
+        # Even one column of a wide fit is read with a whole part.
+        whole = 8 * fit.draws.layout.rows * fit.draws.layout.width
+        return Export(chunks, whole, copies * size if size > transposer.IN_MEMORY else 0)
+
+    return caller.download(open_draws, media_type, attachment(f"{id}-draws.{suffix}") if suffix else PLAIN)
 
 
 @router.get("/plots/{kind}", response_class=Response, responses=formats("image/png", "image/svg+xml"))
-async def get_plot(id: str, kind: Kind, caller: CurrentCaller, query: Annotated[PlotQuery, Query()]) -> Response:
+async def get_plot(
+    id: str, kind: Kind, request: Request, caller: CurrentCaller, query: Annotated[PlotQuery, Query()]
+) -> Response:
     """A picture of the draws. If there are too many variables to show, it says so."""
     service, fit = caller.service, Fit(caller.service.store, await caller.job(id))
-    picture = await service.plot_pool.run(drawn, service.settings, fit.record, kind, query.variables, query.format)
+    async with service.plots.admit(caller.account.name, is_gone=request.is_disconnected):
+        picture = await service.plot_pool.run(drawn, service.settings, fit.record, kind, query.variables, query.format)
     return Response(picture, media_type="image/png" if query.format == "png" else "image/svg+xml", headers=PLAIN)
 
 
 @router.get("/logs", response_class=PlainTextResponse)
-def get_logs(id: str, caller: CurrentCaller) -> Response:
+async def get_logs(id: str, caller: CurrentCaller) -> Response:
     """Each chain's console output so far. The program's own lines start with `print:`."""
-    record = caller.jobs.job(id)
-    try:
-        text = caller.service.store.get(f"{record.results}/{inputs.LOGS}") if record.token else b""
-    except StanserveError as error:
-        if error.problem.code != "not_found":
-            raise
-        text = b""
-    return PlainTextResponse(text, headers=PLAIN)
+    store, record = caller.service.store, await caller.job(id)
+    key = f"{record.results}/{inputs.LOGS}"
+
+    def chunks() -> Iterator[bytes]:
+        try:
+            yield store.get(key)
+        except StanserveError as error:
+            if error.problem.code != "not_found":
+                raise
+
+    return caller.download(lambda _: Export(chunks(), store.size(key)), "text/plain")
 
 
 @router.get("/request", response_model=dict[str, Any])
-def get_request(id: str, caller: CurrentCaller) -> Response:
+async def get_request(id: str, caller: CurrentCaller) -> Response:
     """A request, with its data, seed and options, that gives the same draws again."""
-    record = caller.jobs.job(id)
-    task, data = inputs.load_as_sent(caller.service.store, record)
-    job, model = record.job, task.model
-    request = job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
-    if job.fit:
-        request |= {"fit": job.fit} | (model.source.model_dump() if task.has_own_program else {})
-        data = {name: value for name, value in data.items() if name in model.inputs}
-    elif model.submitted:
-        request |= model.source.model_dump()
-    elif caller.service.library.still_serves(model):
-        request["model"] = model.name
-    else:
-        # The name now stands for another program, so send the one that ran, with every input that it had.
-        task, data = inputs.load(caller.service.store, record)
-        data |= {name: orjson.dumps(value) for name, value in model.switches(job.variables).items()}
-        request |= model.source.model_dump()
-        if job.variables is None:
-            request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
-    options = {name: value for name, value in task.options.items() if name not in task.left_out}
-    request |= {"options": options, "data": orjson.Fragment(stan_data.to_json(data))}
-    return Response(orjson.dumps(request), media_type="application/json")
+    service, record = caller.service, await caller.job(id)
+
+    def chunks(size: int) -> Iterator[bytes]:
+        if size <= SMALL_INPUT:
+            yield repeatable_request(service.store, service.library, record)
+            return
+        with scratch.folder(service.settings.scratch_dir) as folder:
+            path = folder / "request"
+            anyio.from_thread.run(service.uploads.helpers.run, save_repeatable_request, service.stan, record, path)
+            with path.open("rb") as file:
+                yield from iter(functools.partial(file.read, 2**20), b"")
+
+    def open_request(_: Callable[[], None]) -> Export:
+        size = inputs.stored_size(service.store, record)
+        return Export(chunks(size), size, size if size > SMALL_INPUT else 0)
+
+    return caller.download(open_request, "application/json")

@@ -1,6 +1,7 @@
 """Turning a CSV file or a workbook into a model's data, for clients that have no reader of their own."""
 
 import base64
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,6 @@ from stanserve_core.programs.values import spelled
 from stanserve_service.intake import Intake, Sent
 from stanserve_service.library import Entry
 from stanserve_service.openapi import body
-from stanserve_service.replies import json_reply
 from stanserve_service.service import CurrentCaller
 from stanserve_service.table_request import TableRequest
 
@@ -64,13 +64,19 @@ async def read_table(request: Request, caller: CurrentCaller) -> Response:
     """Columns fill the inputs of the same name. Nothing is stored."""
     uploads = caller.service.uploads
     taken = await uploads.take(request, _take)
-    # Even a small workbook can unpack to seconds of work, which would stall this process's other requests.
-    filled = await uploads.helpers.run(_fill, taken.recipe, taken.content) if isinstance(taken, _Workbook) else taken
-    return Response(filled, media_type="application/json")
+    if isinstance(taken, _Workbook):
+        # Even a small workbook can unpack to seconds of work, which would stall this process's other requests.
+        async with uploads.large.admit(caller.account.name):
+            taken = await uploads.helpers.run(_fill, taken.recipe, taken.content)
+    return Response(taken, media_type="application/json")
+
+
+def _model_of_job(id: str, intake: Intake, sent: Sent) -> ModelDocument:
+    task, _ = inputs.load(intake.store, intake.jobs_of(sent).job(id))
+    return Entry(task.model).document()
 
 
 @router.get("/v1/jobs/{id}/model", response_model=ModelDocument)
-def get_job_model(id: str, caller: CurrentCaller) -> Response:
+async def get_job_model(id: str, caller: CurrentCaller) -> Response:
     """The model as the job ran it, even if it has since been changed or deleted. New data must suit this one."""
-    task, _ = inputs.load(caller.service.store, caller.jobs.job(id))
-    return json_reply(Entry(task.model).document())
+    return caller.reply(await caller.service.uploads.run(caller.account, functools.partial(_model_of_job, id)))

@@ -15,7 +15,13 @@ from stanserve.errors import Unavailable
 from stanserve_core import host
 
 _READY = "stanserve is ready at "
-_SHARED = ("STANSERVE_REDIS_URL", "STANSERVE_STORE_URL", "STANSERVE_SCRATCH_DIR", "STANSERVE_HOST")
+_SHARED = (
+    "STANSERVE_REDIS_URL",
+    "STANSERVE_STORE_URL",
+    "STANSERVE_SCRATCH_DIR",
+    "STANSERVE_HOST",
+    "STANSERVE_ACCOUNTS",
+)
 
 
 @contextmanager

@@ -9,25 +9,18 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from stanserve import health
-from stanserve.shared.problems import StanserveError
 from stanserve_core import host, logs
-from stanserve_core.locks import Lock
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.setup import Stan, set_up
 from stanserve_service import listening
+from stanserve_service.accounts import read_accounts
+from stanserve_service.serve import private_redis
 
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-_LONGEST_SOCKET_PATH = 100
 _RESPAWN_SECONDS = 0.5
 _PATIENCE_SECONDS = 6
-# Every write reaches the disk before it is acknowledged, so not even a power cut loses a job.
-_REDIS = (
-    "--port 0 --unixsocket redis.sock --unixsocketperm 600 --appendonly yes --appendfsync always "
-    "--maxmemory-policy noeviction --loglevel warning --logfile redis.log --locale-collate C"
-)
 
 
 @dataclass
@@ -58,22 +51,15 @@ class _Child:
 
 def supervise(settings: Settings, say: Callable[[str], None], prepare: Callable[[Stan], object]) -> None:
     """Serve until a signal comes. `prepare` builds what the workers need, so that they start at once."""
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    only = Lock.take(settings.data_dir / "serve.lock")
-    if only is None:
-        detail = f"Another `stanserve serve` is using {settings.data_dir}. Stop it, or pass another --data-dir."
-        raise StanserveError("conflict", detail)
+    read_accounts(settings)
     # The socket is ours, so that requests wait in its backlog while a dead API is replaced.
-    with only, listening.bind(settings) as listener:
+    with private_redis.lock_data_folder(settings), listening.bind(settings) as listener:
         prepare(stan := set_up(settings, say))
-        toolchain = stan.confinement.toolchain
         environment = dict(os.environ)
         stores = []
         if settings.redis_url is None:
-            folder = settings.data_dir / "redis"
-            folder.mkdir(mode=0o700, exist_ok=True)
-            environment["STANSERVE_REDIS_URL"] = f"unix://{quote(_socket_path(folder))}"
-            stores.append(_Child("redis", [toolchain.redis_server, *_REDIS.split(), "--dir", folder, "--save", ""], {}))
+            environment["STANSERVE_REDIS_URL"] = private_redis.url(settings)
+            stores.append(_Child("redis", private_redis.command(settings, stan.confinement.toolchain), {}))
         command = [sys.executable, "-P", "-m", "stanserve"]
         inherited = {listening.INHERITED: str(listener.fileno())}
         roles = [
@@ -81,14 +67,6 @@ def supervise(settings: Settings, say: Callable[[str], None], prepare: Callable[
             _Child("worker", [*command, "worker"], environment),
         ]
         _run(stores, roles, listening.url(listener), say, settings.grace.total_seconds())
-
-
-def _socket_path(folder: Path) -> str:
-    """A socket's path has a length limit, so one deep in the tree is named through a descriptor."""
-    path = str(folder / "redis.sock")
-    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
-        return path
-    return f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}/redis.sock"
 
 
 def _run(stores: list[_Child], roles: list[_Child], url: str, say: Callable[[str], None], grace: float) -> None:

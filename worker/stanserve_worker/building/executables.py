@@ -1,11 +1,13 @@
 """Builds a model's executable at most once a host, and keeps a bounded cache of them."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core import logs, scratch
 from stanserve_core.cores import Cores
 from stanserve_core.locks import Lock
@@ -17,12 +19,20 @@ from stanserve_core.toolchain.install import fill_once
 from stanserve_worker.building.compiler import Compiler
 from stanserve_worker.building.runtime import Runtime, compile_runtime
 
+_DAY = 86400
+
 
 @dataclass(frozen=True)
 class Executable:
     path: Path
     build: str  # Two executables with the same build give the same draws, and can read each other's checkpoints.
     seconds: float | None  # How long it took to build, if that happened just now.
+
+
+def _raise_if_failed_since(path: Path, since: float) -> None:
+    with suppress(FileNotFoundError):
+        if path.with_suffix(".failed").stat().st_mtime > since:
+            raise StanserveError("build_failed", path.with_suffix(".failed").read_text())
 
 
 class Executables:
@@ -36,11 +46,17 @@ class Executables:
         return shelf / (digest(model.id, "threads") if threads else model.id)
 
     @contextmanager
-    def use(self, model: Model, cores: Cores, *, threads: bool = False) -> Iterator[Executable]:
-        """Give the model's executable, building it if need be, and keep it from eviction meanwhile."""
+    def use(
+        self, model: Model, cores: Cores, *, threads: bool = False, asked_at: float = math.inf
+    ) -> Iterator[Executable]:
+        """Give the model's executable, building it if need be, and keep it from eviction meanwhile.
+
+        A build that has failed since `asked_at` is not repeated, so a batch's items all fail by the first one's.
+        """
         path, seconds = self.path(model, threads=threads), None
         while (held := Lock.take(path, shared=True, create=False)) is None:
             cores.tick()
+            _raise_if_failed_since(path, asked_at)
             path.parent.mkdir(mode=0o700, exist_ok=True)
             if builder := Lock.lease(path.with_suffix(".lock")):
                 started = time.monotonic()
@@ -73,6 +89,11 @@ class Executables:
             logs.info("model.built", model=model.id)
             self.tidy()
             return held
+        except StanserveError as error:
+            if error.problem.code == "build_failed":
+                logs.warning("model.build_failed", model=model.id)
+                path.with_suffix(".failed").write_text(str(error))
+            raise
         finally:
             path.with_suffix(".lock").unlink(missing_ok=True)
             builder.release()
@@ -88,7 +109,8 @@ class Executables:
                 entries.append((path.stat(), path))
         excess = sum(stat.st_size for stat, _ in entries) - self._settings.cache_size
         for stat, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
-            if (excess > 0 or path.suffix == ".lock") and (idle := Lock.take(path, create=False)):
+            is_stale = path.suffix == ".lock" or (path.suffix == ".failed" and time.time() - stat.st_mtime > _DAY)
+            if (excess > 0 or is_stale) and (idle := Lock.take(path, create=False)):
                 with idle:
                     path.unlink()
                 excess -= stat.st_size

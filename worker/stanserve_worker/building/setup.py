@@ -1,5 +1,6 @@
 """Makes a host ready to run jobs: the runtime, and an executable for each named model."""
 
+import platform
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 # A runtime that was used this recently may be wanted again, as when two versions take turns.
 _IDLE_SECONDS = 3600
+_PORTABLE_CPU = "x86-64-v2" if platform.machine() == "x86_64" else "generic"
 
 
 @dataclass
@@ -34,7 +36,8 @@ class _AllCores(OneCore):
 
 def build_named_models(stan: Stan, report: Report) -> Executables:
     """Do what is not done yet, and return the cache of executables."""
-    runtime = Runtime.locate(stan.confinement.toolchain, stan.settings.cpu)
+    cpu = stan.settings.cpu
+    runtime = Runtime.locate(stan.confinement.toolchain, _PORTABLE_CPU if cpu == "portable" else cpu)
     executables = Executables(stan.settings, stan.confinement, runtime)
 
     def compile_shared(cores: _AllCores) -> None:

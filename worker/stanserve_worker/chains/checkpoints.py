@@ -114,7 +114,9 @@ class CheckpointStore:
     def _get(self, name: str) -> bytes:
         try:
             return self._watch.retry_until_reachable(lambda: self._store.get(f"{self._prefix}/{name}"))
-        except StanserveError:
+        except StanserveError as error:
+            if error.problem.code != "not_found":
+                raise
             raise UnusableCheckpoint("its checkpoint is missing from the store") from None
 
     def _prepare(self, snapshot: Snapshot, retry: Callable[[Callable[[], bool]], bool]) -> Callable[[], None]:

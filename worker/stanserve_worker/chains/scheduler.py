@@ -1,5 +1,6 @@
 """Advances a job's chains side by side, a segment at a time, within the slots that are free."""
 
+import math
 import select
 import time
 from collections import deque
@@ -15,6 +16,7 @@ from stanserve_worker.chains.events import Advanced, Described, Event
 from stanserve_worker.chains.output import damaged
 from stanserve_worker.chains.segments import ChainSettings, Segment, Start
 from stanserve_worker.chains.state import Chain
+from stanserve_worker.watch import Paused
 from stanserve_worker.workspace import Workspace
 
 # How often a chain reports its progress and gives up its slot, and the most work that a killed one loses.
@@ -23,6 +25,10 @@ _SEGMENT_SECONDS = 0.5
 _WORTH_A_PROCESS_SECONDS = 0.004
 # An idle process holds memory, but starting one means loading the data again.
 _LONGEST_IDLE_SECONDS = 5
+# The least that a job runs before it makes room, and as how many times the cost of getting it going again.
+_TURN_SECONDS, _TURN_PER_START = 3, 10
+# When it pauses, a segment that takes longer than this to end is given up.
+_DRAIN_SECONDS = 0.7
 NO_LIMIT = 2**62
 
 
@@ -62,7 +68,9 @@ class Scheduler:
         self._idle: list[Driver] = []
         self._is_description_asked = False
         self._is_worth_processes = False
-        self._ticked = time.monotonic()
+        self._has_advanced = False
+        self._ticked = self._began = time.monotonic()
+        self._turn_ends = self._pause_asked = math.inf
 
     def is_running(self, chain: Chain) -> bool:
         return any(assignment.goal.chain is chain for assignment in self._busy.values())
@@ -73,7 +81,8 @@ class Scheduler:
         waiting = deque([goal for goal in goals if not goal.is_met] or goals[: not self.is_described])
         try:
             while waiting or self._busy:
-                self._assign(waiting)
+                if not self._is_pausing():
+                    self._assign(waiting)
                 self._wait(may_add_process=bool(waiting))
                 for driver, assignment in list(self._busy.items()):
                     for event in driver.listen(self._log(assignment)):
@@ -86,6 +95,8 @@ class Scheduler:
         except BaseException:
             self.close()
             raise
+        finally:
+            self._workspace.watch.may_pause = False
 
     def close(self) -> None:
         while self._busy:
@@ -93,6 +104,17 @@ class Scheduler:
             driver.stop(self._log(assignment))
         self._stop_idle(0)
         self._slots.release_down_to(1)
+
+    def _is_pausing(self) -> bool:
+        """Say whether the job should begin no more segments, and raise Paused once those that it began have ended."""
+        watch, now = self._workspace.watch, time.monotonic()
+        watch.may_pause = self._has_advanced and now > self._turn_ends
+        if not watch.orders.should_pause:
+            return False
+        self._pause_asked = min(self._pause_asked, now)
+        if not self._busy or now > self._pause_asked + _DRAIN_SECONDS:
+            raise Paused
+        return True
 
     def _log(self, assignment: _Assignment) -> ChainLog:
         return self._logs[assignment.goal.chain.number - 1]
@@ -134,8 +156,10 @@ class Scheduler:
         chain = goal.chain
         if isinstance(event, Described):
             self.is_described = True
+            self._turn_ends = self._began + max(_TURN_SECONDS, _TURN_PER_START * (time.monotonic() - self._began))
         elif isinstance(event, Advanced):
             self._record(goal, event)
+            self._has_advanced = True
             del self._busy[driver]
             driver.active_at = time.monotonic()
             self._idle.append(driver)

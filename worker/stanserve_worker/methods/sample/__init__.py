@@ -8,7 +8,7 @@ from stanserve_core.toolchain.confinement import Killed
 from stanserve_worker.methods.sample import report, target, tries
 from stanserve_worker.methods.sample.judging import Judgement, judge
 from stanserve_worker.methods.sample.running import OutOfEffort, Sampling
-from stanserve_worker.watch import Interrupted
+from stanserve_worker.watch import Interrupted, Paused
 from stanserve_worker.workspace import Result, Workspace
 
 
@@ -16,7 +16,7 @@ def run(options: SampleOptions, workspace: Workspace) -> Result:
     with closing(Sampling(options, workspace)) as sampling:
         try:
             judgement = _best_effort(sampling)
-        except (Interrupted, Killed):
+        except (Interrupted, Killed, Paused):
             sampling.save_last()
             raise
         except StanserveError as error:

@@ -101,6 +101,7 @@ class Sampling:
 
     def save_last(self) -> None:
         self._scheduler.close()
+        self.show_progress()
         self.workspace.checkpoints.save_last(self._snapshot())
 
     def _advance(self, until: int) -> None:

@@ -1,53 +1,84 @@
 -- What workers do. An attempt is named by a token, and may write only while it is the job's holder.
 
+-- What starting a job counts as, so that lanes take turns even before any of their jobs has ended.
+local START_SECONDS = 0.01
+
 local function held(a)
   local job = read(key('job', a.id))
   return job and job.holder == a.token and job or nil
+end
+
+local function running(a)
+  local job = held(a)
+  return job and job.status == 'running' and job or nil
+end
+
+local function with_limits(job)
+  if job then
+    job.slots, job.storage_left = allowance(account_of(job.owner), 0), storage_left(job.owner)
+  end
+  return with_common(job)
 end
 
 function op.claim(a)
   local job = read(key('job', a.id))
   if not job or job.status ~= 'queued' then
     call('LREM', RQ.taken, 0, a.id)
-    job = held(a) -- The same claim again, after its reply was lost.
-    return job and job.status == 'running' and job or nil
+    return with_limits(running(a)) -- The same claim again, after its reply was lost.
+  elseif allowance(account_of(job.owner), 1) == 0 then
+    call('LREM', RQ.taken, 0, a.id)
+    call('SADD', key('parked', account_of(job.owner)), a.id)
+    return nil
   end
   if job.token then
     throw_away(job.home .. '/' .. job.token)
   end
   move(job, 'running')
+  call('HDEL', key('job', a.id), 'paused', 'charged', 'makes_room_for')
   write(key('job', a.id), {
     holder = a.token,
     token = a.token,
-    attempt = job.attempt + 1,
+    attempt = job.attempt + (job.paused and 0 or 1),
     phase = 'preparing',
-    started = now,
+    started = job.paused and job.started or now,
+    resumed = now,
     stan_version = a.stan_version,
   })
   call('ZADD', key('leases'), now + a.lease, a.id)
-  call('SET', key('last_lane'), job.lane)
-  return read(key('job', a.id))
+  add_recent(job, START_SECONDS)
+  order_tickets()
+  return with_limits(read(key('job', a.id)))
 end
 
 -- Writes only when there is something new, since each write is flushed to disk.
 function op.beat(a)
-  local state = call('HMGET', key('job', a.id), 'holder', 'status')
-  if state[1] ~= a.token or state[2] ~= 'running' then
-    return false
+  local job = running(a)
+  if not job then
+    return nil
   end
-  if a.progress or tonumber(call('ZSCORE', key('leases'), a.id)) < now + a.lease * 0.8 then
+  if a.progress or tonumber(call('ZSCORE', key('leases'), a.id)) < now + a.lease * 0.85 then
     call('ZADD', key('leases'), now + a.lease, a.id)
+    charge(job, a.core_seconds)
   end
   if a.progress then
     call('HSET', key('job', a.id), 'phase', a.phase, 'progress', a.progress)
     announce(a.id .. ' progress')
   end
-  return true
+  if a.may_pause and not job.makes_room_for then
+    if not job.batch and job.lane ~= job.owner .. ':long' then
+      job.lane = job.owner .. ':long'
+      call('HSET', key('job', a.id), 'lane', job.lane)
+    end
+    job.makes_room_for = lane_to_make_room_for(job)
+    if job.makes_room_for then
+      call('HSET', key('job', a.id), 'makes_room_for', job.makes_room_for)
+    end
+  end
+  return { should_pause = job.makes_room_for ~= nil, slots = allowance(account_of(job.owner), 0) }
 end
 
 function op.save(a)
-  local job = held(a)
-  if job and job.status == 'running' then
+  if running(a) then
     write(key('job', a.id), { checkpoint = a.manifest, spent = a.spent, saved_by = a.token, lost = 0 })
     return true
   end
@@ -65,8 +96,12 @@ end
 -- Returns the job's status if this attempt's files are the job's, and nothing if they are nobody's.
 function op.finish(a)
   local job = held(a)
+  if job then
+    charge(job, a.core_seconds)
+  end
   if job and job.status == 'running' then
     call('HSET', key('job', a.id), 'outcome', a.outcome, 'progress', a.progress)
+    count_stored('job', job, a.stored)
     move(job, a.status)
     if not a.keep_checkpoint then
       drop_checkpoint(job)
@@ -74,8 +109,24 @@ function op.finish(a)
     for field, amount in pairs(a.metrics) do
       call('HINCRBYFLOAT', key('metrics'), field, amount)
     end
+    order_tickets()
   end
   return job and job.status
+end
+
+function op.pause(a)
+  local job = running(a)
+  if job then
+    charge(job, a.core_seconds)
+    move(job, 'queued')
+    write(key('job', a.id), { paused = 1, progress = a.progress })
+    if job.batch then
+      join_front(job.lane, job.id)
+    else
+      join(job.lane, { job.id })
+    end
+    put_first(call('HGET', key('tickets'), job.makes_room_for or job.lane) or job.id)
+  end
 end
 
 local function run_again(job)
@@ -84,8 +135,8 @@ local function run_again(job)
 end
 
 function op.hand_back(a)
-  local job = held(a)
-  if job and job.status == 'running' then
+  local job = running(a)
+  if job then
     call('HINCRBY', key('job', a.id), 'attempt', -1)
     run_again(job)
   end
@@ -99,20 +150,21 @@ local function lose(job, a)
   else
     call('HSET', key('job', job.id), 'outcome', a.outcome)
     call('HDEL', key('job', job.id), 'holder')
+    call('HINCRBYFLOAT', key('metrics'), 'errors:worker_lost', 1)
     move(job, 'failed')
   end
 end
 
 function op.lose(a)
-  local job = held(a)
-  if job and job.status == 'running' then
+  local job = running(a)
+  if job then
     lose(job, a)
   end
 end
 
 function op.sweep(a)
-  local running, taken = call('ZRANGE', key('leases'), 0, 0), call('LRANGE', RQ.taken, 0, -1)
-  if #running + #taken == 0 then
+  local taken = call('LRANGE', RQ.taken, 0, -1)
+  if call('ZCARD', key('leases')) + #taken == 0 then
     return {}
   end
   -- After a gap in sweeps, Redis itself may have been away, and live workers unable to renew.
@@ -123,7 +175,7 @@ function op.sweep(a)
   end
   call('SET', key('last_sweep'), now)
 
-  local lost = call('ZRANGE', key('leases'), '-inf', now, 'BYSCORE')
+  local lost = call('ZRANGE', key('leases'), '-inf', now, 'BYSCORE', 'LIMIT', 0, 200)
   for _, id in ipairs(lost) do
     lose(read(key('job', id)), a)
   end
@@ -140,48 +192,3 @@ function op.sweep(a)
   end
   return lost
 end
-
-function op.expire(a)
-  local due = call('ZRANGE', key('ended_builds'), '-inf', now - BUILD_RECORD_MS, 'BYSCORE', 'LIMIT', 0, 100)
-  if #due == 0 and a.retention then
-    due = call('ZRANGE', key('ended'), '-inf', now - a.retention, 'BYSCORE', 'LIMIT', 0, 100)
-  end
-  for count, name in ipairs(due) do
-    if name:sub(1, 4) == 'job:' then
-      delete_job(read(key(name)))
-    else
-      delete_batch(read(key(name)))
-      return count -- One batch may hold Redis for a good part of a second.
-    end
-  end
-  return #due
-end
-
-function op.due_trash(a)
-  return call('ZRANGE', key('trash'), '-inf', now, 'BYSCORE', 'LIMIT', 0, a.limit)
-end
-
-function op.report_worker(a)
-  for _, id in ipairs(call('ZRANGE', key('workers_until'), '-inf', now, 'BYSCORE')) do
-    call('ZREM', key('workers_until'), id)
-    call('HDEL', key('workers'), id)
-  end
-  call('HSET', key('workers'), a.id, a.info)
-  call('ZADD', key('workers_until'), now + a.lease, a.id)
-end
-
-function op.workers()
-  local live = call('ZRANGE', key('workers_until'), '(' .. now, '+inf', 'BYSCORE')
-  return #live > 0 and call('HMGET', key('workers'), unpack(live)) or {}
-end
-
-function op.metrics()
-  local found = read(key('metrics')) or {}
-  found.queued = call('ZCARD', key('waiting'))
-  found.running = call('ZCARD', key('leases'))
-  found.oldest_wait = (now - (call('ZRANGE', key('waiting'), 0, 0, 'WITHSCORES')[2] or now)) / 1000
-  return found
-end
-
-local result = op[ARGV[1]](cjson.decode(ARGV[2]))
-return result and cjson.encode(result)

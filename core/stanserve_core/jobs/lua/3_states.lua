@@ -1,0 +1,178 @@
+-- Every change of a job's status goes through `move`, which keeps indexes and counts in step.
+
+local ENDED = { succeeded = true, failed = true, canceled = true }
+-- A worker that was running a deleted job may write for a moment more, so its files are removed twice.
+local SECOND_REMOVAL_MS = 15000
+
+-- An item's record holds only what is particular to it, and is read with what its batch has in common.
+local function with_common(job)
+  if job and job.batch then
+    job.common = call('HGET', key('batch', job.batch), 'spec') or nil
+  end
+  return job
+end
+
+local function owned(kind, a)
+  local record = read(key(kind, a.id))
+  for _, owner in ipairs(record and not record.hidden and a.owners or {}) do
+    if owner == record.owner then
+      return record
+    end
+  end
+end
+
+-- A user of Redis may lack the right to publish, and a script that fails is not rolled back.
+local function announce(id)
+  redis.pcall('PUBLISH', key('changes'), id)
+end
+
+local function throw_away(prefix)
+  call('ZADD', key('trash'), now, prefix)
+end
+
+-- An attempt that was lost may have stored part of a checkpoint that it never reported.
+local function drop_checkpoint(job)
+  if job.checkpoint or tonumber(job.attempt) > 1 then
+    call('HDEL', key('job', job.id), 'checkpoint', 'spent')
+    throw_away(job.home .. '/checkpoint-' .. job.id)
+  end
+end
+
+-- The files of a fit stay, even if it is deleted, until the jobs that use its draws have ended.
+local function pin(home, change)
+  if home and call('HINCRBY', key('pins'), home, change) <= 0 then
+    call('HDEL', key('pins'), home)
+  end
+end
+
+local function count_stored(kind, record, bytes)
+  call('HINCRBY', key(kind, record.id), 'stored', bytes)
+  call('HINCRBY', key('storage'), record.owner, bytes)
+end
+
+local function end_record(kind, id, owner)
+  call('HSET', key(kind, id), 'ended', now)
+  call('ZADD', key('ended'), now, kind .. ':' .. id)
+  if call('HEXISTS', key(kind, id), 'webhook') == 1 then
+    call('HSET', key(kind, id), 'delivery', '{}')
+    call('ZADD', key('webhooks', owner), now, kind .. ':' .. id)
+  end
+end
+
+local function reopen_record(kind, id, owner)
+  call('HDEL', key(kind, id), 'ended', 'delivery')
+  call('ZREM', key('ended'), kind .. ':' .. id)
+  call('ZREM', key('webhooks', owner), kind .. ':' .. id)
+end
+
+local function count_in_batch(job, from, to)
+  local batch = key('batch', job.batch)
+  call('HINCRBY', batch, from, -1)
+  call('HINCRBY', batch, to, 1)
+  local queued, running, ended = unpack(call('HMGET', batch, 'queued', 'running', 'ended'))
+  if (tonumber(queued) or 0) + (tonumber(running) or 0) == 0 then
+    end_record('batch', job.batch, job.owner)
+    announce(job.batch)
+  elseif ended then
+    reopen_record('batch', job.batch, job.owner)
+  end
+end
+
+-- A new job has no status yet, and has been counted as waiting when it was accepted.
+local function move(job, status)
+  local from, record = job.status, key('job', job.id)
+  if from == 'queued' then
+    leave(job.lane, job.id)
+    call('ZREM', key('waiting'), job.id)
+    call('HINCRBY', key('waiting_by_owner'), job.owner, -1)
+  elseif from == 'running' then
+    call('ZREM', key('leases'), job.id)
+    call('HDEL', record, 'phase')
+    unpark(account_of(job.owner))
+  elseif from then
+    reopen_record('job', job.id, job.owner)
+    pin(job.pins, 1)
+  end
+
+  job.status = status
+  call('HSET', record, 'status', status)
+  if status == 'queued' then
+    call('HDEL', record, 'holder', 'progress', 'outcome')
+    call('ZADD', key('waiting'), now, job.id)
+    call('HINCRBY', key('waiting_by_owner'), job.owner, from and 1 or 0)
+  elseif ENDED[status] then
+    pin(job.pins, -1)
+    call('HDEL', record, 'paused')
+    call('HSET', record, 'ended', now)
+    if job.hidden then
+      call('ZADD', key('ended_builds'), now, 'job:' .. job.id)
+    else
+      call('HINCRBY', key('metrics'), 'jobs:' .. status, 1)
+      if not job.batch then
+        end_record('job', job.id, job.owner)
+      end
+    end
+  end
+
+  if not job.hidden then
+    if from then
+      call('ZREM', key('index', job.owner, 'status', from), job.id)
+    end
+    call('ZADD', key('index', job.owner, 'status', status), job.number, job.id)
+  end
+  if from then
+    if job.batch then
+      count_in_batch(job, from, status)
+    end
+    announce(ENDED[status] and job.id or job.id .. ' progress')
+  end
+end
+
+local function add_job(job, common, number)
+  for field, value in pairs(common) do
+    job[field] = value
+  end
+  job.lane, job.number, job.attempt, job.lost = job.owner .. (job.batch and ':batch' or ':single'), number, 0, 0
+  write(key('job', job.id), job)
+  for _, name in ipairs(cjson.decode(job.indexes)) do
+    call('ZADD', key('index', job.owner, name), number, job.id)
+  end
+  move(job, 'queued')
+end
+
+local function cancel(job)
+  if not ENDED[job.status] then
+    move(job, 'canceled')
+    drop_checkpoint(job)
+  end
+end
+
+local function retry(job, timeout)
+  write(key('job', job.id), { lost = 0, spent = 0, retried = now, timeout = timeout })
+  move(job, 'queued')
+end
+
+local function remove_record(kind, record)
+  call('HINCRBY', key('storage'), record.owner, 0 - (record.stored or 0))
+  reopen_record(kind, record.id, record.owner)
+  call('DEL', key(kind, record.id), record.idempotency or key(kind, record.id))
+end
+
+local function forget(job)
+  if job.status == 'running' then
+    call('ZADD', key('trash'), now + SECOND_REMOVAL_MS, job.home .. '/')
+  end
+  cancel(job)
+  for _, index in ipairs(cjson.decode(job.indexes)) do
+    call('ZREM', key('index', job.owner, index), job.id)
+  end
+  call('ZREM', key('index', job.owner, 'status', job.status), job.id)
+  call('ZREM', key('ended_builds'), 'job:' .. job.id)
+  remove_record('job', job)
+end
+
+local function delete_job(job)
+  forget(job)
+  throw_away(job.home)
+  return job.home
+end

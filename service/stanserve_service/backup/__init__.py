@@ -1,0 +1,1 @@
+"""`stanserve backup` and `stanserve restore`."""

@@ -1,0 +1,41 @@
+"""The request that gives a job's draws again."""
+
+from pathlib import Path
+
+import orjson
+
+from stanserve_core.jobs import inputs
+from stanserve_core.jobs.records import Record
+from stanserve_core.programs import data as stan_data
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_core.toolchain.setup import Stan
+from stanserve_service.intake import Intake
+from stanserve_service.library import Library
+
+
+def repeatable_request(store: ArtifactStore, library: Library, record: Record) -> bytes:
+    task, data = inputs.load_as_sent(store, record)
+    job, model = record.job, task.model
+    request = job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
+    if job.fit:
+        request |= {"fit": job.fit} | (model.source.model_dump() if task.has_own_program else {})
+        data = {name: value for name, value in data.items() if name in model.inputs}
+    elif model.submitted:
+        request |= model.source.model_dump()
+    elif library.still_serves(model):
+        request["model"] = model.name
+    else:
+        # The name now stands for another program, so send the one that ran, with every input that it had.
+        task, data = inputs.load(store, record)
+        data |= {name: orjson.dumps(value) for name, value in model.switches(job.variables).items()}
+        request |= model.source.model_dump()
+        if job.variables is None:
+            request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
+    options = {name: value for name, value in task.options.items() if name not in task.left_out}
+    return orjson.dumps(request | {"options": options, "data": orjson.Fragment(stan_data.to_json(data))})
+
+
+def save_repeatable_request(stan: Stan, record: Record, path: Path) -> None:
+    """Write a large one to a file, from a helper process."""
+    intake = Intake(stan)
+    path.write_bytes(repeatable_request(intake.store, intake.library, record))
