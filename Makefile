@@ -1,14 +1,14 @@
 PYTHON ?= python3
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: serve test lint check bench faults calibration
+.PHONY: serve test lint check bench faults rivals calibration
 
 serve: .venv/serve
 	exec .venv/bin/stanserve serve $(ARGS)
 
 test: .venv/dev
 	.venv/bin/stanserve setup
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	.venv/bin/ruff check .
@@ -24,6 +24,9 @@ bench: .venv/bench
 
 faults: .venv/dev
 	.venv/bin/python tests/fault_run.py $(ARGS)
+
+rivals: .venv/dev
+	.venv/bin/python tests/rival_run.py $(ARGS)
 
 calibration: .venv/dev
 	.venv/bin/python tests/calibration.py $(ARGS)

@@ -35,8 +35,7 @@ def small_fits(bench):
     peers = [bench.stock, bench.httpstan, bench.stanli, bench.bare_stock, bench.bare_own]
     table = Table("One small fit (ms)", peers)
     for work in _SMALL:
-        shipped = Served(bench.service.api, shipped=True)
-        shipped.name = "shipped"
+        shipped = Served(bench.service.api, shipped=True, name="shipped")
         sides = [bench.served, shipped, *peers]
         _warm(sides, work)
         seconds = measured(_fits(sides, bench.rounds(28), work))
@@ -71,8 +70,9 @@ def gradients(bench):
         whole = measured(_fits(sides, bench.rounds(3), work))
         # A shared machine's speed drifts by more than the difference sought, so many short fits are compared in pairs.
         # Stan times a chain to the millisecond, so the smallest model needs more draws.
+        lengths = {"iter_warmup": 150, "iter_sampling": 10_000 if work.name == "eight_schools" else 300}
         runs = _fits(
-            sides[:2], bench.rounds(15), work, warmup=150, draws=10_000 if work.name == "eight_schools" else 300
+            [Served(bench.service.api, metric="diag_e", effort=1), bench.stock], bench.rounds(15), work, **lengths
         )
         each = measured(runs, lambda _, fits: 1e6 * fits[0].gradient_seconds())
         speeds.append(statistics.median(map(operator.truediv, each["cmdstanpy"], each[US])))
@@ -108,7 +108,7 @@ def wide_fit(service, work, seed, draws=1000):
     while service.api.get(job["links"]["self"], headers={"Prefer": "wait=0.1"}).json()["status"] != "succeeded":
         with suppress(FileNotFoundError):
             written = max(
-                [written, *(path.stat().st_mtime for path in service.data.glob("scratch/tmp-*/*/output.bin"))]
+                [written, *(path.stat().st_mtime for path in service.data.glob("scratch/tmp-*/chains/*.draws"))]
             )
         assert service.api.now(job)["status"] != "failed", service.api.now(job)["error"]
     assert written, "the fit was too quick to observe"

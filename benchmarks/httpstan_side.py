@@ -1,6 +1,5 @@
 """httpstan as a side: a server under a Python of its own, used as PyStan uses it. It gives draws, and no summary."""
 
-import asyncio
 import functools
 import os
 import subprocess
@@ -11,36 +10,20 @@ import httpx
 import numpy as np
 import orjson
 import psutil
-import rattler
 from cmdstanpy.utils.stancsv import parse_header
 
 from harness import eventually, free_port, listens
+from other_python import python_with
 from sides import CHAINS, Fit, summarised
 
 VERSION = "4.17.0"
 _POLL_SECONDS = 0.005
 
 
-def _python(prefix):
-    """That release needs Python 3.12, so one is installed from conda-forge."""
-
-    async def install():
-        machine = rattler.VirtualPackage.detect()
-        await rattler.install(
-            await rattler.solve(["conda-forge"], ["python 3.12.*", "pip"], virtual_packages=machine), prefix
-        )
-
-    python = prefix / "bin/python"
-    if not list(prefix.glob(f"lib/python3.12/site-packages/httpstan-{VERSION}*")):
-        asyncio.run(install())
-        subprocess.run([python, "-m", "pip", "install", "--quiet", f"httpstan=={VERSION}"], check=True)
-    return python
-
-
 @contextmanager
 def httpstan(cache, folder):
     port = free_port()
-    command = [_python(cache / "httpstan"), "-m", "httpstan", "--port", str(port)]
+    command = [python_with(cache / "httpstan", f"httpstan=={VERSION}"), "-m", "httpstan", "--port", str(port)]
     # It compiles with the host's g++. With cmdstanpy's settings, it would link the wrong TBB.
     environment = {"PATH": os.defpath, "XDG_CACHE_HOME": str(folder)}
     with (

@@ -28,6 +28,7 @@ for line in sys.stdin:
         seed=request["seed"],
         adaptation=request["adaptation"],
         progress_bar=False,
+        **request["options"],
     )
     draws = {name: np.asarray(values) for name, values in trace.posterior.data_vars.items()}
     np.savez(request["path"], **draws)

@@ -14,17 +14,21 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import alone
 import comparisons
+import sampler
 import scale
 import sides
 from harness import Service
 from httpstan_side import httpstan
+from nutpie_side import nutpie
 from stanserve_core import host
 from stanserve_core.settings import GIB, Settings
-from stanserve_worker.building.setup import set_up
+from stanserve_core.toolchain.setup import set_up
+from stanserve_worker.building.setup import build_named_models
 
 PARTS = {
     part.__name__: part
     for part in (
+        *(sampler.trustworthy, sampler.efficiency, sampler.large, sampler.threads, sampler.verdicts),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),
         *(alone.control, alone.prediction, alone.footprint),
@@ -41,18 +45,24 @@ class Bench:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self._settings = Settings(data_dir=self.folder / "setup")
         self.cores = self._settings.slots
-        confinement = set_up(self._settings, lambda message: print(message, file=sys.stderr)).confinement
+        say = functools.partial(print, file=sys.stderr)
+        stan = set_up(self._settings, say)
+        confinement, executables = stan.confinement, build_named_models(stan, say)
         sides.use_stock_cmdstan(confinement.toolchain.prefix)
         self.service = stack.enter_context(Service(self.folder, slots=self.cores))
         self.served = sides.Served(self.service.api)
         self.stock = sides.Cmdstanpy(self.folder, self.cores)
         self.stanli = sides.Stanli(self.cores)
         self.bare_stock = sides.BareStock(self.folder, self.cores, self.stock)
-        self.bare_own = sides.BareOwn(self.folder, self.cores, confinement)
+        self.bare_own = sides.BareOwn(self.folder, self.cores, confinement, executables)
 
     @functools.cached_property
     def httpstan(self):
         return self._stack.enter_context(httpstan(self._settings.cache_dir, self.folder))
+
+    @functools.cached_property
+    def nutpie(self):
+        return self._stack.enter_context(nutpie(self._settings.cache_dir, self.folder, self.cores))
 
     def rounds(self, full):
         return max(1, full // 4) if self._quick else full

@@ -25,7 +25,7 @@ from stanserve_core.cores import OneCore
 from stanserve_core.programs.analysis import analyse
 from stanserve_core.programs.models import Source
 from stanserve_worker.assessment import statistics
-from stanserve_worker.building.executables import Executables
+from stanserve_worker.chains.slabs import SlabFile
 from timing import US, Estimate
 
 CHAINS = 4
@@ -39,6 +39,9 @@ class Fit:
     estimate: Callable
     gradient_seconds: Callable | None = None
     after_sampling: float | None = None
+    gradients: int | None = None
+    divergences: int | None = None
+    converged: bool | None = None
 
     @functools.cached_property
     def posterior(self):
@@ -52,23 +55,29 @@ def summarised(names, draws):
     return {name: Estimate(*values) for name, *values in rows if not name.endswith("__")}
 
 
+def passes(r_hat, ess_bulk, ess_tail, divergences):
+    """stanserve's verdict on a peer's fit, without the check of E-BFMI."""
+    return bool(not divergences and np.nanmax(r_hat) < 1.01 and np.nanmin([ess_bulk, ess_tail]) >= 100 * CHAINS)
+
+
 def _per_gradient(seconds, steps):
     """NUTS takes one gradient for each leapfrog step, and one more for each iteration."""
     return sum(seconds) / (np.sum(steps) + np.size(steps))
 
 
 class Served:
-    def __init__(self, api, *, shipped=False):
-        self.name = US
+    def __init__(self, api, *, shipped=False, name=US, **options):
+        self.name = name
+        self._options = options
         self._api = api
         self._shipped = shipped
 
     def request(self, work, **options):
         model = {"model": work.shipped} if self._shipped else {"program": work.program}
-        return model | {"data": work.data, "options": options}
+        return model | {"data": work.data, "options": self._options | options}
 
-    def fit(self, work, seed, draws=1000, warmup=1000):
-        request = self.request(work, iter_sampling=draws, iter_warmup=warmup) | {"seed": seed}
+    def fit(self, work, seed, **options):
+        request = self.request(work, **options) | {"seed": seed}
         job = self._api.send_json("/v1/jobs", request, Prefer="wait=60").json()
         return self.finished(job if job["status"] == "succeeded" else self._api.wait(job))
 
@@ -79,7 +88,8 @@ class Served:
             steps = self._api.stats(job, variables="lp__")["n_leapfrog__"]
             return _per_gradient([chain["sampling"] for chain in summary["diagnostics"]["timings"]], steps)
 
-        return Fit(lambda: self._posterior(summary["variables"]), gradient_seconds)
+        found = {name: summary["diagnostics"][name] for name in ("gradients", "divergences", "converged")}
+        return Fit(lambda: self._posterior(summary["variables"]), gradient_seconds, **found)
 
     def fit_all(self, work, items, seed):
         request = self.request(work) | {"data": {}, "seed": seed, "items": [{"data": data} for data in items]}
@@ -123,8 +133,8 @@ class Cmdstanpy:
             self._models[work.program] = cmdstanpy.CmdStanModel(stan_file=path)
         return self._models[work.program]
 
-    def fit(self, work, seed, draws=1000, warmup=1000):
-        return self._run(self.model(work), work.data, seed, self._cores, iter_sampling=draws, iter_warmup=warmup)
+    def fit(self, work, seed, **options):
+        return self._run(self.model(work), work.data, seed, self._cores, **options)
 
     def fit_all(self, work, items, seed):
         return _in_pool(self._cores, functools.partial(self._alone, self.model(work)), items, seed)
@@ -138,7 +148,9 @@ class Cmdstanpy:
         fit = model.sample(data, chains=CHAINS, parallel_chains=cores, seed=seed, show_progress=False, **options)
         sampled = time.perf_counter()
         fit.draws()
-        table = fit.summary()[["Mean", "MCSE", "ESS_bulk"]]
+        whole = fit.summary()
+        table, divergences = whole[["Mean", "MCSE", "ESS_bulk"]], int(fit.divergences.sum())
+        converged = passes(whole["R_hat"], whole["ESS_bulk"], whole["ESS_tail"], divergences)
         after = time.perf_counter() - sampled
 
         def gradient_seconds():
@@ -146,9 +158,10 @@ class Cmdstanpy:
             seconds = [float(re.search(r" (\S+) seconds \(Sampling", text)[1]) for text in texts]
             return _per_gradient(seconds, fit.method_variables()["n_leapfrog__"])
 
-        return Fit(
-            lambda: {name: Estimate(*row) for name, *row in table.fillna(0).itertuples()}, gradient_seconds, after
-        )
+        def posterior():
+            return {name: Estimate(*row) for name, *row in table.fillna(0).itertuples()}
+
+        return Fit(posterior, gradient_seconds, after, divergences=divergences, converged=converged)
 
 
 class Stanli:
@@ -226,19 +239,20 @@ class BareStock(_Bare):
 class BareOwn(_Bare):
     name = "bare, ours"
 
-    def __init__(self, folder, cores, confinement):
+    def __init__(self, folder, cores, confinement, executables):
         super().__init__(folder, cores)
         self._confinement = confinement
+        self._executables = executables
         self._built = functools.cache(self._build)
 
     def _build(self, program):
         model = analyse(self._confinement, Source(program=program))
-        with Executables(self._confinement).use(model, OneCore()) as (path, _):
-            return path
+        with self._executables.use(model, OneCore()) as built:
+            return built.path
 
     def _executable(self, work):
         return self._built(work.program)
 
     def _read(self, folder):
         header = (folder / "output.csv").read_text().rstrip()
-        return header, np.fromfile(folder / "output.bin").reshape(header.count(",") + 1, -1)
+        return header, np.hstack(list(SlabFile(folder / "output.bin", header.count(",") + 1, 1000).slabs()))

@@ -45,7 +45,8 @@ def alternate(sides, rounds, action):
             runs[side.name].append(timed(action, side, number))
         for side in sides[1:]:
             for ours, theirs in zip(runs[sides[0].name][-1][1], runs[side.name][-1][1], strict=True):
-                assert_agree(ours.posterior, theirs.posterior, side.name)
+                if False not in (ours.converged, theirs.converged):  # Otherwise the standard errors mean little.
+                    assert_agree(ours.posterior, theirs.posterior, side.name)
     return runs
 
 

@@ -29,7 +29,8 @@ def regression(n):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(n, 10))
     y = x @ rng.normal(size=(10, 2)) + rng.normal(size=(n, 2))
-    return make_work("regression", "linear_regression", n=n, N=10, M=2, x=x.round(4), y=y.round(4))
+    lasso = {"lambda": 1, "noise_sd": 1, "fit_intercept": 0}
+    return make_work("regression", "linear_regression", n=n, N=10, M=2, x=x.round(4), y=y.round(4), **lasso)
 
 
 def mixture(n):

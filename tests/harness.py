@@ -30,6 +30,15 @@ def program(name):
     return (PROGRAMS / f"{name}.stan").read_text()
 
 
+def occupy(service, slots=2):
+    """Fill the slots with jobs that never get as far as a pause, and return them."""
+    jobs = [
+        service.api.submit(program=program("moody"), data={"mood": 12}, options={"chains": 1}) for _ in range(slots)
+    ]
+    eventually(lambda: len(service.processes("chain")) == slots, 120)
+    return jobs
+
+
 def eventually(probe, seconds=30):
     """The first true value of `probe`. The limit only keeps a broken run from hanging."""
     deadline = time.monotonic() + seconds
@@ -220,7 +229,8 @@ class Service:
 
     def stored(self):
         """Every file in the artifact store that belongs to some record."""
-        return sorted(path for path in (self.data / "store").glob("*/**/*") if path.is_file())
+        walked = os.walk(store := self.data / "store")  # Unlike a glob, it allows for folders that go meanwhile.
+        return sorted(Path(folder, name) for folder, _, names in walked for name in names if Path(folder) != store)
 
     def contents(self):
         for path in self.stored():

@@ -6,7 +6,7 @@ from harness import COIN, SHORT, Service, eventually, program, stanserve
 
 
 def results(api, jobs):
-    return [(api.draws(job := api.wait(job)), api.rows(job), api.read(job["links"]["request"])) for job in jobs]
+    return [(api.draws(api.wait(job)), api.rows(job), api.read(job["links"]["request"])) for job in jobs]
 
 
 def test_every_result_comes_back_and_waiting_work_goes_on(tmp_path, executables):

@@ -74,7 +74,7 @@ def by_cmdstan(path, folder, options, seed):
     arguments += f" num_samples={options.iter_sampling} num_warmup={options.iter_warmup}"
     arguments += f" save_warmup={options.save_warmup:d} adapt engaged={options.adapt_engaged:d}"
     if options.adapt_engaged:
-        arguments += f" delta={options.adapt_delta}"
+        arguments += " delta={} init_buffer={} window={} term_buffer={}".format(options.adapt_delta, *options.windows)
     if options.algorithm == "fixed_param":
         arguments += " algorithm=fixed_param"
     else:
@@ -97,13 +97,15 @@ lengths = {"iter_sampling": st.integers(1, 60), "thin": st.integers(1, 4), "init
 moving = lengths | {"iter_warmup": st.integers(1, 260), "save_warmup": st.booleans(), "step_size": st.floats(0.01, 1)}
 stans = moving | {"metric": st.sampled_from(["diag_e", "dense_e", "unit_e"])}
 tunings = st.sampled_from([{}, {"adapt_delta": 0.6}, {"adapt_engaged": False}])
+windows = dict.fromkeys(("adapt_init_phase", "adapt_metric_window", "adapt_step_size"), st.integers(3, 30))
+windows["iter_warmup"] = st.integers(90, 200)
 given_metrics = st.sampled_from([[0.5, 1, 2, 3, 4], (ROOT @ ROOT.T).round(6).tolist()])
 seeds, cut_lists = st.integers(0, 2**32 - 1), st.lists(st.floats(0, 1), max_size=8)
 stans_options = st.tuples(
     st.fixed_dictionaries(stans | {"max_treedepth": st.integers(1, 8)})
     | st.fixed_dictionaries(moving | {"inv_metric": given_metrics}),
     tunings,
-).map(lambda parts: parts[0] | parts[1])
+).map(lambda parts: parts[0] | parts[1]) | st.fixed_dictionaries(moving | windows)
 
 
 @settings(max_examples=60)

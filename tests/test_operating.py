@@ -8,25 +8,24 @@ from pathlib import Path
 
 import pytest
 
-from harness import COIN, ENDLESS, Service, eventually, figures, stanserve
+from harness import COIN, Service, eventually, figures, occupy, stanserve
 
 
 def test_metrics_follow_the_queue_and_the_outcomes(service, api):
     before = figures(api)
     api.run(**COIN)
     api.failure(model="bernoulli", data={"n": 1, "x": []})
-    blocker = api.submit(**ENDLESS)
+    occupy(service)
     eventually(lambda: figures(api)["slots_in_use",] == 2)
     waiting = api.submit(**COIN)
     now = eventually(lambda: (found := figures(api))["oldest_wait_seconds",] > 0 and found)
-    assert (now["queue_depth",], now["jobs_running",], now["slots",]) == (1, 1, 2)
+    assert (now["queue_depth",], now["jobs_running",], now["slots",]) == (1, 2, 2)
     for name in (("jobs_total", "succeeded"), ("job_errors_total", "invalid_data"), ("run_seconds_bucket", "+Inf")):
         assert now[name] - before.get(name, 0) == 1
     created = ("http_requests_total", "POST", "/v1/jobs", "201")
-    assert now[created] - before.get(created, 0) == 4
+    assert now[created] - before.get(created, 0) == 5
     assert now["disk_free_bytes", "store"] > 0 < now["account_core_seconds_total", "local"]
     api.cancel(waiting)
-    api.cancel(blocker)
 
 
 def test_logs_are_json_and_name_the_job(service, api):

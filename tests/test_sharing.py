@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import COIN, ENDLESS, LONG, SHORT, Api, Service, eventually, figures, program, stalled
+from harness import COIN, ENDLESS, LONG, SHORT, Api, Redis, Service, eventually, figures, program, stalled
 
 
 @pytest.fixture(scope="module")
@@ -59,18 +59,17 @@ def test_stalled_uploads_hold_few_places_and_are_ended(shared_service, modest):
         assert sorted(connection.recv(12)[-3:] for connection in connections) == [b"408"] * 4 + [b"429"] * 3
 
 
-def test_a_filling_disk_stops_the_largest_writer_alone(tmp_path, api):
-    api.run(program=program("moody"), data={"mood": 0}, options=SHORT)
-    # Jobs are stopped at a quarter of the reserve, which is here 300 MB below what is free.
-    reserve = 4 * (shutil.disk_usage(tmp_path).free - 300 * 10**6)
-    with Service(tmp_path, "serve", min_free_disk=0, awaited="api.started") as service:
-        with (
-            service.paused(*eventually(lambda: service.processes("pool"))),
-            service.paused(*service.processes("consumer")),
-        ):
-            options = {"chains": 1, "algorithm": "fixed_param", "iter_sampling": 2 * 10**7}
-            runaway = service.api.submit(program=program("moody"), data={"mood": 0}, options=options)
-            innocent = service.api.submit(**LONG | {"options": LONG["options"] | {"chains": 1}})
-    with Service(tmp_path, min_free_disk=reserve, awaited="api.started") as service:
-        assert service.api.wait(runaway)["error"]["code"] == "storage_full"
-        assert service.api.wait(innocent)["status"] == "succeeded"
+def test_a_filling_disk_stops_the_largest_writer_alone(tmp_path, stan, api):
+    moody = {"program": program("moody"), "data": {"mood": 0}}
+    api.run(**moody, options=SHORT)
+    with (
+        Redis(tmp_path, stan.confinement.toolchain.redis_server) as redis,
+        Service(tmp_path, "api", redis_url=redis.url) as front,
+    ):
+        runaway = front.api.submit(**moody, options={"chains": 1, "algorithm": "fixed_param", "iter_sampling": 10**7})
+        innocent = front.api.submit(**ENDLESS)
+        # Jobs are stopped at a quarter of the reserve, which is here 300 MB below what is free.
+        reserve = 4 * (shutil.disk_usage(tmp_path).free - 300 * 10**6)
+        with Service(tmp_path / "back", "worker", redis_url=redis.url, data_dir=front.data, min_free_disk=reserve):
+            assert front.api.wait(runaway)["error"]["code"] == "storage_full"
+            assert front.api.get(innocent["links"]["self"], headers={"Prefer": "wait=1"}).json()["status"] == "running"

@@ -1,4 +1,4 @@
-// The shipped linear_regression with its defaults, written as a loop over rows.
+// The shipped linear_regression with a lasso prior and a known noise, written as a loop over rows.
 data {
   int<lower=0> n;
   int<lower=1> N;

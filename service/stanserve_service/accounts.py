@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from pydantic import AfterValidator, ByteSize, Field, PositiveInt, RootModel, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, PositiveInt, RootModel, TypeAdapter, model_validator
 
 from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
@@ -50,7 +50,7 @@ class Terms(Document):
 
     keys: list[Annotated[str, AfterValidator(_as_digest)]]
     max_slots: PositiveInt | None = None
-    max_storage: Annotated[ByteSize, Field(strict=False)] | None = None
+    max_storage: Annotated[int, BeforeValidator(TypeAdapter(ByteSize).validate_python)] | None = None
     webhook_secret: Annotated[str, AfterValidator(_as_secret)] | None = None
     admin: bool = False
 

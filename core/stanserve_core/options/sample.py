@@ -16,7 +16,8 @@ from stanserve_core.programs.models import Model
 from stanserve_core.results.fits import Fit
 
 STANS_WARMUP = 1000
-_HAMILTONIAN = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps")
+_WINDOWS = {"adapt_init_phase": 75, "adapt_metric_window": 25, "adapt_step_size": 50}
+_HAMILTONIAN = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps", *_WINDOWS)
 _CHANGED_BY_TRIES = ("adapt_delta", "max_treedepth", "metric", "iter_warmup", "iter_sampling", "thin")
 _PARALLEL = re.compile(r"\b(reduce_sum|reduce_sum_static|map_rect)\s*\(")
 
@@ -39,6 +40,11 @@ class SampleOptions(Options):
     inits: starts.Inits = Field(2.0, description=starts.INITS)
     adapt_engaged: bool | None = Field(None, description="By default, true unless there is no warmup.")
     adapt_delta: Annotated[float, Field(gt=0, lt=1)] | None = 0.8
+    adapt_init_phase: Count | None = Field(
+        None, description="In Stan's warmup: iterations before the metric adapts; 75."
+    )
+    adapt_metric_window: PositiveCount | None = Field(None, description="In Stan's warmup: the first window; 25.")
+    adapt_step_size: PositiveCount | None = Field(None, description="In Stan's warmup: the last phase; 50.")
     max_treedepth: Annotated[PositiveCount, Field(le=30)] | None = 10
     metric: Literal["auto", "low_rank", "diag_e", "dense_e", "unit_e", "diag", "dense", "unit"] | None = Field(
         "auto", description="`diag_e`, `dense_e` and `unit_e` are Stan's own warmup."
@@ -80,6 +86,11 @@ class SampleOptions(Options):
     def left_out(self) -> list[str]:
         return [name for name in _CHANGED_BY_TRIES if name not in self.model_fields_set]
 
+    @property
+    def windows(self) -> list[int]:
+        """The lengths of the phases of Stan's warmup."""
+        return [usual if getattr(self, name) is None else getattr(self, name) for name, usual in _WINDOWS.items()]
+
     def saved_rows(self, warmup: int, iterations: int) -> tuple[int, int]:
         """Return how many rows of draws and of warmup a chain saves from so many iterations of each."""
         return math.ceil(iterations / self.thin), math.ceil(warmup / self.thin) if self.save_warmup else 0
@@ -101,7 +112,7 @@ class SampleOptions(Options):
             taken |= {"metric": earlier["metric"], "step_size": [own["stepsize"] for own in each]}
             if taken["metric"] != "unit_e":
                 taken["inv_metric"] = [own["inv_metric"] for own in each]
-            if not self.adapt_engaged and "adapt_delta" not in self.model_fields_set:
+            if not self.adapt_engaged and not {"adapt_delta", *_WINDOWS} & self.model_fields_set:
                 # Adapting again would throw the metric away. A short warmup lets the chains settle on new data.
                 taken |= {"adapt_engaged": False, "iter_warmup": 100}
         elif "inits" in self.model_fields_set:
@@ -160,6 +171,7 @@ class SampleOptions(Options):
         if self.step_size is not None:
             starts.for_each_chain(self.step_size, self.chains, "step_size")
         metric = self._metric(adapting)
+        self._check_windows(adapting, metric)
         usual_warmup = None if adapting and metric in metrics.OWN_METRICS else STANS_WARMUP
         return {
             "iter_warmup": usual_warmup if self.iter_warmup is None else self.iter_warmup,
@@ -170,6 +182,18 @@ class SampleOptions(Options):
             "step_size": 1.0 if self.step_size is None else self.step_size,
         }
 
+    def _given_windows(self) -> list[str]:
+        return [f"options.{name}" for name in _WINDOWS if getattr(self, name) is not None]
+
+    def _check_windows(self, adapting: bool, metric: str) -> None:
+        if not (given := listed(self._given_windows())):
+            return
+        if not adapting or metric not in ("diag_e", "dense_e"):
+            raise refuse(f'{given} would have no effect without the warmup of metric "diag_e" or "dense_e".')
+        # Stan would put windows of its own in their place, and adapts no metric at all in under 20 iterations.
+        if (needed := max(20, sum(self.windows))) > (self.iter_warmup or STANS_WARMUP):
+            raise refuse(f"With {given}, the phases of warmup need an options.iter_warmup of {needed} or more.")
+
     def _metric(self, adapting: bool) -> str:
         named = self.metric or "auto"
         stans = None if named in metrics.OWN_METRICS else named.removesuffix("_e") + "_e"
@@ -179,7 +203,7 @@ class SampleOptions(Options):
             metrics.check_low_rank(self.inv_metric, self.chains)
             return named if adapting else "low_rank"
         if self.inv_metric is None and self.algorithm == "nuts" and adapting:
-            return stans or named
+            return stans or ("diag_e" if self._given_windows() and "metric" not in self.model_fields_set else named)
         if named == "low_rank":
             raise refuse('Metric "low_rank" needs NUTS, and either adaptation or a low-rank options.inv_metric.')
         return (

@@ -15,6 +15,7 @@ class SamplerSettings:
     max_treedepth: int
     warmup: int | None  # None until warmup has been seen to settle.
     refits: Sequence[int]  # For our own metrics: the iterations after which the metric is fitted again.
+    windows: Sequence[int]  # For Stan's: the lengths of its first phase, its first metric window and its last phase.
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ struct sampler_settings {
   double adapt_delta, step_size, integration_time;
   int max_treedepth;
   std::optional<int64_t> warmup;  // Unknown until the worker has seen the warmup settle.
-  std::vector<int64_t> refits;
+  std::vector<int64_t> refits, windows;
 };
 
 // A metric that the request gives. Stan's are `inv_metric` alone, and a low-rank one is the other three.

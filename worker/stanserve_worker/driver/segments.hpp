@@ -76,7 +76,8 @@ inline chain_settings read_chain_settings(const json& given) {
           {sampler["algorithm"].GetString(), sampler["metric"].GetString(), sampler["adapts"].GetBool(),
            sampler["adapt_delta"].GetDouble(), sampler["step_size"].GetDouble(),
            sampler["integration_time"].GetDouble(), sampler["max_treedepth"].GetInt(),
-           warmup.IsNull() ? std::nullopt : std::optional(warmup.GetInt64()), numbers<int64_t>(sampler["refits"])}};
+           warmup.IsNull() ? std::nullopt : std::optional(warmup.GetInt64()), numbers<int64_t>(sampler["refits"]),
+           numbers<int64_t>(sampler["windows"])}};
 }
 
 inline void start_chain(chain& started, const json& start) {

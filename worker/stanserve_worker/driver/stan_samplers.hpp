@@ -46,7 +46,8 @@ class stan_sampler final : public sampler {
     stans_.get_stepsize_adaptation().set_mu(std::log(10 * settings.step_size));
     stans_.get_stepsize_adaptation().set_delta(settings.adapt_delta);
     if constexpr (is_diagonal || is_dense)
-      stans_.set_window_params(settings.warmup.value(), 75, 50, 25, silence_);
+      stans_.set_window_params(settings.warmup.value(), settings.windows.at(0), settings.windows.at(2),
+                               settings.windows.at(1), silence_);
     stans_.engage_adaptation();
   }
 

@@ -32,6 +32,7 @@ def chain_settings(options: SampleOptions, seed: int, chain: Chain, iter_warmup:
         max_treedepth=options.max_treedepth or 0,
         warmup=iter_warmup,
         refits=warmup.refits(iter_warmup) if has_own_warmup(options) else (),
+        windows=options.windows,
     )
     return ChainSettings(seed, chain.stream, options.thin, options.save_warmup, sampler)
 
