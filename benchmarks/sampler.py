@@ -19,7 +19,7 @@ def _least_ess(fit):
 
 def _built(sides, work):
     for side in sides:
-        side.fit(work, 0, iter_sampling=4, **({} if "nutpie" in side.name else {"iter_warmup": 0}))
+        side.fit(work, 0, iter_sampling=20, **({} if "nutpie" in side.name else {"iter_warmup": 20}))
 
 
 def _until_trusted(side, work, seed):
@@ -41,7 +41,7 @@ def trustworthy(bench):
     sides, table = [bench.served, *peers], Table("Seconds to a fit that passes the verdict", peers)
     ratios, failures = {peer.name: [] for peer in peers}, dict.fromkeys((side.name for side in sides), 0)
     hierarchical = [work for work in posteriors.HIERARCHICAL if work.name in ("eight_schools", "growth curves")]
-    for work in [*posteriors.REGRESSIONS[:4], *hierarchical]:
+    for work in [*posteriors.REGRESSIONS[:3], *hierarchical]:  # Stan takes minutes over the other regressions.
         _built(sides, work)
         runs = alternate(sides, bench.rounds(3), lambda side, n, work=work: [_until_trusted(side, work, n + 1)])
         table.add(work.name, seconds := measured(runs))

@@ -27,6 +27,7 @@ from stanserve_core.programs.models import Source
 from stanserve_worker.assessment import statistics
 from stanserve_worker.chains.slabs import SlabFile
 from timing import US, Estimate
+from workloads import PLAIN_PRIORS
 
 CHAINS = 4
 logging.getLogger("cmdstanpy").disabled = True
@@ -74,7 +75,8 @@ class Served:
 
     def request(self, work, **options):
         model = {"model": work.shipped} if self._shipped else {"program": work.program}
-        return model | {"data": work.data, "options": self._options | options}
+        priors = PLAIN_PRIORS.get(work.shipped, {}) if self._shipped else {}
+        return model | {"data": work.data | priors, "options": self._options | options}
 
     def fit(self, work, seed, **options):
         request = self.request(work, **options) | {"seed": seed}

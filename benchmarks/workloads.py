@@ -7,6 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy import integrate, special
 
+# The inputs that give a shipped model the priors of the plain program.
+PLAIN_PRIORS = {
+    "hierarchical_normal": {"mu_sd": 5, "tau_scale": 5},
+    "linear_regression": {"lambda": 1, "noise_sd": 1, "fit_intercept": 0},
+}
+
 
 @dataclass(frozen=True)
 class Work:
@@ -29,8 +35,7 @@ def regression(n):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(n, 10))
     y = x @ rng.normal(size=(10, 2)) + rng.normal(size=(n, 2))
-    lasso = {"lambda": 1, "noise_sd": 1, "fit_intercept": 0}
-    return make_work("regression", "linear_regression", n=n, N=10, M=2, x=x.round(4), y=y.round(4), **lasso)
+    return make_work("regression", "linear_regression", n=n, N=10, M=2, x=x.round(4), y=y.round(4))
 
 
 def mixture(n):
