@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel, Field
 
-from stanserve.shared.problems import Notice, listed
+from stanserve.shared.problems import Notice, absent_when_none, listed
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.options.base import refuse
@@ -22,6 +22,7 @@ class Ranked(BaseModel):
     rank: int = Field(description="1 is the best.")
     job: str = Field(description="The `evaluate` job.")
     fit: str
+    formula: str | None = absent_when_none("The fit's, if it has one.")
     labels: dict[str, str]
     elpd: float
     elpd_se: float
@@ -32,7 +33,7 @@ class Ranked(BaseModel):
 
 
 class Comparison(BaseModel):
-    held_out: bool = Field(description="Whether elpd is from held-out data, rather than PSIS-LOO.")
+    held_out: bool = Field(description="Whether elpd is from held-out data, rather than cross-validation.")
     observations: int
     ranking: list[Ranked]
 
@@ -51,7 +52,7 @@ def _evaluation(jobs: OwnedJobs, store: ArtifactStore, id: str) -> Fit:
 def _terms(evaluated: Fit) -> list[float | None]:
     found = evaluated.summary.without_rows().evaluation
     assert found is not None
-    terms = found.pointwise_elpd_loo or found.log_predictive_density
+    terms = found.pointwise_elpd_kfold or found.pointwise_elpd_loo or found.log_predictive_density
     if None in terms:
         raise refuse(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
     return terms
@@ -92,6 +93,8 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
     evaluated = [_evaluation(jobs, store, id) for id in ids]
     if len({each.job.options["held_out"] for each in evaluated}) > 1:
         raise refuse("Some of these were evaluated on held-out data and some not. Compare one kind.")
+    if len({each.job.options.get("folds") for each in evaluated}) > 1:
+        raise refuse("These were not all cross-validated with the same options.folds. Evaluate them alike.")
     terms = [_terms(each) for each in evaluated]
     if len(set(map(len, terms))) > 1:
         counts = ", ".join(f"{id} has {len(own)}" for id, own in zip(ids, terms, strict=True))
@@ -108,6 +111,7 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
                 rank=rank,
                 job=job.id,
                 fit=job.fit or "",
+                formula=job.formula,
                 labels=job.labels,
                 elpd=elpd[index].sum(),
                 elpd_se=standard_error(elpd[index]),

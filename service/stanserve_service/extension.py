@@ -33,10 +33,12 @@ def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: 
     task, fitted = inputs.load_as_sent(fit.store, fit.record)
     if task.model.public_id != model.public_id:
         raise refuse(f"Job {job.id} was fitted with another model, or another version of it. Use options.warm_start.")
+    if request.formula is not None:
+        beside = {"table", "family", "priors", "prior_only", "coords", "drop_missing"} & request.model_fields_set
+        if request.formula != job.formula or beside:
+            raise refuse(f"To extend job {job.id}, give its formula and nothing else about its model or its table.")
     # A request without data means the fit's.
-    if request.data and (
-        changed := sorted(name for name in data.keys() | fitted if data.get(name) != fitted.get(name))
-    ):
+    if request.data and (changed := sorted(name for name in model.inputs if data.get(name) != fitted.get(name))):
         detail = (
             f"A fit can only be extended with the same data, but {listed(changed)} differs. Use options.warm_start."
         )
@@ -54,6 +56,8 @@ def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: 
     more = max(20_000, 10 * (options.target_ess or 0)) * used["thin"] if is_open_ended else options.iter_sampling
     whole = validate(SampleOptions, used | {"iter_sampling": done + more, "target_ess": options.target_ess}, "options")
     variables = job.variables if request.variables is None else request.variables
+    if job.formula and variables != job.variables:
+        raise refuse("A fit of a formula is extended with the `variables` that it had.")
     has_draws = job.keep_draws and variables == job.variables
     has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
     had_divergences = any(each.divergences for each in diagnostics.tries or ())

@@ -44,6 +44,7 @@ class Entry:
             parameters=model.signature.parameters,
             outputs={name: kind for name, kind in outputs.items() if name not in model.on_demand},
             outputs_on_demand={name: outputs[name] for name in model.on_demand},
+            dims=model.dims,
             example=model.example,
             warnings=model.warnings,
         )
@@ -51,7 +52,8 @@ class Entry:
 
 class Library:
     def __init__(self, stan: Stan, store: ArtifactStore) -> None:
-        self.named = [Entry(with_rule(model)) for model in stan.catalog.values()]
+        self.named = [Entry(with_rule(model)) for model in stan.catalog.values() if model.is_listed]
+        self.unlisted = {name: Entry(model) for name, model in stan.catalog.items() if not model.is_listed}
         self._stan = stan
         self._store = store
         self._by_reference = {key: entry for entry in self.named for key in (entry.model.public_id, entry.model.name)}
@@ -75,7 +77,9 @@ class Library:
     def find(self, jobs: OwnedJobs, reference: str) -> Entry:
         if entry := self.look_up(jobs, reference):
             return entry
-        advice = suggestion(reference, self._stan.catalog)
+        advice = suggestion(reference, (entry.model.name or "" for entry in self.named))
+        if "~" in reference or reference in self.unlisted:
+            advice = "Send a formula as `formula`, with a `table`."
         if "{" in reference:
             advice = "Send Stan source text as `program`."
         raise StanserveError("not_found", f"There is no model {clip(reference)!r}. {advice}")

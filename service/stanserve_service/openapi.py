@@ -22,6 +22,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "With options": _COIN | {"seed": 7, "options": {"chains": 2, "adapt_delta": 0.9}, "labels": {"store": "17"}},
         "Static HMC": _COIN | {"options": {"algorithm": "hmc", "step_size": 0.3, "num_steps": 5}},
         "The mode": _COIN | {"method": "optimize"},
+        "A formula": {"formula": "y ~ x", "table": {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 3.9, 6.2, 7.8, 10.3, 11.9]}},
         "Your own program": {"program": _PROGRAM, "data": {"y": 1.5}},
     },
     ModelRequest: {"A program": {"program": _PROGRAM}},

@@ -12,6 +12,7 @@ from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.naming import Naming
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.tuples import data_file
@@ -47,11 +48,23 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         watch.start_clock(record.job.timeout, record.spent)
         folder = cleanup.enter_context(scratch.folder(resources.settings.scratch_dir))
         (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, record.job.variables))
+        naming = Naming.of(data)
         del data
         fit = _named_fit(resources, claim, task)
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
         workspace = Workspace(
-            record.job, task, fit, executable, folder, resources, cores, watch, claim.publisher, checkpoints
+            record.job,
+            record.owner,
+            task,
+            naming,
+            fit,
+            executable,
+            folder,
+            resources,
+            cores,
+            watch,
+            claim.publisher,
+            checkpoints,
         )
 
         # Advance and assess: the method runs the model, and judges what it wrote.

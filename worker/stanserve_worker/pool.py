@@ -118,7 +118,7 @@ def _consume(stan: Stan, executables: Executables, vitals: Vitals) -> None:
     ledger, slots = Ledger(connect(settings)), Slots(settings, vitals.show_slots)
     store = ArtifactStore(settings, ledger)
     consumer = Consumer(
-        WorkerResources(settings, stan.confinement, executables, store, slots, vitals.show_progress), ledger
+        WorkerResources(settings, stan.confinement, executables, ledger, store, slots, vitals.show_progress), ledger
     )
     for stop in _STOPS:
         signal.signal(stop, consumer.request_stop)

@@ -1,7 +1,7 @@
 """What a method is given to run one job, and what it hands back."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,10 +16,12 @@ from stanserve_core.programs.models import Model
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
+from stanserve_core.results.naming import Naming
 from stanserve_core.store import artifacts
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.checkpoints import CheckpointStore
+from stanserve_worker.chains.output import Reader
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Watch
@@ -32,7 +34,9 @@ _LEAST_FILE_SIZE = 4096
 @dataclass(frozen=True)
 class Workspace:
     job: Job
+    owner: str
     task: Task
+    naming: Naming
     fit: Fit | None  # The fit that the job names.
     executable: Executable
     folder: Path  # It holds the data file, and lasts as long as the attempt.
@@ -45,6 +49,10 @@ class Workspace:
     @property
     def model(self) -> Model:
         return self.task.model_to_run
+
+    def reader(self, folder: Path, names: Collection[str] | None = None) -> Reader:
+        """Return a reader of what a process of the job's executable has written in a folder."""
+        return Reader(self.model, self.naming, folder, self.resources.settings, names)
 
     def kept_variables(self, draws: Draws) -> list[Variable]:
         """Return the sampler's statistics and the variables that the job chose."""

@@ -112,7 +112,7 @@ def setup(cache_dir: CacheDir = None, models_dir: ModelsDir = None) -> None:
 
         stan = set_up(settings, _say)
         build_named_models(stan, _say)
-        _say(f"Ready: {', '.join(stan.catalog)}")
+        _say(f"Ready: {', '.join(name for name, model in stan.catalog.items() if model.is_listed)}")
 
 
 def health(port: Port = None, data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:

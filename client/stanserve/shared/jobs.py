@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SerializationInfo
 
-from stanserve.shared.problems import Notice, Problem
+from stanserve.shared.problems import Notice, Problem, absent_when_none
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -26,15 +26,18 @@ class Spec(BaseModel):
 
     model: str | None = Field(description="The model's name; null for a submitted program.")
     model_id: str
+    formula: str | None = absent_when_none("For a regression, and for jobs that use its draws.")
+    family: str | None = absent_when_none("The formula's.")
     method: str
     seed: int
     options: dict[str, Any] = Field(description="With defaults filled in. Those over 4 KiB are in `request`.")
-    priors: dict[str, str] = Field({}, description="For a fit of a shipped model: the prior on each parameter.")
+    priors: dict[str, str] = Field({}, description="For a shipped model or a formula: the prior on each parameter.")
     variables: list[str] | None = Field(None, description="The outputs kept; null for all.")
     keep_draws: bool = True
     timeout: float = Field(description="Seconds that it may run, not counting the queue or a build.")
     labels: dict[str, str] = {}
     fit: str | None = Field(None, description="The job whose draws this one uses.")
+    refits: str | None = absent_when_none("For K-fold cross-validation: the batch that it waits for.")
     batch: str | None = None
     item: int | None = Field(None, description="Its place in its batch, from 0.")
     warnings: list[Notice] = []
@@ -102,6 +105,7 @@ class Batch(BaseModel):
     counts: dict[Status, int]
     model: str | None
     model_id: str
+    formula: str | None = absent_when_none("For a regression.")
     method: str
     seed: int
     options: dict[str, Any]

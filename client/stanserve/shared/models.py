@@ -31,5 +31,6 @@ class ModelDocument(BaseModel):
     parameters: dict[str, Type] = Field(description="The outputs that `inits` can name.")
     outputs: dict[str, Type]
     outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")
+    dims: dict[str, list[str]] = Field({}, description="Outputs whose axes run over the columns of these inputs.")
     example: dict[str, Any] | None = Field(description="Data to try the model with.")
     warnings: list[Notice]

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Kind = Literal["trace", "density", "rank", "pairs", "forest"]
+Kind = Literal["trace", "density", "rank", "pairs", "forest", "ppc"]

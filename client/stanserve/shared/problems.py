@@ -57,6 +57,7 @@ def absent_when_none(description: str) -> Any:
 class ItemProblem(BaseModel):
     item: int
     detail: str
+    labels: dict[str, str] | None = absent_when_none("The item's own.")
 
 
 class Problem(BaseModel):

@@ -1,8 +1,8 @@
 """The shape of a variable, and the order in which its elements become columns."""
 
 import math
-from collections.abc import Iterator
-from itertools import product, takewhile
+from collections.abc import Iterator, Sequence
+from itertools import product, takewhile, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +35,11 @@ class Shape(BaseModel):
         inner = sum(slot.extent for slot in self.element) if isinstance(self.element, list) else self.element_width
         return math.prod(takewhile(bool, self.sizes)) * (inner if all(self.sizes) else 1)
 
-    def column_names(self, name: str) -> Iterator[str]:
-        """Such as `theta`, `A[1,2]`, `z[1,real]` and `pairs[2].1`, which are cmdstanpy's."""
+    def column_names(self, name: str, indexes: Sequence[Sequence[object] | None] = ()) -> Iterator[str]:
+        """Yield names such as `A[1,2]`, `z[1,real]` and `pairs[2].1`, as cmdstanpy's, or with other indexes."""
         if self.width == 0:
             return
-        counts = [[str(i + 1) for i in range(size)] for size in reversed(self.sizes)]
+        counts = [list(map(str, own or range(1, size + 1))) for size, own in zip_longest(self.sizes, indexes)][::-1]
         for backwards in product(*counts):
             index = backwards[::-1]
             if self.element == "complex":

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stanserve.shared.problems import Notice, absent_when_none
 
-_ROW = re.compile(rb"\{[^}]*\}")
+_ROW = re.compile(rb'\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}')
 
 
 def finite_or_none(value: float) -> float | None:
@@ -23,6 +23,7 @@ class Row(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
     name: str
+    label: str | None = absent_when_none("From the job's formula, or its `dims` and `coords`.")
     mean: float | None
     mcse_mean: float | None = Field(description="The Monte Carlo standard error of the mean.")
     sd: float | None
@@ -36,7 +37,7 @@ class Row(BaseModel):
     r_hat: float | None = Field(description="Split and rank-normalised; the larger of bulk and folded.")
 
 
-COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items())
+COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items() if name != "label")
 
 
 class Timing(BaseModel):
@@ -93,6 +94,9 @@ class Evaluation(BaseModel):
     p_loo: float | None = None
     pointwise_elpd_loo: list[float | None] | None = None
     pareto_k: list[float | None] | None = Field(None, description="Null where all draws weigh the same.")
+    elpd_kfold: float | None = absent_when_none("With `folds`: from refits that each left one fold out.")
+    elpd_kfold_se: float | None = absent_when_none("Its standard error.")
+    pointwise_elpd_kfold: list[float | None] | None = absent_when_none("By observation.")
 
 
 class Density(BaseModel):
@@ -117,11 +121,15 @@ class StoredSummary:
     content: bytes
 
     def _span(self) -> tuple[int, int]:
-        """Rows come first, and no column's name holds a brace or a quote."""
+        """Rows come first, and a quote inside a label is escaped."""
         return self.content.index(b'"variables":[') + len(b'"variables":['), self.content.index(b'],"diagnostics":')
 
     def rows(self) -> Iterator[Row]:
         return (Row.model_validate_json(found[0]) for found in _ROW.finditer(self.content, *self._span()))
+
+    @property
+    def has_labels(self) -> bool:
+        return self.content.find(b',"label":', *self._span()) >= 0
 
     def without_rows(self) -> Summary:
         start, end = self._span()

@@ -2,7 +2,8 @@
 
 The file is JSON Lines. The first line is the task; each later line is one input, as `{"name":value}`.
 A batch has one such file for what is common, and a file of items that holds each item's own lines.
-One more line may say which of the inputs the service derived from the others, and where chains start.
+Lines whose names start with a dot are no inputs. They say which inputs the service derived and where chains start,
+how elements are labelled, and what formula and table the inputs were made from.
 """
 
 from typing import Any, Literal
@@ -19,7 +20,7 @@ INPUT = "input.jsonl"
 ITEMS = "items.jsonl"
 SUMMARY = "summary.json"
 LOGS = "logs.txt"
-# No Stan variable can have this name.
+FORMULA = ".formula"
 _DERIVED = ".derived"
 _DEFAULT_RADIUS = 2
 

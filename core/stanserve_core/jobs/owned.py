@@ -82,6 +82,7 @@ def _indexes(spec: Spec, labels: dict[str, str]) -> list[str]:
 def _made_fields(new: Submission) -> dict[str, Any]:
     fields: dict[str, Any] = {"id": new.id, "spec": new.spec.model_dump_json()}
     fields |= {"webhook": new.webhook} if new.webhook else {}
+    fields |= {"refits": new.spec.refits} if new.spec.refits else {}
     if new.items:
         return fields | {"labels": _text(_label_indexes(new.spec.labels))}
     if new.spec.method == BUILD:

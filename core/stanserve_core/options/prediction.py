@@ -1,10 +1,12 @@
 """The options of the methods that work on a finished fit's draws."""
 
-from typing import Self
+from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field
 
 from stanserve.shared.problems import clip
+from stanserve_core.documents import PositiveCount
 from stanserve_core.options.base import Context, Options, refuse
 from stanserve_core.results.fits import Fit
 
@@ -40,6 +42,9 @@ class EvaluateOptions(Options):
 
     log_lik: str = Field("log_lik", description="The output that holds each observation's log likelihood.")
     held_out: bool | None = Field(None, description="Whether `data` is new. By default, whether any is given.")
+    folds: Annotated[PositiveCount, Field(ge=2, le=1000)] | None = Field(
+        None, description="For a fit of a formula: cross-validate by fitting again without each of so many folds."
+    )
 
     def resolve(self, context: Context) -> Self:
         declared = context.model.signature.outputs.get(self.log_lik)
@@ -59,12 +64,21 @@ class EvaluateOptions(Options):
                 "Some items have `data`, which is taken as held out, and some have none, which asks for "
                 "cross-validation. Send them as two batches."
             )
+        if self.folds and (held_out or not _require_fit(context).job.formula or self.log_lik != "log_lik"):
+            raise refuse(
+                "options.folds cross-validates a fit of a formula on its own rows. For a program, refit it yourself."
+            )
         if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
             raise refuse(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
         return self.model_copy(update={"held_out": held_out})
 
     def variables(self, context: Context) -> list[str]:
         return [self.log_lik]
+
+
+def fold_of_each_row(rows: int, folds: int, seed: int) -> np.typing.NDArray[np.int64]:
+    """Deal the rows out at random. NumPy promises that this generator's stream will never change."""
+    return np.asarray(np.random.RandomState(seed).permutation(rows) % folds)
 
 
 def _require_fit(context: Context) -> Fit:

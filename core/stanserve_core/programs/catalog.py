@@ -24,6 +24,9 @@ class _Notes(BaseModel):
     on_demand: list[str] = []
     totals: list[str] = []
     priors: str | None = None
+    hidden: list[str] = []
+    dims: dict[str, list[str]] = {}
+    is_listed: bool = True
 
 
 def _shipped_folder() -> Path:
@@ -66,8 +69,8 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     for name in notes.on_demand:
         if name not in signature.generated_quantities or f"with_{name}" not in signature.inputs:
             raise ValueError(f"on_demand needs a generated quantity {name} and an input with_{name}")
-    if unknown := [name for name in notes.totals if name not in signature.outputs]:
-        raise ValueError(f"totals names {unknown[0]}, which is not an output")
+    if unknown := [name for name in (*notes.totals, *notes.hidden, *notes.dims) if name not in signature.outputs]:
+        raise ValueError(f"model.toml names {unknown[0]}, which is not an output")
     if unknown := check_inputs(model, notes.defaults).unused:
         raise ValueError(f"it has a default for {unknown[0]}, which is not an input")
     return model

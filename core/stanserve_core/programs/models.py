@@ -71,6 +71,10 @@ class Model(BaseModel):
     on_demand: list[str] = []
     # Outputs that describe whichever rows are given, so prediction works them out afresh.
     totals: list[str] = []
+    # Parameters that only serve the sampler. They are stored and judged, but shown only when asked for by name.
+    hidden: list[str] = []
+    dims: dict[str, list[str]] = {}  # Outputs whose axes run over the columns of these inputs.
+    is_listed: bool = True  # False for one whose data only the service can make.
     # The rule (see `priors/`) that derives inputs from a fit's data: some if they are left out, and some always.
     priors: str | None = None
     derived: list[str] = []

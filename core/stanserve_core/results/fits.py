@@ -2,12 +2,12 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from stanserve.shared.jobs import Job
-from stanserve.shared.problems import StanserveError, clip, listed, suggestion
+from stanserve.shared.problems import StanserveError, listed
 from stanserve.shared.summary import StoredSummary
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.records import Record
@@ -45,7 +45,12 @@ class Fit:
         return self.record.job
 
     def file(self, name: str) -> bytes:
-        return self.retry(lambda: self.store.get(f"{self.record.results}/{name}"))
+        return self._reader()(name)
+
+    def _reader(self) -> Callable[[str], bytes]:
+        """The function does not refer to the fit, since a circle would keep megabytes until the next collection."""
+        store, prefix, retry = self.store, self.record.results, self.retry
+        return lambda name: retry(lambda: store.get(f"{prefix}/{name}"))
 
     @functools.cached_property
     def summary(self) -> StoredSummary:
@@ -55,7 +60,7 @@ class Fit:
     def draws(self) -> Draws:
         if not self.job.keep_draws:
             raise StanserveError("not_found", f"Job {self.job.id} kept only its summary, and no draws.")
-        return open_stored(self.file)
+        return open_stored(self._reader())
 
     def tuning(self) -> list[dict[str, Any]]:
         """Return each chain's step size and inverse metric, or nothing if the fit has none."""
@@ -82,13 +87,3 @@ class Fit:
                 "Use a fit of this model whose `variables` include them all.",
             )
         return [kept[name] for name in model.signature.parameters]
-
-    def choose(self, asked: Sequence[str]) -> list[Variable]:
-        """The statistics, and the variables named in some comma-separated lists; all if there are none."""
-        names = {name.strip() for entry in asked for name in entry.split(",")} - {""}
-        known = self.draws.spans
-        for name in sorted(names - known.keys()):
-            whole = " Name a container whole, without an index." if "[" in name else ""
-            detail = f"The job kept no variable {clip(name)}. {suggestion(name, known)}{whole}"
-            raise StanserveError("invalid_request", detail)
-        return [v for v in self.draws.layout.variables if not names or v.name in names or v.role == "statistic"]

@@ -9,6 +9,12 @@ from pydantic import AliasChoices, BaseModel, Field
 from stanserve.shared.shapes import Shape
 
 Floats = NDArray[np.float64]
+Coordinate = str | int | float
+
+
+class Axis(BaseModel):
+    name: str
+    values: list[Coordinate] | None = None
 
 
 class Variable(BaseModel):
@@ -21,9 +27,18 @@ class Variable(BaseModel):
     degrees_of_freedom: int = Field(0, validation_alias=AliasChoices("degrees_of_freedom", "freedom"))
     # Whether any value is NaN, as even an int is in a draw whose generated quantities failed.
     has_gaps: bool = False
+    is_hidden: bool = False  # Whether it only serves the sampler.
+    axes: list[Axis] = []  # Empty unless the job named them.
+    has_plain_labels: bool = False  # Whether its labels are its coordinates alone, as a formula's are.
 
     def column_names(self) -> list[str]:
         return list(self.shape.column_names(self.name))
+
+    def column_labels(self) -> list[str]:
+        """Return what people call the columns, which without coordinates is their names."""
+        if self.has_plain_labels:
+            return list(map(str, self.axes[0].values or ()))
+        return list(self.shape.column_names(self.name, [axis.values for axis in self.axes]))
 
 
 class Layout(BaseModel):
@@ -44,6 +59,11 @@ class Layout(BaseModel):
     @property
     def width(self) -> int:
         return sum(variable.shape.width for variable in self.variables)
+
+    @property
+    def size(self) -> int:
+        """The bytes of all the draws."""
+        return 8 * self.rows * self.width
 
     def spans(self) -> dict[str, range]:
         """The columns of each variable."""

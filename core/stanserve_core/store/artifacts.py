@@ -67,6 +67,11 @@ class ArtifactStore:
         view._largest_read = size
         return view
 
+    def require_small(self, size: int) -> None:
+        """Raise TooLargeToRead if this is a bounded view, and work on so many bytes is beyond it."""
+        if self._largest_read and size > self._largest_read:
+            raise TooLargeToRead
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Check afterwards too, in case the store went away meanwhile."""
@@ -82,8 +87,8 @@ class ArtifactStore:
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         with _reached():
             try:
-                if self._largest_read and (span[1] - span[0] if span else self._place.size(key)) > self._largest_read:
-                    raise TooLargeToRead
+                if self._largest_read:
+                    self.require_small(span[1] - span[0] if span else self._place.size(key))
                 return self._place.get(key, span)
             except FileNotFoundError:
                 self._identity.check(thoroughly=True)

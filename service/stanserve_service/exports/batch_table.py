@@ -11,14 +11,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stanserve.shared.summary import COLUMNS
+from stanserve.shared.summary import COLUMNS, StoredSummary
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.artifacts import ArtifactStore
-from stanserve_service.exports.tables import csv_rows
+from stanserve_service.exports.tables import as_text, csv_rows
 
-_OWN_COLUMNS = ("item", "job", "converged", *COLUMNS)
 _READERS = 16
 _ROW_BYTES = 200
 _PIECE_BYTES = 2**21
@@ -38,11 +37,6 @@ class _Item:
         return cls(job.item, job.id, job.labels, job.converged, record.results)
 
 
-def _as_text(label: str | None) -> str | None:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
-    return f"'{label}" if label and (label[0] in "\t\r\n" or label.lstrip()[:1] in tuple("=+-@")) else label
-
-
 class BatchTable:
     """Holds the items that had succeeded when it was made."""
 
@@ -51,9 +45,12 @@ class BatchTable:
         records = (record for page in jobs.items(batch, 200) for record in page)
         self._items = [_Item.of(record) for record in records if record.job.status == "succeeded"]
         self._labels = list(dict.fromkeys(name for item in self._items for name in item.labels))
+        first = [store.get(f"{item.results}/{SUMMARY}") for item in self._items[:1]]
+        self._statistics = [*COLUMNS, *["label"] * any(StoredSummary(content).has_labels for content in first)]
+        own = ("item", "job", "converged", *self._statistics)
         # No label's name holds a colon, so this cannot make two columns alike.
-        shown = [f"label:{name}" if name in _OWN_COLUMNS else name for name in self._labels]
-        self._columns = ["item", "job", *shown, "converged", *COLUMNS]
+        shown = [f"label:{name}" if name in own else name for name in self._labels]
+        self._columns = ["item", "job", *shown, "converged", *self._statistics]
 
     def _rows(self) -> Iterator[list[Any]]:
         with ThreadPoolExecutor(_READERS) as readers:
@@ -63,7 +60,7 @@ class BatchTable:
                 for item, content in zip(items, stored, strict=True):
                     lead = [item.number, item.job, *map(item.labels.get, self._labels), item.converged]
                     for row in orjson.loads(content)["variables"]:
-                        yield [*lead, *map(row.get, COLUMNS)]
+                        yield [*lead, *map(row.get, self._statistics)]
 
     def _pieces(self) -> Iterator[list[list[Any]]]:
         labels = max((sum(map(len, (*item.labels, *item.labels.values()))) for item in self._items), default=0)
@@ -79,14 +76,14 @@ class BatchTable:
         yield b"]}"
 
     def csv(self) -> Iterator[bytes]:
-        yield csv_rows([list(map(_as_text, self._columns))])
-        end = 2 + len(self._labels)
+        yield csv_rows([list(map(as_text, self._columns))])
         for piece in self._pieces():
-            yield csv_rows([*row[:2], *map(_as_text, row[2:end]), *row[end:]] for row in piece)
+            yield csv_rows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in piece)
 
     def parquet(self) -> Iterator[bytes]:
         texts = [pa.string()] * (1 + len(self._labels))
         types = [pa.int32(), *texts, pa.bool_(), pa.string(), *[pa.float64()] * (len(COLUMNS) - 1)]
+        types += [pa.string()] * ("label" in self._statistics)
         schema = pa.schema(zip(self._columns, types, strict=True))
         sink = _Sink()
         with pq.ParquetWriter(sink, schema) as writer:

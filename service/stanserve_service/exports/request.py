@@ -4,11 +4,14 @@ from pathlib import Path
 
 import orjson
 
+from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.programs import data as stan_data
+from stanserve_core.results.naming import NAMING, Naming
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.setup import Stan
+from stanserve_service.formulas.preparing import Stored
 from stanserve_service.intake import Intake
 from stanserve_service.library import Library
 
@@ -17,9 +20,18 @@ def repeatable_request(store: ArtifactStore, library: Library, record: Record) -
     task, data = inputs.load_as_sent(store, record)
     job, model = record.job, task.model
     request = job.model_dump(include={"method", "seed", "variables", "keep_draws", "timeout", "labels"})
+    options = {name: value for name, value in task.options.items() if name not in task.left_out}
+    if inputs.FORMULA in data:
+        stored = Stored.of(data)
+        request |= {"fit": job.fit} if job.fit else stored.regression.model_dump()
+        return orjson.dumps(request | {"options": options} | ({"table": stored.table} if stored.has_own_table else {}))
+    if (naming := Naming.of(data)).dims:
+        request |= naming.model_dump(include={"dims", "coords"})
     if job.fit:
         request |= {"fit": job.fit} | (model.source.model_dump() if task.has_own_program else {})
         data = {name: value for name, value in data.items() if name in model.inputs}
+    elif job.formula:
+        raise StanserveError("conflict", "This is a refit for cross-validation. Repeat the job that asked for it.")
     elif model.submitted:
         request |= model.source.model_dump()
     elif library.still_serves(model):
@@ -31,7 +43,7 @@ def repeatable_request(store: ArtifactStore, library: Library, record: Record) -
         request |= model.source.model_dump()
         if job.variables is None:
             request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
-    options = {name: value for name, value in task.options.items() if name not in task.left_out}
+    data.pop(NAMING, None)
     return orjson.dumps(request | {"options": options, "data": orjson.Fragment(stan_data.to_json(data))})
 
 

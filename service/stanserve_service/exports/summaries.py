@@ -5,11 +5,15 @@ import io
 import math
 import textwrap
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, starmap
+
+import orjson
 
 from stanserve.shared.jobs import Job
 from stanserve.shared.summary import COLUMNS, Row, Summary
 from stanserve_core.results.fits import Fit
+from stanserve_service.exports import tables
+from stanserve_service.exports.questions import ABOVE, Questions
 from stanserve_service.exports.tables import csv_rows
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
@@ -17,18 +21,30 @@ _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "es
 _ROUNDING = 2e-15
 
 
-def as_json(fit: Fit) -> Iterator[bytes]:
-    yield from iter(functools.partial(io.BytesIO(fit.summary.content).read, 2**20), b"")
+def as_json(fit: Fit, questions: Questions) -> Iterator[bytes]:
+    if questions == Questions():
+        yield from iter(functools.partial(io.BytesIO(fit.summary.content).read, 2**20), b"")
+        return
+    before, _, after = fit.summary.without_rows().model_dump_json().encode().partition(b'"variables":[')
+    yield before + b'"variables":['
+    for place, (row, answers) in enumerate(questions.rows(fit)):
+        yield b"," * bool(place) + orjson.dumps(row.model_dump() | answers)
+    yield after
 
 
-def as_csv(fit: Fit) -> Iterator[bytes]:
-    yield from (csv_rows([cells]) for cells in chain([COLUMNS], (vars(row).values() for row in fit.summary.rows())))
+def as_csv(fit: Fit, questions: Questions) -> Iterator[bytes]:
+    columns = [*COLUMNS, *questions.columns, *["label"] * fit.summary.has_labels]
+    yield csv_rows([columns])
+    for row, answers in questions.rows(fit):
+        yield csv_rows([map((row.model_dump() | answers | {"label": tables.as_text(row.label)}).get, columns)])
 
 
-def as_text(fit: Fit) -> Iterator[bytes]:
+def as_text(fit: Fit, questions: Questions) -> Iterator[bytes]:
+    added = (f"{name[1:]}%" if name != ABOVE else f"P(>{questions.above:g})" for name in questions.columns)
+    headings = (*_HEADINGS, *added)
     # As lines, a wide fit's cells take a tenth of the memory.
-    table, widths = [], [0] * len(_HEADINGS)
-    for cells in chain([_HEADINGS], map(_cells, fit.summary.rows())):
+    table, widths = [], [0] * len(headings)
+    for cells in chain([headings], starmap(_cells, questions.rows(fit))):
         table.append("\t".join(cells))
         widths = list(map(max, widths, map(len, cells)))
     rows = (line.split("\t") for line in table)
@@ -42,7 +58,10 @@ def as_text(fit: Fit) -> Iterator[bytes]:
 
 
 def _heading(job: Job, summary: Summary) -> Iterator[str]:
-    yield f"Inference for Stan model: {job.model or job.model_id}. Method: {job.method}; seed: {job.seed}."
+    subject = (
+        f"{' '.join(job.formula.split())} ({job.family})" if job.formula else f"Stan model: {job.model or job.model_id}"
+    )
+    yield f"Inference for {subject}. Method: {job.method}; seed: {job.seed}."
     found, options = summary.diagnostics, job.options
     if found.chains and found.draws_per_chain and "iter_warmup" in options:
         drawn = min(options["iter_sampling"], found.draws_per_chain * options["thin"])  # A target may end it early.
@@ -57,7 +76,7 @@ def _heading(job: Job, summary: Summary) -> Iterator[str]:
         yield textwrap.fill(f"Priors: {'; '.join(priors)}.", 100, subsequent_indent="  ").replace("\0", " ")
 
 
-def _cells(row: Row) -> tuple[str, ...]:
+def _cells(row: Row, answers: dict[str, float | None]) -> tuple[str, ...]:
     """Enough decimals to show two digits of the sd, so that neither 1e-6 nor 1e6 +- 0.1 is rounded away."""
     if row.sd and row.mean and row.sd < _ROUNDING * abs(row.mean):
         row = row.model_copy(update={"sd": 0.0, "mcse_mean": row.mcse_mean and 0.0})
@@ -75,7 +94,10 @@ def _cells(row: Row) -> tuple[str, ...]:
     estimates = map(estimate, (row.sd, row.q2_5, row.q25, row.q50, row.q75, row.q97_5))
     sizes = ("NA" if size is None else f"{size:.0f}" for size in (row.ess_bulk, row.ess_tail))
     r_hat = "NA" if row.r_hat is None else f"{row.r_hat:.3f}" if row.r_hat < 1000 else f"{row.r_hat:.1e}"
-    return row.name, estimate(row.mean), estimate(row.mcse_mean, 1), *estimates, *sizes, r_hat
+    more = (
+        f"{value:.3f}" if name == ABOVE and value is not None else estimate(value) for name, value in answers.items()
+    )
+    return row.label or row.name, estimate(row.mean), estimate(row.mcse_mean, 1), *estimates, *sizes, r_hat, *more
 
 
 def _verdict(summary: Summary) -> Iterator[str]:

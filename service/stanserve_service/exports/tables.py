@@ -37,9 +37,19 @@ def _arrow(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
 
 
-def stream_csv(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path) -> Iterator[bytes]:
+def as_text(label: str | None) -> str | None:
+    """Return a cell with a leading apostrophe if a spreadsheet would otherwise run it as a formula."""
+    return f"'{label}" if label and (label[0] in "\t\r\n" or label.lstrip()[:1] in tuple("=+-@")) else label
+
+
+def _headings(variables: list[Variable], labels: bool) -> Iterator[str]:
+    return chain.from_iterable(each.column_labels() if labels else each.column_names() for each in variables)
+
+
+def stream_csv(draws: Draws, warmup: bool, labels: bool, scratch: Path) -> Iterator[bytes]:
+    variables = draws.layout.variables
     counters = _counters(draws.layout, warmup)
-    names = [*counters, *(name for variable in variables for name in variable.column_names())]
+    names = [*counters, *map(as_text, _headings(variables, labels))]
     yield csv_rows([names]).replace(b"\r\n", b"\n")
     for number, first, slab in draws.slabs(variables, scratch, warmup=warmup):
         table = np.column_stack([*(counter[number, first : first + len(slab)] for counter in counters.values()), slab])
@@ -60,9 +70,10 @@ def _are_whole(variable: Variable) -> NDArray[np.bool_]:
     return whole
 
 
-def stream_parquet(draws: Draws, variables: list[Variable], warmup: bool, scratch: Path) -> Iterator[bytes]:
+def stream_parquet(draws: Draws, warmup: bool, labels: bool) -> Iterator[bytes]:
+    variables = draws.layout.variables
     counters = {name: values.ravel() for name, values in _counters(draws.layout, warmup).items()}
-    names = chain.from_iterable(variable.column_names() for variable in variables)
+    names = _headings(variables, labels)
     whole = chain.from_iterable(map(_are_whole, variables))
     values = chain.from_iterable(draws.tiles(variables, warmup=warmup))
     columns = (

@@ -1,5 +1,7 @@
 """Pictures of a fit's draws."""
 
+import math
+
 from stanserve.shared.plot_kinds import Kind
 from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.records import Record
@@ -7,11 +9,17 @@ from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_service.plots.choice import choose
+from stanserve_service.predictive_check import find_checks
 
 
 def drawn(settings: Settings, record: Record, kind: Kind, asked: list[str], format: str) -> bytes:
-    """Runs in a helper process, which is the only one to load matplotlib."""
-    chosen = choose(Fit(ArtifactStore(settings, Ledger(connect(settings))), record).draws, kind, asked)
-    from stanserve_service.plots import figures
+    """Return a plot's file. This runs in a helper process, which is the only one to load matplotlib."""
+    from stanserve_service.plots import figures, predictive
 
-    return figures.render(kind, chosen, format)
+    fit = Fit(ArtifactStore(settings, Ledger(connect(settings))), record)
+    if kind == "ppc":
+        checks = find_checks(fit.store, record, fit.draws.layout, math.inf)
+        check = predictive.choose_check(checks, asked, fit.job.fit or fit.job.id)
+        return figures.render(lambda figure: predictive.draw_check(figure, fit.draws, check), format)
+    chosen = choose(fit.draws, kind, asked)
+    return figures.render(lambda figure: figures.draw_columns(figure, kind, chosen), format)

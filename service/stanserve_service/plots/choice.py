@@ -1,15 +1,15 @@
 """Which columns a plot shows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from stanserve.shared.plot_kinds import Kind
-from stanserve.shared.problems import StanserveError, clip, suggestion
+from stanserve.shared.problems import StanserveError
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats
+from stanserve_core.results.selection import pick
 
 # How many columns each kind shows by default, and at most.
 _ROOM: dict[Kind, tuple[int, int]] = {
@@ -32,15 +32,15 @@ class Chosen:
 
 def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
     layout = draws.layout
-    names = [name for variable in layout.variables for name in variable.column_names()]
-    wanted = re.findall(r"(?:[^,\[\]]|\[[^\]]*\])+", ",".join(asked).replace(" ", ""))
+    names = [name for variable in layout.variables for name in variable.column_labels()]
+    wanted = pick(draws, asked)
     if wanted:
-        places = list(dict.fromkeys(place for name in wanted for place in _places(draws, names, name)))
+        places = list(dict.fromkeys(place for each in wanted for place in each.columns))
     else:
         # Small parameters first: those are a model's scales and means, and the large ones its local effects.
-        own = [v for v in layout.variables if v.role == "parameter" and v.shape.width]
-        own = own or [v for v in layout.variables if v.role == "derived"]
-        places = [place for v in sorted(own, key=lambda v: v.shape.width) for place in draws.spans[v.name]]
+        own = [v for v in layout.variables if v.role == "parameter" and v.shape.width and not v.is_hidden]
+        own = sorted(own, key=lambda v: v.shape.width) or [v for v in layout.variables if v.role == "derived"]
+        places = [place for variable in own for place in draws.spans[variable.name]]
     if not places:
         raise StanserveError("invalid_request", "The job kept no variables to plot.")
 
@@ -52,11 +52,3 @@ def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
     none = np.zeros((layout.chains, layout.draws))
     divergent = draws.column("divergent__") if "divergent__" in draws.spans else none
     return Chosen(columns, layout.warmup, divergent > 0, len(places), omitted)
-
-
-def _places(draws: Draws, names: list[str], name: str) -> Sequence[int]:
-    if name in draws.spans:
-        return draws.spans[name]
-    if name in names:
-        return [names.index(name)]
-    raise StanserveError("invalid_request", f"The job kept no {clip(name)}. {suggestion(name, draws.spans)}")

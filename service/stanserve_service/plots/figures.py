@@ -1,10 +1,12 @@
-"""The five kinds of plot."""
+"""The plots of some columns' draws, and what all plots have in common."""
 
 import io
 import math
 import textwrap
+import warnings
 from collections.abc import Callable, Iterator
 
+import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -23,12 +25,18 @@ _MOST_POINTS = 4000
 _RANK_BINS = 20
 
 
-def render(kind: Kind, chosen: Chosen, format: str) -> bytes:
-    figure = Figure(layout="constrained", dpi=110)
-    with np.errstate(all="ignore"):
-        _KINDS[kind](figure, chosen)
+def draw_columns(figure: Figure, kind: Kind, chosen: Chosen) -> None:
+    _KINDS[kind](figure, chosen)
     if notes := list(_notes(chosen)):
         figure.suptitle("\n".join(notes), fontsize="small", color="#555555")
+
+
+def render(draw: Callable[[Figure], None], format: str) -> bytes:
+    matplotlib.rcParams["text.parse_math"] = False  # A label with dollar signs is text.
+    warnings.filterwarnings("ignore", "Glyph")
+    figure = Figure(layout="constrained", dpi=110)
+    with np.errstate(all="ignore"):
+        draw(figure)
     legend: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)

@@ -14,8 +14,9 @@ from stanserve_core.jobs import janitor
 from stanserve_service.changes import Wait
 from stanserve_service.downloads import Export
 from stanserve_service.exports.batch_table import BatchTable
-from stanserve_service.intake import Intake, check_timeout
+from stanserve_service.intake import Intake
 from stanserve_service.openapi import body
+from stanserve_service.planning import check_timeout
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.requests import BatchRequest
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats

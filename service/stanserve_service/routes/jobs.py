@@ -15,8 +15,9 @@ from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs import janitor
 from stanserve_service.changes import Wait
-from stanserve_service.intake import Intake, check_timeout
+from stanserve_service.intake import Intake
 from stanserve_service.openapi import body
+from stanserve_service.planning import check_timeout
 from stanserve_service.requests import JobRequest
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, Responses, RetryQuery, WorkPage
 from stanserve_service.service import Caller, CurrentCaller

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import anyio
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from stanserve.shared.plot_kinds import Kind
 from stanserve.shared.problems import StanserveError
@@ -15,15 +15,21 @@ from stanserve.shared.shapes import Shape
 from stanserve.shared.summary import Summary
 from stanserve_core import scratch
 from stanserve_core.jobs import inputs
+from stanserve_core.jobs.records import Record
 from stanserve_core.results import transposer
+from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.selection import narrowed
+from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_service import predictive_check
 from stanserve_service.downloads import Export
 from stanserve_service.exports import json_draws, netcdf, summaries, tables
+from stanserve_service.exports.questions import Questions
 from stanserve_service.exports.request import repeatable_request, save_repeatable_request
 from stanserve_service.plots import drawn
 from stanserve_service.replies import PLAIN, attachment
 from stanserve_service.routes.common import Parameters, formats
-from stanserve_service.service import CurrentCaller
+from stanserve_service.service import CurrentCaller, Service
 from stanserve_service.uploads import SMALL_INPUT
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
@@ -34,28 +40,40 @@ _SUMMARIES = {
     "text": (summaries.as_text, "text/plain"),
     "csv": (summaries.as_csv, "text/csv"),
 }
-# Each format's writer, media type, file name's ending, and how many copies of the draws it may spool to disk.
+# Each format's media type, file name's ending, and how many copies of the draws it may spool to disk.
 _DRAWS = {
-    "json": (json_draws.stream, "application/json", None, 1),
-    "csv": (tables.stream_csv, "text/csv", "csv", 1),
-    "parquet": (tables.stream_parquet, PARQUET, "parquet", 0),
-    "netcdf": (netcdf.stream, _NETCDF, "nc", 2),
+    "json": ("application/json", None, 1),
+    "csv": ("text/csv", "csv", 1),
+    "parquet": (PARQUET, "parquet", 0),
+    "netcdf": (_NETCDF, "nc", 3),
 }
+_MOST_SIMULATED_CELLS = 2**24
+_VARIABLES = "Variables, elements or labels, such as `mu,theta[2]`"
+
+
+def _split(entries: Any) -> Any:
+    return [part for entry in entries for part in entry.split(",")]
 
 
 class SummaryQuery(Parameters):
     format: Literal["json", "text", "csv"] = "json"
+    variables: list[str] = Field([], description=f"{_VARIABLES}; all by default.")
+    quantiles: Annotated[list[Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_split)] = Field(
+        [], max_length=100, description="More quantiles, such as `0.05,0.95`, which add `q5` and `q95`."
+    )
+    above: float | None = Field(None, description="Adds `p_above`, the probability of exceeding this.")
 
 
 class DrawsQuery(Parameters):
     format: Literal["json", "csv", "parquet", "netcdf"] = "json"
-    variables: list[str] = Field([], description="Names, separated by commas; all by default.")
+    variables: list[str] = Field([], description=f"{_VARIABLES}; all by default.")
     warmup: bool = Field(False, description="Put saved warmup first.")
+    labels: bool = Field(False, description="Head the columns of CSV or Parquet with labels, where there are any.")
 
 
 class PlotQuery(Parameters):
     format: Literal["png", "svg"] = "png"
-    variables: list[str] = Field([], description="Names or elements, such as `mu,theta[2]`; by default, parameters.")
+    variables: list[str] = Field([], description=f"{_VARIABLES}; by default, parameters.")
 
 
 class JsonDraws(BaseModel):
@@ -67,14 +85,40 @@ class JsonDraws(BaseModel):
     warmup: int = Field(description="How many of each chain's first draws are warmup.")
 
 
+def _watched(store: ArtifactStore, record: Record, tick: Callable[[], None]) -> Fit:
+    """Return a fit that stops being read once the client has gone."""
+
+    def read_unless_gone(read: Callable[[], bytes]) -> bytes:
+        tick()
+        return read()
+
+    return Fit(store, record, read_unless_gone)
+
+
+def _checks(service: Service, fit: Fit) -> list[predictive_check.Check]:
+    layout = fit.draws.layout
+    arguments = (fit.record, layout, _MOST_SIMULATED_CELLS / layout.rows)
+    if not predictive_check.may_have_checks(fit.record, layout):
+        return []
+    if inputs.stored_size(service.store, fit.record) <= SMALL_INPUT:
+        return predictive_check.find_checks(service.store, *arguments)
+    return anyio.from_thread.run(
+        service.uploads.helpers.run, predictive_check.find_checks_apart, service.settings, *arguments
+    )
+
+
 @router.get("/summary", response_model=Summary, responses=formats("text/plain", "text/csv"))
 async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """Statistics for each column, diagnostics, and warnings that say what to try next."""
     store, record = caller.service.store, await caller.job(id)
     stream, media_type = _SUMMARIES[query.format]
 
-    def open_summary(_: Callable[[], None]) -> Export:
-        return Export(stream(Fit(store, record)), store.size(f"{record.results}/{inputs.SUMMARY}"))
+    questions = Questions(tuple(query.variables), tuple(query.quantiles), query.above)
+
+    def open_summary(tick: Callable[[], None]) -> Export:
+        fit = _watched(store, record, tick)
+        size = fit.draws.layout.size if questions.columns else store.size(f"{record.results}/{inputs.SUMMARY}")
+        return Export(stream(fit, questions), size)
 
     headers = attachment(f"{id}-summary.csv") if query.format == "csv" else PLAIN
     return caller.download(open_summary, media_type, headers)
@@ -84,20 +128,27 @@ async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQu
 async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery, Query()]) -> Response:
     """The draws at full precision, with the sampler's statistics. Large replies are streamed."""
     service, record = caller.service, await caller.job(id)
-    stream, media_type, suffix, copies = _DRAWS[query.format]
+    (media_type, suffix, copies), scratch_dir = _DRAWS[query.format], service.settings.scratch_dir
+
+    def chunks(fit: Fit, draws: Draws) -> Iterator[bytes]:
+        match query.format:
+            case "json":
+                yield from json_draws.stream(draws, query.warmup, scratch_dir)
+            case "csv":
+                yield from tables.stream_csv(draws, query.warmup, query.labels, scratch_dir)
+            case "parquet":
+                yield from tables.stream_parquet(draws, query.warmup, query.labels)
+            case "netcdf":
+                checks = [] if query.variables else _checks(service, fit)
+                yield from netcdf.stream(draws, fit.draws, checks, query.warmup, scratch_dir)
 
     def open_draws(tick: Callable[[], None]) -> Export:
-        def read_unless_gone(read: Callable[[], bytes]) -> bytes:
-            tick()
-            return read()
-
-        fit = Fit(service.store, record, read_unless_gone)
-        variables = fit.choose(query.variables)
-        size = 8 * fit.draws.layout.rows * sum(variable.shape.width for variable in variables)
-        chunks = stream(fit.draws, variables, query.warmup, service.settings.scratch_dir)
+        fit = _watched(service.store, record, tick)
+        draws = narrowed(fit.draws, query.variables)
+        simulated = 8 * _MOST_SIMULATED_CELLS if query.format == "netcdf" and record.job.formula else 0
+        disk = copies * draws.layout.size if draws.layout.size > transposer.IN_MEMORY else 0
         # Even one column of a wide fit is read with a whole part.
-        whole = 8 * fit.draws.layout.rows * fit.draws.layout.width
-        return Export(chunks, whole, copies * size if size > transposer.IN_MEMORY else 0)
+        return Export(chunks(fit, draws), fit.draws.layout.size + simulated, disk + simulated)
 
     return caller.download(open_draws, media_type, attachment(f"{id}-draws.{suffix}") if suffix else PLAIN)
 

@@ -28,6 +28,7 @@ router = APIRouter(tags=["Models"])
 
 class Filled(BaseModel):
     data: dict[str, Any] = Field(description="The inputs that the table fills, with their sizes.")
+    coords: dict[str, list[str]] = Field(description="For the request: the columns that label the outputs.")
     notes: list[str] = Field(description="What was skipped.")
 
 
@@ -55,8 +56,10 @@ def _take(intake: Intake, sent: Sent) -> bytes | _Workbook:
 
 def _fill(recipe: Recipe, content: bytes | str) -> bytes:
     table = recipe.read(content)
-    data = {name: spelled(np.array(value)) for name, value in recipe.fill(table)[""].items()}
-    return orjson.dumps({"data": data, "notes": table.notes}, option=orjson.OPT_SERIALIZE_NUMPY)
+    data = {name: spelled(np.array(value)) for name, value in recipe.fill(table)[()].items()}
+    return orjson.dumps(
+        {"data": data, "coords": recipe.coords(table), "notes": table.notes}, option=orjson.OPT_SERIALIZE_NUMPY
+    )
 
 
 @router.post("/v1/tables", response_model=Filled, openapi_extra=body(TableRequest))

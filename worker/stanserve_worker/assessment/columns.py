@@ -16,7 +16,7 @@ from stanserve_worker.assessment import statistics
 @dataclass(frozen=True)
 class Columns:
     variables: Sequence[Variable]
-    names: list[str]
+    labels: list[str]  # What a message calls each column.
     statistics: dict[str, Floats]
     # [column, chain]: whether the chain held one value throughout.
     still: NDArray[np.bool_]
@@ -31,10 +31,12 @@ class Columns:
         cells = np.where(np.isfinite(table), table, np.array(None)).tolist()
         wanted = {variable.name for variable in variables}
         return [
-            Row.model_validate(dict(zip(statistics.NAMES, values, strict=True), name=name))
+            Row.model_validate(
+                dict(zip(statistics.NAMES, values, strict=True), name=name, label=None if label == name else label)
+            )
             for variable, span in self.spans()
-            if variable.name in wanted
-            for name, values in zip(self.names[span], cells[span], strict=True)
+            if variable.name in wanted and not variable.is_hidden
+            for name, label, values in zip(variable.column_names(), self.labels[span], cells[span], strict=True)
         ]
 
 
@@ -55,7 +57,7 @@ def summarise(draws: Draws, variables: Sequence[Variable], cores: Cores) -> Colu
         still.append(unmoved)
     return Columns(
         variables,
-        [name for variable in variables for name in variable.column_names()],
+        [name for variable in variables for name in variable.column_labels()],
         {name: np.concatenate([part[name] for part in found]) for name in statistics.NAMES},
         np.concatenate(still),
     )

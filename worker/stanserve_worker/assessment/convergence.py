@@ -149,7 +149,7 @@ def _energy_failures(found: Diagnostics) -> Iterator[Notice]:
 
 def _mixing_failures(draws: Draws, columns: Columns, needed: int, modes: str | None) -> Iterator[Notice]:
     def worst_first(badness: Floats, bad: np.typing.NDArray[np.bool_]) -> str:
-        return listed((columns.names[i] for i in np.argsort(-badness, kind="stable") if bad[i]), 5)
+        return listed((columns.labels[i] for i in np.argsort(-badness, kind="stable") if bad[i]), 5)
 
     if draws.layout.draws < statistics.FEWEST_DRAWS:
         yield Notice(code="low_ess", message="There are too few draws to judge. Raise iter_sampling.")
@@ -190,7 +190,7 @@ def _separate_modes(draws: Draws, columns: Columns) -> str | None:
         return None
     centres = listed(f"{median:.4g}" for median in alone["q50"])
     return (
-        f"Each mixes well by itself, so the posterior has separate modes: by chain, {columns.names[worst]} is near "
+        f"Each mixes well by itself, so the posterior has separate modes: by chain, {columns.labels[worst]} is near "
         f"{centres}. More draws will not help. Constrain or order the parameters, or use priors that choose one mode."
     )
 
@@ -202,6 +202,6 @@ def _stuck(columns: Columns) -> Iterator[str]:
         if variable.degrees_of_freedom == 0:
             continue
         if variable.degrees_of_freedom == variable.shape.width:
-            yield from (name for name, row in zip(columns.names[span], still, strict=True) if row.any())
+            yield from (name for name, row in zip(columns.labels[span], still, strict=True) if row.any())
         elif still.all(axis=0).any():
             yield variable.name

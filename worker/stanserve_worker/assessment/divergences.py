@@ -21,6 +21,7 @@ class Region(BaseModel):
     is_positive: bool  # Whether all of the parameter's draws are, as a scale's are.
     # How far into that tail the draws went: the value that only a hundredth of them passed.
     reach: float
+    is_of_formula: bool
 
     def share_within_reach(self, draws: Draws) -> float:
         """Return the share of another try's draws that went further into the tail than `reach`."""
@@ -28,7 +29,9 @@ class Region(BaseModel):
         return float(np.mean(values <= self.reach if self.side == "below" else values >= self.reach))
 
     def describe(self) -> str:
-        if self.side == "below" and self.is_positive:
+        if self.is_of_formula:
+            advice = f"Give {self.name} a prior that keeps it away from there, or simplify the formula."
+        elif self.side == "below" and self.is_positive:
             advice = (
                 f"If {self.name} is the scale of other parameters, non-centre them: declare them with "
                 f"<offset=their mean, multiplier={self.name}>. Otherwise give it a prior that keeps it away from 0."
@@ -41,7 +44,10 @@ class Region(BaseModel):
 def locate(draws: Draws, cores: Cores) -> Region | None:
     """Return the tail of the parameter whose divergent draws have the most extreme ranks, unless chance explains it."""
     diverged = draws.column("divergent__").ravel() > 0
-    parameters = [variable for variable in draws.layout.variables if variable.role == "parameter"]
+    # A formula's parameters are hidden, and what they stand for has plain labels.
+    parameters = [
+        v for v in draws.layout.variables if (v.role == "parameter" or v.has_plain_labels) and not v.is_hidden
+    ]
     places = [place for variable in parameters for place in draws.spans[variable.name]]
     if not places or not 0 < diverged.sum() < diverged.size:
         return None
@@ -60,10 +66,11 @@ def locate(draws: Draws, cores: Cores) -> Region | None:
         return None
     values, is_low = draws.gather([range(places[worst], places[worst] + 1)]).ravel(), offsets[worst] < 0
     return Region(
-        name=[name for variable in parameters for name in variable.column_names()][worst],
+        name=[name for variable in parameters for name in variable.column_labels()][worst],
         column=places[worst],
         side="below" if is_low else "above",
         edge=np.quantile(values[diverged], 0.8 if is_low else 0.2),
         is_positive=bool(values.min() > 0),
+        is_of_formula=any(variable.has_plain_labels for variable in parameters),
         reach=np.quantile(values, 0.01 if is_low else 0.99),
     )

@@ -48,6 +48,10 @@ def totals(points: dict[str, Floats]) -> Evaluation:
         found.waic_loss = finite_or_none(points["variance"].mean() - density.mean())
         found.elpd_loo = finite_or_none(points["loo"].sum())
         found.elpd_loo_se = finite_or_none(standard_error(points["loo"]))
+        if "kfold" in points:
+            found.elpd_kfold = finite_or_none(points["kfold"].sum())
+            found.elpd_kfold_se = finite_or_none(standard_error(points["kfold"]))
+            found.pointwise_elpd_kfold = list(map(finite_or_none, points["kfold"]))
         found.p_loo = finite_or_none((density - points["loo"]).sum())
     found.pointwise_elpd_loo = list(map(finite_or_none, points["loo"]))
     found.pareto_k = list(map(finite_or_none, points["pareto_k"]))

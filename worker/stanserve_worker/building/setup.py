@@ -52,7 +52,8 @@ def build_named_models(stan: Stan, report: Report) -> Executables:
     with ThreadPoolExecutor(stan.settings.slots) as threads:
         fill_once(runtime.folder, lambda: compile_shared(_AllCores(threads)), waiting_notice(report))
         hold_for_good(runtime.folder)
-        list(threads.map(build, [model for model in stan.catalog.values() if not executables.path(model).exists()]))
+        missing = [model for model in stan.catalog.values() if not executables.path(model).exists()]
+        list(threads.map(build, sorted(missing, key=lambda model: -len(model.source.program))))
     remove_superseded(runtime)
     return executables
 

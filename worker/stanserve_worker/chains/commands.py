@@ -14,7 +14,7 @@ from cmdstanpy import write_stan_json
 from stanserve.shared.jobs import ChainProgress, Progress
 from stanserve_core.results.draws import Draws
 from stanserve_core.toolchain.confinement import TICK_SECONDS, raise_if_killed
-from stanserve_worker.chains import failures, output
+from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.chains.process import DATA_ARGUMENT, ModelProcess
 from stanserve_worker.workspace import Workspace
@@ -109,7 +109,7 @@ def execute(workspace: Workspace, commands: Sequence[Command]) -> list[Execution
 def collect(workspace: Workspace, executions: Sequence[Execution], draws: int) -> Draws:
     """Read what the commands wrote, which for each must be exactly this many rows."""
     files, first = [execution.folder / VALUES_FILE for execution in executions], executions[0]
-    reader = output.Reader(workspace.model, first.folder, workspace.resources.settings, first.command.outputs)
+    reader = workspace.reader(first.folder, first.command.outputs)
     return reader.draws(files, draws, 0, workspace.cores)
 
 
@@ -131,5 +131,5 @@ def _check_size(workspace: Workspace, executions: Sequence[Execution]) -> bool:
     if not (first.folder / VALUES_FILE).exists():  # It is made once the header is complete.
         return False
     rows = sum(each.command.rows or each.command.iterations for each in executions)
-    output.Reader(workspace.model, first.folder, workspace.resources.settings, first.command.outputs).require_room(rows)
+    workspace.reader(first.folder, first.command.outputs).require_room(rows)
     return True

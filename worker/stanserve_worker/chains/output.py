@@ -16,6 +16,7 @@ from stanserve_core.programs.models import Model
 from stanserve_core.results import capacity
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats, Layout, Variable
+from stanserve_core.results.naming import Naming
 from stanserve_core.settings import Settings
 from stanserve_worker.chains.failures import FEWER_VALUES
 from stanserve_worker.chains.slabs import SlabFile
@@ -38,12 +39,15 @@ def _reading() -> Iterator[None]:
 class Reader:
     """Reads draws by the header and the sizes that a process left in a folder."""
 
-    def __init__(self, model: Model, folder: Path, settings: Settings, names: Collection[str] | None = None) -> None:
+    def __init__(
+        self, model: Model, naming: Naming, folder: Path, settings: Settings, names: Collection[str] | None = None
+    ) -> None:
         self._settings = settings
         self._folder = folder
         with _reading():
             self.declared = _declared_variables(self._text("sizes.txt"), model)
         self._written = [variable for variable in self.declared if names is None or variable.name in names]
+        naming.apply(self._written)
 
     def _text(self, name: str) -> str:
         with (self._folder / name).open("rb") as file:
@@ -133,6 +137,7 @@ def _declared_variables(sizes: str, model: Model) -> list[Variable]:
             shape=shape(name, declared, 0),
             role="parameter" if name in model.signature.parameters else "derived",
             degrees_of_freedom=first_leaf(name, declared)[0],
+            is_hidden=name in model.hidden,
         )
         for name, declared in model.signature.outputs.items()
     ]

@@ -17,6 +17,7 @@ from stanserve_core.programs.models import Model
 def data_file(model: Model, data: Data, variables: list[str] | None) -> bytes:
     """Return the JSON that the executable reads: the data, and the switches for the outputs on demand."""
     declared = model.signature.inputs
+    data = {name: value for name, value in data.items() if name in declared}
     tuples = {name: orjson.loads(data[name]) for name in data if isinstance(declared[name].type, list)}
     added = {
         name: orjson.dumps(value) for name, value in (for_cmdstan(tuples, declared) | model.switches(variables)).items()

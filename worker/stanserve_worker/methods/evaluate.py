@@ -10,6 +10,7 @@ from stanserve_core.options.prediction import EvaluateOptions
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Floats
 from stanserve_worker.assessment import predictive
+from stanserve_worker.methods.folds import held_out_densities
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace
 
@@ -31,8 +32,12 @@ def run(options: EvaluateOptions, workspace: Workspace) -> Result:
         )
     )
     points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if not options.held_out:
-        warnings += _pareto_warnings(points["pareto_k"], variable.column_names(), draws.layout.rows)
+    if options.folds:
+        points["kfold"], doubts = held_out_densities(workspace, variable.shape.width)
+        warnings += doubts
+    elif not options.held_out:
+        remedy = 'Evaluate with "options": {"folds": 10}' if fit.job.formula else "Refit without each of them"
+        warnings += _pareto_warnings(points["pareto_k"], variable.column_labels(), draws.layout.rows, remedy)
     found = Diagnostics(approximate=fit.job.method != "sample")
     return Result(Summary(diagnostics=found, warnings=warnings, evaluation=predictive.totals(points)))
 
@@ -45,13 +50,13 @@ def _relative_efficiency(fit: Fit) -> float:
     return float(np.mean(sizes)) / layout.chains / layout.draws if sizes and layout.chains > 1 else 1.0
 
 
-def _pareto_warnings(pareto_k: Floats, names: list[str], draws: int) -> list[Notice]:
+def _pareto_warnings(pareto_k: Floats, names: list[str], draws: int, remedy: str) -> list[Notice]:
     limit = min(1 - 1 / math.log10(draws), 0.7)
     high = [names[index] for index in np.argsort(-pareto_k) if pareto_k[index] > limit]
     if not high:
         return []
     message = (
         f"Pareto k is above {limit:.2f} for {len(high)} of {len(names)} observations ({listed(high, 20)}), so "
-        "cross-validation is unreliable. Refit without each of them, or evaluate on held-out data."
+        f"this estimate of cross-validation is unreliable. {remedy}, or evaluate on held-out data."
     )
     return [Notice(code="high_pareto_k", message=message)]

@@ -6,7 +6,6 @@ from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.commands import Command, collect, execute
-from stanserve_worker.chains.output import Reader
 from stanserve_worker.workspace import Workspace
 
 # Apart from the streams of the fit's own chains, which a job shares a seed with by default.
@@ -32,7 +31,7 @@ def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, lis
         for chain, path in enumerate(paths)
     ]
     outputs = execute(workspace, commands)
-    _require_same_sizes(parameters, Reader(workspace.model, outputs[0].folder, workspace.resources.settings).declared)
+    _require_same_sizes(parameters, workspace.reader(outputs[0].folder).declared)
     failed = [output.log for output in outputs if output.log.first_failure]
     warnings = (
         [failures.generation_failed(sum(log.failed_draws for log in failed), failed[0].first_failure)] if failed else []

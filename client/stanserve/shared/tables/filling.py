@@ -21,13 +21,13 @@ class Recipe:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     given: Mapping[str, Any] = field(default_factory=dict)
     decimal: str | None = None
-    by: str | None = None
+    by: Sequence[str] = ()
     encoding: str | None = None
 
     def read(self, content: bytes | str) -> Table:
         """Find the table in a file's bytes, or in its text."""
         mapped = [column for columns in self.columns.values() for column in columns]
-        wanted = map(normal_text, [*self.model.inputs, *mapped, *filter(None, [self.by])])
+        wanted = map(normal_text, [*self.model.inputs, *mapped, *self.by])
         return read_table(content, list(wanted), self.encoding)
 
     def sources(self, table: Table) -> dict[str, list[str]]:
@@ -43,15 +43,15 @@ class Recipe:
             raise fills_nothing(unfilled, f"The table's columns are {listed(table.header, 20)}.")
         return sources
 
-    def fill(self, table: Table) -> dict[str, dict[str, Any]]:
-        """Return the data of each group, by its label. Without `by`, there is one group, labelled with nothing."""
+    def fill(self, table: Table) -> dict[tuple[str, ...], dict[str, Any]]:
+        """Return the data of each group, by its labels. Without `by`, there is one group, which has none."""
         inputs, sources = self.model.inputs, self.sources(table)
         refuse_labelled_total(table)
         used = {column: None for columns in sources.values() for column in columns}
         decimal = table.decimal or self.decimal or table.decimal_mark(used)
         numbers = {column: table.numbers(column, decimal) for column in used}
         refuse_unlabelled_total(table, used, decimal)
-        groups = table.groups(normal_text(self.by)) if self.by else {"": list(range(len(table.rows)))}
+        groups = table.groups(list(map(normal_text, self.by)))
 
         sizes, filled = declared_sizes(self.model), {}
         for label, rows in groups.items():
@@ -63,6 +63,16 @@ class Recipe:
                         raise refuse(f"{size} is the size of {name}, which is {count}, and of another: {data[size]}.")
             filled[label] = data | dict(self.given)
         return filled
+
+    def coords(self, table: Table) -> dict[str, list[str]]:
+        """Return the names of the columns that label the model's outputs, for the request's `coords`."""
+        wanted = {name for names in self.model.dims.values() for name in names}
+        named = {
+            name: [" ".join(each.split()) for each in own]
+            for name, own in self.sources(table).items()
+            if name in wanted
+        }
+        return {name: own for name, own in named.items() if all(own) and len(set(own)) == len(own)}
 
     def _shaped(self, name: str, rows: list[list[float]]) -> Any:
         dimensions = self.model.inputs[name].dimensions

@@ -32,9 +32,17 @@ def read_table(content: bytes | str, wanted: Collection[str], encoding: str | No
     return table
 
 
-def fills_nothing(wanted: Collection[str], found: str) -> StanserveError:
-    """Return the error for a table that has none of the wanted columns. `found` says what it has."""
-    return refuse(f"No column is named like an input ({listed(dict.fromkeys(wanted), 20)}). {_HOW_TO_MAP} {found}")
+class NoColumnFound(StanserveError):
+    """A table has none of the wanted columns."""
+
+    found: str  # What it has.
+
+
+def fills_nothing(wanted: Collection[str], found: str) -> NoColumnFound:
+    names = listed(dict.fromkeys(wanted), 20)
+    error = NoColumnFound("invalid_data", f"No column is named like an input ({names}). {_HOW_TO_MAP} {found}")
+    error.found = found
+    return error
 
 
 def _read_workbook(content: bytes, wanted: Collection[str]) -> Table:

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from stanserve.shared.problems import StanserveError, clip, listed
@@ -55,20 +55,33 @@ class Table:
     decimal: str | None = None
     # The code page that the text was taken to be in, where the file does not say.
     guessed_encoding: str | None = None
+    missing: Collection[str] = MISSING
 
-    def texts(self, column: str) -> list[str]:
+    def cells(self, column: str) -> list[str]:
         if (count := self.header.count(column)) != 1:
             fault = "has no column" if count == 0 else "has more than one column"
             detail = f"The table {fault} {clip(column)}. Its columns are {listed(self.header, 20)}."
             raise refuse(detail + encoding_advice(self.guessed_encoding, self.header))
         place = self.header.index(column)
-        for row, cells in self.rows:
-            if cells[place] in MISSING:
-                raise refuse(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
         return [cells[place] for _, cells in self.rows]
 
-    def groups(self, column: str) -> dict[str, list[int]]:
-        """Return the positions of the rows that have each label in this column."""
+    def texts(self, column: str) -> list[str]:
+        """Return a column's cells, of which none may be missing."""
+        for (row, _), cell in zip(self.rows, cells := self.cells(column), strict=True):
+            if cell in self.missing:
+                raise refuse(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
+        return cells
+
+    def groups(self, columns: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
+        """Return the positions of the rows that have each combination of labels. No columns make one group."""
+        for column in columns:
+            self._check_labels(column)
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for position, *labels in zip(range(len(self.rows)), *map(self.texts, columns), strict=True):
+            groups.setdefault(tuple(labels), []).append(position)
+        return groups
+
+    def _check_labels(self, column: str) -> None:
         groups: dict[str, list[int]] = {}
         for position, label in enumerate(self.texts(column)):
             groups.setdefault(label, []).append(position)
@@ -83,7 +96,6 @@ class Table:
                 )
         if advice := encoding_advice(self.guessed_encoding, groups):
             self.notes.append(advice.strip())
-        return groups
 
     def numbers(self, column: str, decimal: str) -> list[float]:
         numbers = []
@@ -100,7 +112,7 @@ class Table:
 
     def decimal_mark(self, columns: Collection[str]) -> str:
         """Work out the decimal mark from the cells of these columns."""
-        marked = [cell for column in columns for cell in self.texts(column) if "," in cell or "." in cell]
+        marked = [cell for column in columns for cell in self.cells(column) if "," in cell or "." in cell]
         usual = "," if self.delimiter == ";" else "."
         mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
         if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):

@@ -65,6 +65,22 @@ local function reopen_record(kind, id, owner)
   call('ZREM', key('webhooks', owner), kind .. ':' .. id)
 end
 
+local delete_batch
+
+-- A job that waits for a batch of refits is queued, but joins its lane only when that batch has ended or gone.
+local function release(id)
+  if id and call('HDEL', key('job', id), 'is_held') == 1 and call('HGET', key('job', id), 'status') == 'queued' then
+    join(call('HGET', key('job', id), 'lane'), { id })
+  end
+end
+
+local function drop_refits(job)
+  local batch = job.refits and read(key('batch', job.refits))
+  if batch and not batch.hidden then
+    delete_batch(batch)
+  end
+end
+
 local function count_in_batch(job, from, to)
   local batch = key('batch', job.batch)
   call('HINCRBY', batch, from, -1)
@@ -73,6 +89,7 @@ local function count_in_batch(job, from, to)
   if (tonumber(queued) or 0) + (tonumber(running) or 0) == 0 then
     end_record('batch', job.batch, job.owner)
     announce(job.batch)
+    release(call('HGET', batch, 'awaited_by'))
   elseif ended then
     reopen_record('batch', job.batch, job.owner)
   end
@@ -103,6 +120,9 @@ local function move(job, status)
   elseif ENDED[status] then
     pin(job.pins, -1)
     call('HDEL', record, 'paused')
+    if status ~= 'failed' then -- A failed job may be retried.
+      drop_refits(job)
+    end
     call('HSET', record, 'ended', now)
     if job.hidden then
       call('ZADD', key('ended_builds'), now, 'job:' .. job.id)
@@ -163,6 +183,7 @@ local function forget(job)
     call('ZADD', key('trash'), now + SECOND_REMOVAL_MS, job.home .. '/')
   end
   cancel(job)
+  drop_refits(job)
   for _, index in ipairs(cjson.decode(job.indexes)) do
     call('ZREM', key('index', job.owner, index), job.id)
   end

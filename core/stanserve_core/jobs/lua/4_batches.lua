@@ -97,7 +97,19 @@ function op.neglected_batches(a)
   return call('ZRANGE', key('unfinished_batches'), '-inf', now - a.milliseconds, 'BYSCORE', 'LIMIT', 0, 100)
 end
 
-local function delete_batch(batch)
+-- Queues a single job, or holds it back while its refits are still to be done.
+local function join_or_await(job)
+  local batch = job.refits and read(key('batch', job.refits))
+  if batch and not batch.hidden and (batch.retrying or not batch.ended) then
+    call('HSET', key('batch', batch.id), 'awaited_by', job.id)
+    call('HSET', key('job', job.id), 'is_held', 1)
+  else
+    join(job.lane, { job.id }, job.batch and 0)
+  end
+end
+
+function delete_batch(batch)
+  release(batch.awaited_by)
   call('ZREM', key('index', batch.owner, 'batches'), batch.id)
   for _, label in ipairs(cjson.decode(batch.labels or '[]')) do
     call('ZREM', key('batch_index', batch.owner, label), batch.id)

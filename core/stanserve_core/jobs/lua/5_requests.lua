@@ -93,7 +93,7 @@ function op.create(a)
     open_items(read(record))
   else
     add_job(made, common, number + 1)
-    join(made.lane, { made.id })
+    join_or_await(made)
   end
   count_stored(a.kind, { id = made.id, owner = a.owner }, a.stored)
   if a.model then
@@ -128,7 +128,10 @@ function op.retry_job(a)
     return { full = true }
   end
   retry(job, a.timeout)
-  join(job.lane, { job.id }, job.batch and 0)
+  if job.refits and tonumber(call('HGET', key('batch', job.refits), 'failed') or 0) > 0 then
+    note_work({ id = job.refits }, { retrying = 0, retry_timeout = a.timeout })
+  end
+  join_or_await(job)
   order_tickets()
   return { made = with_common(owned('job', a)) }
 end

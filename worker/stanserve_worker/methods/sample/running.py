@@ -53,7 +53,7 @@ class Sampling:
 
     @functools.cached_property
     def reader(self) -> Reader:
-        return Reader(self.workspace.model, self.folder, self.workspace.resources.settings)
+        return self.workspace.reader(self.folder)
 
     def warm_up(self) -> None:
         """Take the chains through the checks of our own warmup, until its length is known."""

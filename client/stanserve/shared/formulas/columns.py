@@ -1,0 +1,94 @@
+"""Reads the columns that a formula uses from a file, as numbers or as labels."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stanserve.shared.formulas.terms import Formula
+from stanserve.shared.problems import StanserveError, clip, listed, suggestion
+from stanserve.shared.tables.reading import NoColumnFound, read_table
+from stanserve.shared.tables.table import MISSING, Table, TimeText, as_number, encoding_advice, refuse, time_refusal
+from stanserve.shared.tables.totals import refuse_labelled_total, refuse_unlabelled_total
+
+# Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
+_NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^\W\d]{1,4})?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{2,4}")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A cell is a number, a label, or None where it is missing."""
+
+    cells: dict[str, list[Any]]
+    rows: Sequence[Any] | None = None  # What a message calls each row, if not by its place from 1.
+    notes: list[str] = field(default_factory=list)
+
+
+def lacks_column(name: str, known: Iterable[str]) -> StanserveError:
+    detail = f"The table has no column {clip(name)}. {suggestion(name, filter(None, known))}"
+    return StanserveError("invalid_data", detail, variable=name)
+
+
+def missing_cell(row: object, column: str) -> StanserveError:
+    detail = f"Row {row}, column {clip(column)} is missing. Fill it in, or set `drop_missing` to leave such rows out."
+    return StanserveError("invalid_data", detail, variable=column)
+
+
+def read_columns(
+    content: bytes | str,
+    formula: Formula,
+    by: Sequence[str] = (),
+    *,
+    needs_outcome: bool = True,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Columns:
+    wanted = list(dict.fromkeys([*formula.columns(), *by]))
+    try:
+        table = read_table(content, wanted, encoding)
+    except NoColumnFound as error:
+        raise refuse(f"The table has none of the formula's columns ({listed(wanted)}). {error.found}") from None
+    for name in [*formula.columns(with_outcome=needs_outcome), *by]:
+        if name not in table.header:
+            raise refuse(str(lacks_column(name, table.header)) + encoding_advice(table.guessed_encoding, table.header))
+    refuse_labelled_total(table)
+    texts = {name: table.cells(name) for name in wanted if name in table.header}
+    labels = formula.label_columns() | (set(by) - set(formula.columns()))
+    numeric = [name for name, cells in texts.items() if name not in labels and _holds_numbers(name, cells)]
+    mark = table.decimal or decimal or table.decimal_mark(numeric)
+    refuse_unlabelled_total(table, numeric, mark)
+    cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
+    if advice := encoding_advice(table.guessed_encoding, {c for name in texts.keys() - numeric for c in texts[name]}):
+        table.notes.append(advice.strip())
+    return Columns(cells, [row for row, _ in table.rows], table.notes)
+
+
+def _holds_numbers(name: str, cells: list[str]) -> bool:
+    """A column that is mostly numbers is taken as numbers, so that a slip in one cell cannot make a factor of it."""
+    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in MISSING]
+    if any(isinstance(cell, TimeText) for cell in sample) or (sample and all(map(_DATE.fullmatch, sample))):
+        raise refuse(f"{time_refusal(f'Column {name}')} For a level a date, write factor({name}).")
+    alike = sum(
+        as_number(cell.replace(",", "."), ".") is not None or bool(_NEARLY_A_NUMBER.fullmatch(cell)) for cell in sample
+    )
+    return 2 * alike > len(sample)
+
+
+def _numbers(table: Table, name: str, mark: str) -> list[Any]:
+    place = table.header.index(name)
+    present = replace(table, rows=[row for row in table.rows if row[1][place] not in MISSING])
+    try:
+        numbers = iter(present.numbers(name, mark))
+    except StanserveError as error:
+        raise refuse(f"{error} If the column holds labels, write factor({name}).") from None
+    return [None if cells[place] in MISSING else next(numbers) for _, cells in table.rows]
+
+
+def _labels(cells: Collection[str], mark: str) -> list[Any]:
+    """Keep labels as they are typed, so that 007 is not 7, but for the ways in which programs write one number."""
+    distinct = {*cells} - {*MISSING}
+    spelling = {cell: str(cell) for cell in distinct}
+    if all(as_number(cell, mark) is not None for cell in distinct):
+        spelling = {cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in distinct}
+    return list(map(spelling.get, cells))

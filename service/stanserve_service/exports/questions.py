@@ -1,0 +1,69 @@
+"""A summary's rows, narrowed to some variables, or with answers to further questions of the draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stanserve.shared.problems import StanserveError, clip, suggestion
+from stanserve.shared.summary import COLUMNS, Row, finite_or_none
+from stanserve_core.cores import OneCore
+from stanserve_core.results.fits import Fit
+from stanserve_core.results.layout import Floats
+from stanserve_core.results.selection import names_in, squeezed
+
+ABOVE = "p_above"
+
+
+@dataclass(frozen=True)
+class Questions:
+    variables: Sequence[str] = ()
+    quantiles: Sequence[float] = ()
+    above: float | None = None
+
+    @property
+    def new_quantiles(self) -> dict[str, float]:
+        named = {f"q{round(100 * share, 10):.10g}": share for share in sorted(self.quantiles)}
+        return {name: share for name, share in named.items() if name not in COLUMNS}
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.new_quantiles, *[ABOVE] * (self.above is not None)]
+
+    def rows(self, fit: Fit) -> Iterator[tuple[Row, dict[str, float | None]]]:
+        """Yield each row that is asked for, with its answers by column."""
+        rows = self._chosen(fit) if any(map(str.strip, self.variables)) else fit.summary.rows()
+        if not self.columns:
+            yield from ((row, {}) for row in rows)
+            return
+        variables = [v for v in fit.draws.layout.variables if v.role != "statistic" or v.name == "lp__"]
+        found = np.concatenate(list(fit.draws.by_block(self._answer, variables, OneCore())))
+        places = {name: place for place, name in enumerate(name for v in variables for name in v.column_names())}
+        for row in rows:
+            yield row, dict(zip(self.columns, map(finite_or_none, found[places[row.name]]), strict=True))
+
+    def _answer(self, block: Floats) -> Any:
+        values = block.reshape(len(block), -1)
+        with np.errstate(invalid="ignore"):
+            answers = [*np.quantile(values, list(self.new_quantiles.values()), axis=1)]
+        if self.above is not None:
+            answers.append(np.where(np.isnan(values).any(axis=1), np.nan, (values > self.above).mean(axis=1)))
+        return np.column_stack(answers)
+
+    def _chosen(self, fit: Fit) -> Iterator[Row]:
+        labels = {squeezed(row.label) for row in fit.summary.rows() if row.label}
+        unmet = set(wanted := set(filter(None, map(squeezed, names_in(self.variables, labels)))))
+        chosen: list[Row] = []
+        known: dict[str, None] = {}
+        for row in fit.summary.rows():
+            whole = row.name.partition("[")[0].partition(".")[0]
+            known[row.label if row.label and "[" not in row.label else whole] = None
+            if names := wanted & {row.name, squeezed(row.label or ""), "" if whole in labels else whole}:
+                chosen.append(row)
+                unmet -= names
+        for name in sorted(unmet):
+            raise StanserveError(
+                "invalid_request", f"The summary has no variable {clip(name)}. {suggestion(name, known)}"
+            )
+        yield from chosen

@@ -1,0 +1,77 @@
+"""What differs between the families: the outcome that each takes, its link, and how to draw from it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import scipy
+
+from stanserve.shared.formulas.terms import Formula
+from stanserve.shared.problems import clip, listed
+from stanserve_core.options.base import refuse as refuse_request
+from stanserve_core.results.layout import Floats
+from stanserve_service.formulas.design import Coder
+from stanserve_service.formulas.frame import Frame, refuse
+
+Family = Literal["gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial"]
+FAMILIES: tuple[Family, ...] = get_args(Family)
+CONTINUOUS, TRIALS = FAMILIES[:2], FAMILIES[2:4]
+EXTRA_PARAMETERS = {"gaussian": ["sigma"], "student": ["sigma", "nu"], "negbinomial": ["shape"]}
+_LARGEST_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    y: Floats
+    trials: Floats  # All 1 for a family that has none.
+
+
+def read_outcome(formula: Formula, family: Family, frame: Frame, coder: Coder, *, is_known: bool = True) -> Outcome:
+    """Return the outcome, checked to suit the family. One that is not known is left as 0."""
+    if formula.trials and family != "binomial":
+        raise refuse_request(f'A number of trials goes with "family": "binomial", and not with {family}.')
+    trials = coder.numbers(formula.trials) if formula.trials else np.ones(len(frame))
+    frame.require(_are_counts(trials), "the number of trials", trials, "a whole number, 0 or more")
+    node, name = formula.outcome, str(formula.outcome)
+    if not is_known:
+        return Outcome(np.zeros(len(frame)), trials)
+    if coder.is_factor(node):
+        if family not in TRIALS or formula.trials or len(coder.levels(node)) != 2:
+            raise refuse(
+                f"The outcome {clip(name)} holds labels ({listed(coder.levels(node), 4)}). It must hold numbers, or "
+                'just two labels with "family": "bernoulli".'
+            )
+        return Outcome(coder.codes(node).astype(float), trials)
+    y = coder.numbers(node)
+    if family in TRIALS and not formula.trials:
+        rule = f'0 or 1. For counts of successes, write {name} | trials(n) with "family": "binomial"'
+        frame.require((y == 0) | (y == 1), name, y, rule)
+    elif family not in CONTINUOUS:
+        frame.require(_are_counts(y), name, y, f"a count for the {family} family: a whole number, 0 or more")
+        frame.require((y <= trials) | (family != "binomial"), name, y, "at most the number of trials")
+    return Outcome(y, trials)
+
+
+def _are_counts(values: Floats) -> Any:
+    return (values >= 0) & (values <= _LARGEST_COUNT) & (values == np.floor(values))
+
+
+def overall_level(family: Family, outcome: Outcome, offsets: Floats) -> float:
+    """Return roughly the intercept of a model with no predictors."""
+    total = outcome.y.sum() + 0.5
+    if family in CONTINUOUS:
+        return float(np.mean(outcome.y - offsets))
+    if family in TRIALS:
+        return float(np.log(total / (outcome.trials.sum() + 1 - total)) - offsets.mean())
+    return float(np.log(total) - scipy.special.logsumexp(offsets))
+
+
+def draw(family: Family, eta: Floats, trials: Floats, extra: Floats, random: np.random.Generator) -> Floats:
+    """Draw outcomes for linear predictors [draw, row], with the family's own parameters as [draw, parameter]."""
+    if family in CONTINUOUS:
+        noise = random.normal(size=eta.shape) if family == "gaussian" else random.standard_t(extra[:, 1:], eta.shape)
+        return eta + extra[:, :1] * noise
+    if family in TRIALS:
+        return np.asarray(random.binomial(trials.astype(int), scipy.special.expit(eta)), dtype=float)
+    rate = np.exp(np.minimum(eta, 600)) * (1 if family == "poisson" else random.gamma(extra, 1 / extra, eta.shape))
+    return np.where(rate > 1e9, np.round(rate), random.poisson(np.minimum(rate, 1e9)))

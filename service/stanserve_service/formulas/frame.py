@@ -1,0 +1,104 @@
+"""The columns of a table that a formula uses, checked, and with nothing missing."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanserve.shared.formulas.columns import Columns, lacks_column, missing_cell
+from stanserve.shared.problems import StanserveError, clip
+from stanserve.shared.tables.table import normal_text
+from stanserve_core.results.layout import Floats
+
+_LONGEST_LABEL = 256
+
+
+def refuse(detail: str, column: str | None = None) -> StanserveError:
+    return StanserveError("invalid_data", detail, variable=column)
+
+
+@dataclass(frozen=True)
+class Frame:
+    columns: dict[str, NDArray[Any]]  # Of doubles, or of str objects.
+    rows: NDArray[Any]  # What a message calls each row.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: NDArray[Any]) -> "Frame":
+        return Frame({name: values[rows] for name, values in self.columns.items()}, self.rows[rows])
+
+    def require(self, is_fine: NDArray[np.bool_], subject: str, values: Floats, rule: str) -> None:
+        """Refuse the table, naming the first row that is not fine."""
+        if not is_fine.all():
+            place = int(is_fine.argmin())
+            raise refuse(f"In row {self.rows[place]}, {clip(subject)} is {values[place]:g}, but must be {rule}.")
+
+    def as_json(self) -> dict[str, list[Any]]:
+        return {name: values.tolist() for name, values in self.columns.items()}
+
+
+def label_of(value: Any) -> str:
+    """Return the level that a cell stands for, so that 308, 308.0 and "308" are one."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+    return " ".join(normal_text(str(value)).split())
+
+
+def make_frame(
+    table: Columns, needed: Sequence[str], labels: Collection[str], *, drop_missing: bool
+) -> tuple[Frame, int]:
+    """Return the needed columns, and how many rows were dropped. Those in `labels` become text."""
+    cells = {normal_text(name): values for name, values in table.cells.items()}
+    if len(cells) < len(table.cells):
+        raise refuse("Two of the table's columns have names that differ only in spaces or in Unicode's spelling.")
+    for name in needed:
+        if name not in cells:
+            raise lacks_column(name, cells)
+    first = next(iter([*needed, *cells]), None)
+    if first is None or not (count := len(cells[first])):
+        raise refuse("The table has no rows.")
+    rows = np.arange(1, count + 1) if table.rows is None else np.array(table.rows, dtype=object)
+    columns, is_whole = {}, np.ones(count, dtype=bool)
+    for name in needed:
+        if len(cells[name]) != count:
+            raise refuse(f"Column {clip(name)} has {len(cells[name])} values, but {clip(first)} has {count}.", name)
+        columns[name], is_missing = _column(name, cells[name], rows, is_label=name in labels)
+        if is_missing.any() and not drop_missing:
+            raise missing_cell(rows[is_missing.argmax()], name)
+        is_whole &= ~is_missing
+    if not is_whole.any():
+        raise refuse("Every row of the table has a missing value.")
+    return Frame(columns, rows).take(is_whole), int(count - is_whole.sum())
+
+
+def _column(
+    name: str, cells: list[Any], rows: NDArray[Any], *, is_label: bool
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds & {list, dict}:
+        place = next(place for place, cell in enumerate(cells) if isinstance(cell, list | dict))
+        raise refuse(f"Row {rows[place]}, column {clip(name)} must be a number or a label, and not a container.", name)
+    if str in kinds and len(kinds) > 1:
+        cells = [None if cell in ("", "NA", "NaN") or cell != cell else cell for cell in cells]
+        kinds = set(map(type, cells)) - {type(None)}
+    if str in kinds and len(kinds) > 1 and not is_label:
+        place = next(place for place, cell in enumerate(cells) if isinstance(cell, str))
+        raise refuse(f"Row {rows[place]}, column {clip(name)} holds {clip(cells[place])!r} among numbers.", name)
+    if str in kinds or is_label:
+        spelled = {cell: "" if cell is None or cell != cell else label_of(cell) for cell in set(cells)}
+        if max(map(len, spelled.values())) > _LONGEST_LABEL:
+            raise refuse(f"Column {clip(name)} holds a label of more than {_LONGEST_LABEL} characters.", name)
+        texts = np.array(list(map(spelled.__getitem__, cells)), dtype=object)
+        return texts, texts == ""
+    try:
+        numbers = np.array(cells, dtype=float)
+    except OverflowError:
+        numbers = np.array([math.inf if cell and abs(cell) > 1e308 else cell for cell in cells], dtype=float)
+    Frame({}, rows).require(~np.isinf(numbers), f"column {name}", numbers, "finite")
+    return numbers, np.isnan(numbers)
