@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: serve test lint check bench faults rivals calibration
+.PHONY: serve test test-r lint check bench faults rivals calibration
 
 serve: .venv/serve
 	exec .venv/bin/stanserve serve $(ARGS)
@@ -9,6 +9,10 @@ serve: .venv/serve
 test: .venv/dev
 	.venv/bin/stanserve setup
 	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-r: .venv/dev
+	.venv/bin/stanserve setup
+	.venv/bin/pytest --numprocesses 2 tests/peers $(ARGS)
 
 lint: .venv/dev
 	.venv/bin/ruff check .

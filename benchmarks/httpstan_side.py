@@ -12,8 +12,8 @@ import orjson
 import psutil
 from cmdstanpy.utils.stancsv import parse_header
 
+from environments import python_with
 from harness import eventually, free_port, listens
-from other_python import python_with
 from sides import CHAINS, Fit, summarised
 
 VERSION = "4.17.0"
@@ -21,9 +21,9 @@ _POLL_SECONDS = 0.005
 
 
 @contextmanager
-def httpstan(cache, folder):
+def httpstan(folder):
     port = free_port()
-    command = [python_with(cache / "httpstan", f"httpstan=={VERSION}"), "-m", "httpstan", "--port", str(port)]
+    command = [python_with("httpstan", f"httpstan=={VERSION}"), "-m", "httpstan", "--port", str(port)]
     # It compiles with the host's g++. With cmdstanpy's settings, it would link the wrong TBB.
     environment = {"PATH": os.defpath, "XDG_CACHE_HOME": str(folder)}
     with (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from other_python import python_with
+from environments import python_with
 from sides import CHAINS, Fit, passes
 from stanserve.shared.shapes import Shape
 from stanserve_worker.assessment import statistics
@@ -18,9 +18,9 @@ _NAMES = {"iter_sampling": "draws", "adapt_delta": "target_accept"}
 
 
 @contextmanager
-def nutpie(cache, folder, cores):
+def nutpie(folder, cores):
     """Give a side for each of its two ways to adapt."""
-    python = python_with(cache / "nutpie", "nutpie==0.16.11", "stanli==0.24.0", "stanio")
+    python = python_with("nutpie", "nutpie==0.16.11", "stanli==0.24.0", "stanio")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([python, Path(__file__).with_name("nutpie_server.py")], env={}, **pipes) as server:
         yield [_Nutpie(server, folder / "nutpie.npz", cores, adaptation) for adaptation in ("diag", "low_rank")]

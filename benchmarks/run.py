@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import alone
 import comparisons
+import formulas
 import sampler
 import scale
 import sides
@@ -29,6 +30,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(sampler.trustworthy, sampler.efficiency, sampler.large, sampler.threads, sampler.verdicts),
+        *(formulas.rstanarm, formulas.many_rows),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),
         *(alone.control, alone.prediction, alone.footprint),
@@ -58,11 +60,11 @@ class Bench:
 
     @functools.cached_property
     def httpstan(self):
-        return self._stack.enter_context(httpstan(self._settings.cache_dir, self.folder))
+        return self._stack.enter_context(httpstan(self.folder))
 
     @functools.cached_property
     def nutpie(self):
-        return self._stack.enter_context(nutpie(self._settings.cache_dir, self.folder, self.cores))
+        return self._stack.enter_context(nutpie(self.folder, self.cores))
 
     def rounds(self, full):
         return max(1, full // 4) if self._quick else full

@@ -119,7 +119,7 @@ def test_a_table_gives_the_same_draws_as_a_mapping_and_can_be_grouped(client):
 def test_every_warning_is_a_doubt_unless_it_only_informs(client, code, kind):
     job = client.sample(**COIN, seed=1).job.model_copy(update={"warnings": [Notice(code=code, message="")]})
     with pytest.warns(StanWarning) as caught:
-        Fit(client, job).wait()
+        Fit(client.transport, client.run, job).wait()
     assert [warning.category for warning in caught] == [kind]
 
 
@@ -252,7 +252,7 @@ def test_a_restart_in_the_middle_of_a_call_is_invisible(tmp_path, stan):
             service.start()
 
         (restarter := threading.Thread(target=restart)).start()
-        fit = client.sample(**COIN, chains=2, iter_warmup=300_000, seed=1)
+        fit = client.sample(**COIN, chains=2, iter_sampling=2_000_000, thin=1000, seed=1)
         restarter.join()
         assert "job.started" in service.log()
         assert [each.id for each in client.jobs()] == [fit.id]

@@ -44,7 +44,7 @@ def test_stalled_downloads_hold_few_places_and_lose_them(shared_service, modest)
     with ExitStack() as stack:
         heads = [f"GET {large['links']['draws']}?format={format}" for format in ("csv", "netcdf", "json")] * 10
         connections = [stack.enter_context(stalled(shared_service, head, "greedy")) for head in heads]
-        assert sorted(connection.recv(12)[-3:] for connection in connections) == [b"200"] * 3 + [b"429"] * 27
+        assert sorted(connection.recv(12)[-3:] for connection in connections) == [b"200"] * 2 + [b"429"] * 28
         assert greedy.draws(small) and len(modest.download(theirs, "draws", format="csv").splitlines()) == 400_001
         eventually(lambda: figures(greedy)["transfers", "large_downloads"] == 0)
     assert greedy.download(large, "draws", format="netcdf").startswith(b"\x89HDF")

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from stanserve.shared.shapes import Shape
 
 
-def merged(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[Any]:
-    return _array(list(chain.from_iterable(chains)), Shape.model_validate(shape or {}))
+def by_chain(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[Any]:
+    """Return a variable's draws as [chain, draw, declared shape]."""
+    values = _array(list(chain.from_iterable(chains)), Shape.model_validate(shape or {}))
+    return values.reshape(len(chains), len(chains[0]), *values.shape[1:])
 
 
 def _array(values: list[Any], shape: Shape) -> NDArray[Any]:

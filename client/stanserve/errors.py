@@ -68,5 +68,9 @@ _KINDS: dict[str, type[Error]] = {
 }
 
 
+def invalid_request(detail: str) -> InvalidRequest:
+    return InvalidRequest({"code": "invalid_request", "detail": detail})
+
+
 def error_for(problem: Mapping[str, Any], otherwise: type[Error] = Error) -> Error:
     return _KINDS.get(problem["code"], otherwise)(problem)

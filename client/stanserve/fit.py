@@ -1,7 +1,6 @@
 """A job on the service, and its results."""
 
 import functools
-import io
 import os
 import tempfile
 import warnings
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from stanserve import waiting
-from stanserve.errors import ConvergenceWarning, InvalidRequest, JobCanceled, JobFailed, StanWarning, error_for
+from stanserve.cmdstanpy_results import CmdstanpyResults, Names
+from stanserve.errors import ConvergenceWarning, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
 from stanserve.programs import ModelSource
 from stanserve.shared.jobs import ENDED, Job, Status
 from stanserve.shared.summary import COLUMNS, Diagnostics, Evaluation, Summary
@@ -19,19 +19,19 @@ from stanserve.transport import Transport
 
 if TYPE_CHECKING:
     import pandas as pd
-    from numpy.typing import NDArray
 
-_DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json"}
+_DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json", ".zip": "cmdstan"}
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
-    "approximate chain_restarted max_treedepth old_syntax stanc started_again summaries_held unused_data".split()
+    """approximate chain_restarted max_treedepth old_syntax rows_dropped stanc started_again summaries_held table_read
+    unused_data""".split()
 )
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:
     if path.suffix.lower() not in formats:
-        raise InvalidRequest({"code": "invalid_request", "detail": f"{path} must end in {' or '.join(formats)}."})
+        raise invalid_request(f"{path} must end in {' or '.join(formats)}.")
     return formats[path.suffix.lower()]
 
 
@@ -43,7 +43,7 @@ def plot_format(path: Path) -> str:
     return format_of(path, _PLOT_FORMATS)
 
 
-class Fit:
+class Fit(CmdstanpyResults):
     """Asking for a result waits for the job."""
 
     def __init__(
@@ -61,7 +61,9 @@ class Fit:
         self._warned = False
 
     def __repr__(self) -> str:
-        return f"<Fit {self.id}: {self.job.model or 'program'}, {self.job.method}, {self.job.status}>"
+        return (
+            f"<Fit {self.id}: {self.job.formula or self.job.model or 'program'}, {self.job.method}, {self.job.status}>"
+        )
 
     @property
     def id(self) -> str:
@@ -72,15 +74,30 @@ class Fit:
         self.refresh()
         return self.job.status
 
+    @property
+    def model(self) -> str:
+        """What a request calls this job's model."""
+        return self.job.formula or self.job.model or self.job.model_id
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the job can no longer change. One that has failed may be retried."""
+        return self.job.status in ("succeeded", "canceled")
+
     def refresh(self, wait: float = 0) -> bool:
         """Whether the job has ended, after waiting for at most some seconds."""
-        if self.job.status not in ENDED:
+        if not self.is_final:
             self.job = Job.model_validate(self._transport.json("GET", self.job.links["self"], wait=wait))
         return self.job.status in ENDED
 
     def wait(self, show_progress: bool | None = None) -> Self:
-        """Raises if the job fails or is canceled, and issues its warnings once."""
+        """Wait for the job. Raise if it fails or is canceled, and issue its warnings once."""
         waiting.wait(self.refresh, self._bars, show_progress)
+        self.report_ending()
+        return self
+
+    def report_ending(self) -> None:
+        """Raise if the job has failed or was canceled, and otherwise issue its warnings, once."""
         if self.job.error:
             raise error_for(self.job.error.model_dump(), JobFailed)
         if self.job.status == "canceled":
@@ -89,9 +106,8 @@ class Fit:
             self._warned = True
             for notice in self.job.warnings:
                 warnings.warn(
-                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=3
+                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=4
                 )
-        return self
 
     def _bars(self) -> waiting.Bars:
         chains, number = self.job.progress.chains, self.job.progress.try_number
@@ -130,29 +146,31 @@ class Fit:
         """The priors in force, by parameter. Empty unless the model reports them, as the shipped ones do."""
         return dict(self.job.priors)
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(
+        self, variables: Names = (), *, quantiles: Sequence[float] = (), above: float | None = None
+    ) -> "pd.DataFrame":
+        """Return a row for each column. `quantiles` adds some, such as q5, and `above` adds p_above.
+
+        A formula's rows are indexed by their labels. Other rows are indexed by name, with any labels in a column.
+        """
         import pandas as pd
 
-        rows = [row.model_dump() for row in self.report.variables]
-        return pd.DataFrame(rows, columns=COLUMNS).set_index("name").astype(float)
+        rows = self.summary_document(variables=variables, quantiles=list(quantiles), above=above)["variables"]
+        table = pd.DataFrame(rows, columns=None if rows else COLUMNS).set_index("name")
+        labels = table.pop("label").fillna(table.index.to_series()) if "label" in table else None
+        if labels is None:
+            return table.astype(float)
+        return table.astype(float).set_axis(labels) if self.job.formula else table.astype(float).assign(label=labels)
 
-    def summary_text(self) -> str:
-        return self._transport.content(self._result("summary"), format="text").decode()
+    def summary_document(self, **query: Any) -> dict[str, Any]:
+        """Return the summary as the service's JSON has it. The arguments are as for `summary`."""
+        return dict(self._transport.json("GET", self._result("summary"), **query))
 
-    def stan_variable(self, name: str, inc_warmup: bool = False) -> "NDArray[Any]":
-        """All chains' draws, one after another, in the declared shape. Tuples give a structured array."""
-        from stanserve.arrays import merged
-
-        found = self._transport.json("GET", self._result("draws"), variables=name, warmup=inc_warmup)
-        return merged((found["draws"] | found["sample_stats"])[name], found["shapes"].get(name))
-
-    def draws_pd(self, variables: str | Sequence[str] = (), inc_warmup: bool = False) -> "pd.DataFrame":
-        import pandas as pd
-
-        content = self._transport.content(
-            self._result("draws"), format="parquet", variables=variables, warmup=inc_warmup
-        )
-        return pd.read_parquet(io.BytesIO(content))
+    def summary_text(
+        self, variables: Names = (), *, quantiles: Sequence[float] = (), above: float | None = None
+    ) -> str:
+        query = {"variables": variables, "quantiles": list(quantiles), "above": above}
+        return self._transport.content(self._result("summary"), format="text", **query).decode()
 
     def to_arviz(self) -> Any:
         """Needs ArviZ, which the extra `arviz` installs."""
@@ -166,19 +184,21 @@ class Fit:
         return loaded
 
     def save_draws(self, path: str | os.PathLike[str], inc_warmup: bool = False) -> None:
-        """The format follows the name: .csv, .parquet, .nc or .json."""
+        """The format follows the name: .csv, .parquet, .nc, .json, or .zip for CmdStan's own files."""
         self._transport.save(self._result("draws"), Path(path), format=draws_format(Path(path)), warmup=inc_warmup)
 
     def save_plot(self, path: str | os.PathLike[str], kind: str = "trace", variables: str | Sequence[str] = ()) -> None:
-        """A trace, density, rank, pairs or forest plot, as .png or .svg."""
+        """Save a trace, density, rank, pairs, forest or ppc plot, as .png or .svg."""
+        if kind == "ppc" and not (self.job.formula or self.job.fit) and self.job.model and self.job.variables is None:
+            self.generate().save_plot(path, kind, variables)  # A shipped model makes replicates only on demand.
+            return
         self._transport.save(
             self._result(f"plots/{kind}"), Path(path), format=plot_format(Path(path)), variables=variables
         )
 
     def extend(self, iter_sampling: int | None = None, **arguments: Any) -> "Fit":
         """Go on with these chains for more iterations, or to a `target_ess`. The new fit holds all the draws."""
-        model = self.job.model or self.job.model_id
-        return self._run(model, extend=self.wait().id, iter_sampling=iter_sampling, **arguments)
+        return self._run(self.model, extend=self.wait().id, iter_sampling=iter_sampling, **arguments)
 
     def generate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> "Fit":
         """Compute generated quantities for these draws, with `data` laid over the fit's own.
@@ -187,6 +207,20 @@ class Fit:
         another program with the same parameters, to run in place of the fit's.
         """
         return self._run(self.wait(), data, method="generate", program=program, **arguments)
+
+    def predict(self, data: DataSource = None, **arguments: Any) -> "pd.DataFrame":
+        """For a formula: return a row for each of a table's, with the expected value and 95% intervals.
+
+        `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the expected value.
+        """
+        if not self.job.formula:
+            raise invalid_request("predict is for a fit of a formula. For a model or a program, use generate.")
+        rows = self.generate(data, keep_draws=False, **arguments).summary().reset_index(drop=True)
+        expected, new = rows[: len(rows) // 2], rows[len(rows) // 2 :].reset_index(drop=True)
+        table = expected[["mean", "q2.5", "q97.5"]].set_axis(["mean", "mean_lower", "mean_upper"], axis=1)
+        table = table.assign(lower=new["q2.5"], upper=new["q97.5"])
+        index = getattr(data, "index", None) if hasattr(data, "itertuples") else None
+        return table.set_axis(index) if index is not None and len(index) == len(table) else table
 
     def evaluate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> Evaluation:
         """Cross-validate the fit or, given `data`, measure the loss on it. The arguments are as for `generate`."""

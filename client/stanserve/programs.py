@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from stanserve.errors import InvalidRequest
+from stanserve.errors import invalid_request
 from stanserve.shared.includes import Directive, directives, is_plain_name
 
 ModelSource = str | os.PathLike[str]
@@ -30,7 +30,7 @@ def _text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InvalidRequest({"code": "invalid_request", "detail": f"{path} is not UTF-8 text."}) from None
+        raise invalid_request(f"{path} is not UTF-8 text.") from None
 
 
 class _Includes:

@@ -3,13 +3,13 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from stanserve.errors import InvalidData, InvalidRequest, StanWarning, error_for
+from stanserve.errors import InvalidData, StanWarning, error_for, invalid_request
 from stanserve.new_rows import NewRows
 from stanserve.shared.models import ModelDocument, Type
 from stanserve.shared.parsing import parse
@@ -25,24 +25,26 @@ Columns = Mapping[str, str | Sequence[str]]
 
 
 @contextmanager
-def _reading(source: object) -> Iterator[None]:
+def as_client_errors(source: object) -> Iterator[None]:
+    """Raise the errors of shared code as the client's own. With a `source` of data, they are that data's."""
     try:
         yield
     except StanserveError as error:
         prefix = f"{source}: " if isinstance(source, Path) else ""
         detail = prefix + str(error).replace("The body", "The file")
-        raise error_for(error.problem.model_dump() | {"code": "invalid_data", "detail": detail}) from None
+        code = error.problem.code if source is None else "invalid_data"
+        raise error_for(error.problem.model_dump() | {"code": code, "detail": detail}) from None
 
 
 def json_object(content: bytes, source: Path) -> dict[str, Any]:
-    with _reading(source):
+    with as_client_errors(source):
         values = parse(content, 32)
     if not isinstance(values, dict):
         raise InvalidData({"code": "invalid_data", "detail": f"{source} must hold a JSON object."})
     return values
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reader:
     """Reads data for one model, whose declarations are fetched only if a table or a tuple needs them."""
 
@@ -53,30 +55,41 @@ class Reader:
     encoding: str | None = None
     # Present when the data is for an earlier fit's draws.
     new_rows: NewRows | None = None
+    # What it has learned from the tables that it has read: the columns that label the outputs.
+    coords: dict[str, list[str]] = field(default_factory=dict)
+    tables_read: int = 0
 
     @property
     def column_lists(self) -> dict[str, Sequence[str]]:
-        return {name: [own] if isinstance(own, str) else list(own) for name, own in self.columns.items()}
+        """The columns of each input. A DataFrame's columns may be named by numbers."""
+        if not isinstance(self.columns, Mapping):
+            raise invalid_request('`columns` maps inputs to columns, as in {"x": ["age", "height"], "y": "weight"}.')
+        listed = {
+            name: own if isinstance(own, Iterable) and not isinstance(own, str) else [own]
+            for name, own in self.columns.items()
+        }
+        return {name: list(map(str, own)) for name, own in listed.items()}
 
     def one(self, data: DataSource) -> dict[str, Any]:
-        return self.groups(data, None)[""]
+        return self.groups(data, ())[()]
 
-    def groups(self, data: DataSource, by: str | None) -> dict[str, dict[str, Any]]:
+    def groups(self, data: DataSource, by: Sequence[str]) -> dict[tuple[str, ...], dict[str, Any]]:
         if isinstance(data, str | os.PathLike):
             data = Path(data)
             if data.suffix.lower() == ".json":
                 data = json_object(data.read_bytes(), data)
         if data is None or isinstance(data, Mapping):
             if by or self.columns:
-                raise InvalidRequest({"code": "invalid_request", "detail": "Columns can only be named for a table."})
-            return {"": self.values({**(data or {}), **self.inputs})}
+                raise invalid_request("Columns can only be named for a table.")
+            return {(): self.values({**(data or {}), **self.inputs})}
 
         decimal = self.decimal if isinstance(data, Path) else self.decimal or "."
         recipe = Recipe(self.describe(), self.column_lists, self.values(self.inputs), decimal, by, self.encoding)
-        with _reading(data):
+        with as_client_errors(data):
             finder = self.new_rows.with_fitted_columns(recipe) if self.new_rows else recipe
-            table = finder.read(data.read_bytes()) if isinstance(data, Path) else _frame_table(data)
+            table = finder.read(data.read_bytes()) if isinstance(data, Path) else frame_table(data)
             filled = (self.new_rows.completed(recipe, table) if self.new_rows else recipe).fill(table)
+            self.coords, self.tables_read = {} if self.new_rows else recipe.coords(table), self.tables_read + 1
         for note in table.notes:
             warnings.warn(f"{data}: {note}", StanWarning, stacklevel=4)
         return filled
@@ -104,7 +117,7 @@ def _as_declared(value: Any, declared: Type | None, depth: int = 0) -> Any:
     return {str(number + 1): _as_declared(part, slots.get(number)) for number, part in enumerate(value)}
 
 
-def _frame_table(frame: "pd.DataFrame") -> Table:
+def frame_table(frame: "pd.DataFrame") -> Table:
     if not hasattr(frame, "itertuples"):
         detail = f"Data is a mapping of names to values, a DataFrame or a file's path, not a {type(frame).__name__}."
         raise StanserveError("invalid_data", detail)

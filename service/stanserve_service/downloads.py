@@ -34,9 +34,9 @@ class Downloads:
 
     def __init__(self, store: ArtifactStore) -> None:
         self.small = Gate("downloads", store, most=64, most_each=32)
-        self.large = Gate("large downloads", store, most=6, most_each=3)
+        self.large = Gate("large downloads", store, most=4, most_each=2)
         # Finding out a fit's size means reading some megabytes of it.
-        self.openers = anyio.CapacityLimiter(4)
+        self.openers = anyio.CapacityLimiter(3)
 
 
 class Download(Response):

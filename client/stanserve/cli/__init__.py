@@ -2,12 +2,15 @@
 
 import typer
 
-from stanserve.cli import fitting, inspecting, operator
+from stanserve.cli import checking, fitting, inspecting, operator
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for use in (fitting.fit, fitting.batch, inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.models):
+for use in (
+    *(fitting.fit, fitting.batch, checking.predict, checking.compare),
+    *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, inspecting.models),
+):
     app.command(rich_help_panel="Using it")(use)
 for command in (
     operator.serve,

@@ -3,9 +3,10 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,11 +37,22 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() or each in "\n\t" else "\ufffd" for each in text)
 
 
+def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (heading, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
 def pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
     for text in texts or ():
         if "=" not in text:
             raise typer.BadParameter(f"{text!r} is not name=value", param_hint=flag)
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts or ())}
+
+
+def has_server() -> bool:
+    return find_spec("stanserve_service") is not None
 
 
 @contextmanager
@@ -58,7 +70,7 @@ def connected(url: str | None, as_json: bool, *, or_private: bool = False) -> It
         with ExitStack() as stack, warnings.catch_warnings(action="always", category=StanWarning):
             warnings.showwarning = show
             key = os.environ.get("STANSERVE_API_KEY")
-            if url is None and or_private and health.why_unhealthy(f"{DEFAULT_URL}/healthz", 2):
+            if url is None and or_private and has_server() and health.why_unhealthy(f"{DEFAULT_URL}/healthz", 2):
                 from stanserve_service.serve.private import private_service
 
                 say("No service is running, so a private one is started for this call.")

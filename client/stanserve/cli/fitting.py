@@ -17,7 +17,15 @@ if TYPE_CHECKING:
     from stanserve.fit import Fit
     from stanserve.sources import DataSource
 
-Model = Annotated[str, typer.Argument(help="A model's name or id, or a .stan file.")]
+Model = Annotated[
+    str, typer.Argument(help="A formula such as 'y ~ x + (1 | group)', a model's name or id, or a .stan file.")
+]
+Family = Annotated[
+    str | None, typer.Option(help="A formula's: gaussian, student, bernoulli, binomial, poisson or negbinomial.")
+]
+Prior = Annotated[list[str] | None, typer.Option(help="A formula's prior, as 'x=normal(0, 1)'. Repeatable.")]
+PriorOnly = Annotated[bool, typer.Option("--prior-only", help="Draw from a formula's priors, to check them.")]
+DropMissing = Annotated[bool, typer.Option("--drop-missing", help="For a formula: leave out rows with missing values.")]
 Set = Annotated[list[str] | None, typer.Option("--set", help="An input, as name=value. Repeatable.")]
 Column = Annotated[list[str] | None, typer.Option(help="Fill an input from columns, as x=age,height. Repeatable.")]
 Decimal = Annotated[str | None, typer.Option(help="A table's decimal mark, where it is ambiguous.")]
@@ -29,10 +37,10 @@ Chains = Annotated[int | None, typer.Option(show_default="4")]
 Variables = Annotated[str | None, typer.Option(help="The outputs to keep, separated by commas.")]
 Label = Annotated[list[str] | None, typer.Option(help="As name=value. Repeatable.")]
 Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
-Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc or .json.")]
+Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc, .json or CmdStan's .zip.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
 Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
-_PLAIN_FLAGS = ("decimal", "encoding", "method", "seed", "chains", "timeout")
+_PLAIN_FLAGS = ("family", "prior_only", "drop_missing", "decimal", "encoding", "method", "seed", "chains", "timeout")
 _DATA_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".xlsx")
 
 
@@ -44,6 +52,7 @@ def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
     return {
         "inputs": {name: setting(text) for name, text in pairs(flags["inputs"], "--set").items()},
         "columns": {name: [column.strip() for column in text.split(",")] for name, text in columns.items()},
+        "priors": pairs(flags["prior"], "--prior"),
         "labels": pairs(flags["label"], "--label"),
         "variables": flags["variables"] and [name.strip() for name in flags["variables"].split(",")],
         **{name: flags[name] for name in _PLAIN_FLAGS if flags[name] is not None},
@@ -65,17 +74,17 @@ def check_outputs(draws: Path | None, plot: Path | None) -> None:
     _check_target(plot, plot_format)
 
 
-def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, kind: str) -> None:
+def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, kind: str, **questions: Any) -> None:
     with warnings.catch_warnings(action="ignore", category=StanWarning):  # The table ends with them.
         fit.wait()
     if as_json:
-        print(json.dumps({"job": fit.job.model_dump(mode="json"), "summary": fit.report.model_dump(mode="json")}))
+        print(json.dumps({"job": fit.job.model_dump(mode="json"), "summary": fit.summary_document(**questions)}))
     else:
-        print(printable(fit.summary_text()), end="")
+        print(printable(fit.summary_text(**questions)), end="")
     if draws:
         fit.save_draws(draws)
     if plot:
-        fit.save_plot(plot, kind)
+        fit.save_plot(plot, kind, questions.get("variables", ()))
     if fit.job.converged is False:
         raise typer.Exit(Exit.NOT_CONVERGED)
 
@@ -83,6 +92,10 @@ def present(fit: "Fit", as_json: bool, draws: Path | None, plot: Path | None, ki
 def fit(
     model: Model,
     data: Annotated[Path | None, typer.Option(help="A CSV, .xlsx or JSON file.")] = None,
+    family: Family = None,
+    prior: Prior = None,
+    prior_only: PriorOnly = False,
+    drop_missing: DropMissing = False,
     inputs: Set = None,
     column: Column = None,
     decimal: Decimal = None,
@@ -137,7 +150,11 @@ def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
 def batch(
     model: Model,
     data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a table with --by.")],
-    by: Annotated[str | None, typer.Option(help="Make one item for each value of this column.")] = None,
+    by: Annotated[list[str] | None, typer.Option(help="Make an item for each value of these columns, as a,b.")] = None,
+    family: Family = None,
+    prior: Prior = None,
+    prior_only: PriorOnly = False,
+    drop_missing: DropMissing = False,
     inputs: Set = None,
     column: Column = None,
     decimal: Decimal = None,
@@ -163,7 +180,9 @@ def batch(
     with connected(url, as_json, or_private=True) as client:
         _check_target(output, table_format)
         if by:
-            started = client.submit_batch(model, data, by=by, **arguments)
+            started = client.submit_batch(
+                model, data, by=[name.strip() for names in by for name in names.split(",")], **arguments
+            )
         else:
             items = _items(data)
             started = client.submit_batch(model, [d for d, _ in items], item_labels=[n for _, n in items], **arguments)

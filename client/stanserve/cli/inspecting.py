@@ -1,15 +1,15 @@
 """The commands that look at, and cancel, what is on a service."""
 
 import json
-from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stanserve.cli.common import Json, Url, connected, printable
-from stanserve.cli.fitting import Draws, Kind, Label, Plot, check_outputs, present
+from stanserve.cli.common import Json, Url, connected, print_table, printable
+from stanserve.cli.fitting import Draws, Kind, Label, Plot, Timeout, check_outputs, present
 from stanserve.errors import NotFound
+from stanserve.shared.problems import clip
 
 if TYPE_CHECKING:
     from stanserve.batch import Batch
@@ -17,13 +17,6 @@ if TYPE_CHECKING:
     from stanserve.fit import Fit
 
 Id = Annotated[str, typer.Argument(help="A job's or a batch's id.")]
-
-
-def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (heading, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _find(client: "Client", id: str) -> "Fit | Batch":
@@ -67,19 +60,22 @@ def jobs(
         (
             job.id,
             f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
-            job.model or job.model_id[:12],
+            clip(job.formula or job.model or job.model_id[:12], 40),
             job.method,
             "not converged" if job.converged is False else job.status,
             " ".join(f"{name}={value}" for name, value in job.labels.items()),
         )
         for job in found
     ]
-    _table(("id", "created", "model", "method", "status", "labels"), rows)
+    print_table(("id", "created", "model", "method", "status", "labels"), rows)
 
 
 def show(
     id: Id,
     logs: Annotated[bool, typer.Option("--logs", help="Print the chains' logs instead.")] = False,
+    variables: Annotated[str, typer.Option(help="Only these variables or labels, separated by commas.")] = "",
+    quantile: Annotated[list[float] | None, typer.Option(help="Add this quantile, such as 0.05. Repeatable.")] = None,
+    above: Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")] = None,
     draws: Draws = None,
     plot: Plot = None,
     kind: Kind = "trace",
@@ -95,7 +91,7 @@ def show(
         if isinstance(found, Fit) and logs:
             print(printable(found.logs()), end="")
         elif isinstance(found, Fit) and (found.refresh() or draws or plot):
-            present(found, as_json, draws, plot, kind)
+            present(found, as_json, draws, plot, kind, variables=variables, quantiles=quantile or [], above=above)
         else:
             _state(found, as_json)
 
@@ -106,6 +102,12 @@ def cancel(id: Id, url: Url = None, as_json: Json = False) -> None:
         found = _find(client, id)
         found.cancel()
         _state(found, as_json)
+
+
+def retry(id: Id, timeout: Timeout = None, url: Url = None, as_json: Json = False) -> None:
+    """Queue a failed job again, or the failed items of a batch."""
+    with connected(url, as_json) as client:
+        _state(_find(client, id).retry(timeout), as_json)
 
 
 def models(
@@ -129,7 +131,9 @@ def models(
             )
             for name, kind in one.inputs.items()
         ]
-        _table(("input", "type", "dimensions", "default"), rows)
+        print_table(("input", "type", "dimensions", "default"), rows)
         print(f"\nOutputs: {', '.join(one.outputs)}")
     else:
-        _table(("model", "status", "description"), [(m.name or m.id, m.status, m.description or "") for m in found])
+        print_table(
+            ("model", "status", "description"), [(m.name or m.id, m.status, m.description or "") for m in found]
+        )

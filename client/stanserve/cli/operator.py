@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stanserve.cli.common import has_server
+
 if TYPE_CHECKING:
     from stanserve_core.settings import Settings
 
@@ -28,6 +30,12 @@ def _say(message: str) -> None:
 @contextmanager
 def _configured(**flags: object) -> Iterator["Settings"]:
     """Flags become environment variables, which is how child processes learn of them too."""
+    if not has_server():
+        _say(
+            "stanserve: Only the client is installed. The server needs Linux: there, `pip uninstall stanserve-client`, "
+            "then `pip install` the root of the repository. To use a server elsewhere, set STANSERVE_URL."
+        )
+        raise typer.Exit(2)
     os.environ.update({f"STANSERVE_{name.upper()}": str(v) for name, v in flags.items() if v is not None})
     # Cores are handed out as slots, so no library may start a thread for each.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")

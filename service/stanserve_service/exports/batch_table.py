@@ -1,6 +1,5 @@
 """A batch's summaries as one long table."""
 
-import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_service.exports.sink import Sink
 from stanserve_service.exports.tables import as_text, csv_rows
 
 _READERS = 16
@@ -85,27 +85,9 @@ class BatchTable:
         types = [pa.int32(), *texts, pa.bool_(), pa.string(), *[pa.float64()] * (len(COLUMNS) - 1)]
         types += [pa.string()] * ("label" in self._statistics)
         schema = pa.schema(zip(self._columns, types, strict=True))
-        sink = _Sink()
+        sink = Sink()
         with pq.ParquetWriter(sink, schema) as writer:
             for piece in self._pieces():
                 writer.write_table(pa.table(list(map(list, zip(*piece, strict=True))), schema=schema))
                 yield sink.drain()
         yield sink.drain()
-
-
-class _Sink(io.RawIOBase):
-    """Hands a file on as it is written."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        self._pieces.append(bytes(content))
-        return len(content)
-
-    def drain(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)

@@ -53,13 +53,16 @@ def stream_csv(draws: Draws, warmup: bool, labels: bool, scratch: Path) -> Itera
     yield csv_rows([names]).replace(b"\r\n", b"\n")
     for number, first, slab in draws.slabs(variables, scratch, warmup=warmup):
         table = np.column_stack([*(counter[number, first : first + len(slab)] for counter in counters.values()), slab])
-        # All cells as one column: a CSV writer's cost a column is ruinous for a wide fit.
-        cells = _arrow(np.ascontiguousarray(table)).cast(pa.string())
-        lines = pc.binary_join(
-            pa.ListArray.from_arrays(_arrow(np.arange(0, len(cells) + 1, len(names), dtype=np.int32)), cells), _COMMA
-        )
-        text = b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""])
-        yield text.replace(b"nan", b"NaN").replace(b"inf", b"Inf")
+        yield csv_lines(table).replace(b"nan", b"NaN").replace(b"inf", b"Inf")
+
+
+def csv_lines(table: NDArray[np.float64]) -> bytes:
+    """Return a line for each row, with the fewest digits that give each number back exactly."""
+    # All cells as one column: a CSV writer's cost a column is ruinous for a wide fit.
+    cells = _arrow(np.ascontiguousarray(table)).cast(pa.string())
+    ends = _arrow(np.arange(0, len(cells) + 1, table.shape[1], dtype=np.int32))
+    lines = pc.binary_join(pa.ListArray.from_arrays(ends, cells), _COMMA)
+    return b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""])
 
 
 def _are_whole(variable: Variable) -> NDArray[np.bool_]:

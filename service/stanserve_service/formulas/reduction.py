@@ -76,7 +76,9 @@ def _cells(columns: Iterable[NDArray[Any]], count: int) -> Integers | None:
 def _added_up(rows: Rows, cell: Integers, family: Family) -> Rows:
     """Add up the successes and trials, or the counts and exposures, of rows with the same predictors."""
     first = rows.take(np.unique(cell, return_index=True)[1])
-    summed = replace(first, y=np.bincount(cell, rows.y).astype(float), trials=np.bincount(cell, rows.trials).astype(float))
+    summed = replace(
+        first, y=np.bincount(cell, rows.y).astype(float), trials=np.bincount(cell, rows.trials).astype(float)
+    )
     if family in families.TRIALS:
         return summed
     largest = np.full(len(first), -np.inf)

@@ -17,13 +17,14 @@ from stanserve_core import scratch
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.results import transposer
+from stanserve_core.results.chains import CHAINS
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.selection import narrowed
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_service import predictive_check
 from stanserve_service.downloads import Export
-from stanserve_service.exports import json_draws, netcdf, summaries, tables
+from stanserve_service.exports import cmdstan, json_draws, netcdf, summaries, tables
 from stanserve_service.exports.questions import Questions
 from stanserve_service.exports.request import repeatable_request, save_repeatable_request
 from stanserve_service.plots import drawn
@@ -46,6 +47,7 @@ _DRAWS = {
     "csv": ("text/csv", "csv", 1),
     "parquet": (PARQUET, "parquet", 0),
     "netcdf": (_NETCDF, "nc", 3),
+    "cmdstan": ("application/zip", "zip", 1),
 }
 _MOST_SIMULATED_CELLS = 2**24
 _VARIABLES = "Variables, elements or labels, such as `mu,theta[2]`"
@@ -65,7 +67,7 @@ class SummaryQuery(Parameters):
 
 
 class DrawsQuery(Parameters):
-    format: Literal["json", "csv", "parquet", "netcdf"] = "json"
+    format: Literal["json", "csv", "parquet", "netcdf", "cmdstan"] = "json"
     variables: list[str] = Field([], description=f"{_VARIABLES}; all by default.")
     warmup: bool = Field(False, description="Put saved warmup first.")
     labels: bool = Field(False, description="Head the columns of CSV or Parquet with labels, where there are any.")
@@ -83,6 +85,13 @@ class JsonDraws(BaseModel):
     sample_stats: dict[str, list[list[float | str]]] = Field(description="Each as [chain][draw].")
     shapes: dict[str, Shape] = Field(description="Each variable's sizes, and the type of its elements.")
     warmup: int = Field(description="How many of each chain's first draws are warmup.")
+
+
+class Tuning(BaseModel):
+    chains: list[dict[str, Any]] = Field(
+        description="Each has `stepsize`, `metric_type` and `inv_metric`. For the service's own metric that is the "
+        "diagonal, and `low_rank` is the whole."
+    )
 
 
 def _watched(store: ArtifactStore, record: Record, tick: Callable[[], None]) -> Fit:
@@ -124,7 +133,7 @@ async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQu
     return caller.download(open_summary, media_type, headers)
 
 
-@router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF))
+@router.get("/draws", response_model=JsonDraws, responses=formats("text/csv", PARQUET, _NETCDF, "application/zip"))
 async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery, Query()]) -> Response:
     """The draws at full precision, with the sampler's statistics. Large replies are streamed."""
     service, record = caller.service, await caller.job(id)
@@ -138,6 +147,8 @@ async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery,
                 yield from tables.stream_csv(draws, query.warmup, query.labels, scratch_dir)
             case "parquet":
                 yield from tables.stream_parquet(draws, query.warmup, query.labels)
+            case "cmdstan":
+                yield from cmdstan.stream(fit, draws if query.variables else fit.draws, scratch_dir)
             case "netcdf":
                 checks = [] if query.variables else _checks(service, fit)
                 yield from netcdf.stream(draws, fit.draws, checks, query.warmup, scratch_dir)
@@ -151,6 +162,17 @@ async def get_draws(id: str, caller: CurrentCaller, query: Annotated[DrawsQuery,
         return Export(chunks(fit, draws), fit.draws.layout.size + simulated, disk + simulated)
 
     return caller.download(open_draws, media_type, attachment(f"{id}-draws.{suffix}") if suffix else PLAIN)
+
+
+@router.get("/tuning", response_model=Tuning)
+async def get_tuning(id: str, caller: CurrentCaller) -> Response:
+    """Each chain's step size and inverse metric, as in CmdStan's metric files."""
+    store, record = caller.service.store, await caller.job(id)
+
+    def chunks() -> Iterator[bytes]:
+        yield Tuning(chains=cmdstan.metrics(Fit(store, record))).model_dump_json().encode()
+
+    return caller.download(lambda _: Export(chunks(), store.size(f"{record.results}/{CHAINS}")), "application/json")
 
 
 @router.get("/plots/{kind}", response_class=Response, responses=formats("image/png", "image/svg+xml"))

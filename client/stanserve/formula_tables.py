@@ -1,0 +1,94 @@
+"""Turns a caller's file, DataFrame or mapping into the `table` of a request about a formula."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stanserve.errors import StanWarning
+from stanserve.shared.formulas import terms
+from stanserve.shared.formulas.columns import Columns, lacks_column, missing_cell, read_columns
+from stanserve.shared.problems import StanserveError
+from stanserve.shared.tables.table import is_time, normal_text, refuse, time_refusal
+from stanserve.shared.tables.totals import refuse_labelled_total
+from stanserve.sources import DataSource, as_client_errors, frame_table, json_object
+
+_ROWS_LOOKED_AT = 200
+
+
+def is_formula(model: object) -> bool:
+    return isinstance(model, str) and "~" in model and "{" not in model and not model.endswith(".stan")
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """Only the columns that the formula uses leave this computer."""
+
+    formula: str
+    needs_outcome: bool
+    drops_missing: bool
+    decimal: str | None
+    encoding: str | None
+
+    def fields(self, data: DataSource, by: Sequence[str] = ()) -> dict[str, Any]:
+        """Return the `table`, and as `coords` the order of the levels of any categorical columns."""
+        data = Path(data) if isinstance(data, str | os.PathLike) else data
+        if isinstance(data, Path) and data.suffix.lower() == ".json":
+            data = json_object(data.read_bytes(), data)
+        with as_client_errors(None):
+            formula, by = terms.parse(self.formula), list(map(normal_text, by))
+        with as_client_errors(data):
+            orders: dict[str, list[str]] = {}
+            if isinstance(data, Path):
+                marks = {"decimal": self.decimal, "encoding": self.encoding}
+                columns = read_columns(data.read_bytes(), formula, by, needs_outcome=self.needs_outcome, **marks)
+            else:
+                columns, orders = self._of_object(data, formula, by)
+            # The service would name a row by its place, and not as the file or the DataFrame does.
+            for name in () if self.drops_missing else formula.columns(with_outcome=self.needs_outcome):
+                if columns.rows is not None and None in columns.cells[name]:
+                    raise missing_cell(columns.rows[columns.cells[name].index(None)], name)
+        for note in columns.notes:
+            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=5)
+        return {"table": columns.cells, "coords": orders}
+
+    def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:
+        is_frame = hasattr(data, "itertuples")
+        if not (is_frame or isinstance(data, Mapping)):
+            raise refuse("A formula needs a table: a DataFrame, a mapping of columns, or the path of a file.")
+        names = [normal_text(str(name)) for name in data]
+        for name in [*formula.columns(with_outcome=self.needs_outcome), *by]:
+            if name not in names:
+                raise lacks_column(name, names)
+        if is_frame and len(data):
+            refuse_labelled_total(frame_table(data.tail(_ROWS_LOOKED_AT)))
+        wanted = {*formula.columns(), *by}.intersection(names) or set(names[:1])
+        labels, cells, orders = formula.label_columns() | (set(by) - set(formula.columns())), {}, {}
+        for name, (_, values) in zip(names, data.items(), strict=True):
+            if name in cells:
+                raise refuse(f"The table has more than one column {name}.")
+            if name in wanted:
+                cells[name] = _cells(name, values, is_label=name in labels)
+                if hasattr(values, "cat") and name in formula.columns():
+                    orders[name] = list(map(_label, values.cat.categories.tolist()))
+        return Columns(cells, data.index.tolist() if is_frame else None), orders
+
+
+def _label(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _cells(name: str, values: Any, *, is_label: bool) -> list[Any]:
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise StanserveError("invalid_data", f"Column {name} must hold a value for each row.", variable=name)
+    is_categorical = hasattr(values, "cat")
+    holds_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
+    if hasattr(values, "notna"):
+        values = values.astype(object).where(values.notna(), None)
+    cells = list(values) if holds_times or not hasattr(values, "tolist") else values.tolist()
+    holds_times = holds_times or any(map(is_time, {type(cell): cell for cell in cells}.values()))
+    if holds_times and not (is_label or is_categorical):
+        raise StanserveError("invalid_data", time_refusal(f"Column {name}"), variable=name)
+    return [None if cell is None else _label(cell) for cell in cells] if holds_times or is_categorical else cells

@@ -1,0 +1,115 @@
+# Submitting a job, and waiting for it.
+
+INFORMATIVE <- c(
+  "approximate", "chain_restarted", "max_treedepth", "old_syntax", "rows_dropped", "stanc", "started_again",
+  "summaries_held", "table_read", "unused_data"
+)
+FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
+
+stanserve_fit <- function(model, data = list(), ..., family = NULL, priors = NULL, columns = NULL, inputs = list(),
+                          variables = NULL, dims = NULL, coords = NULL, labels = NULL, wait = TRUE,
+                          progress = interactive(), client = stanserve_client()) {
+  request <- model_fields(model)
+  if (!is.null(request$formula)) {
+    if (length(columns) + length(inputs) > 0) stop_with("invalid_request", "A formula takes neither `columns` nor `inputs`.")
+    request <- c(request, formula_table(request$formula, data))
+  } else if (is.data.frame(data)) {
+    route <- paste(c("models", if (!is.null(request$model)) utils::URLencode(request$model, reserved = TRUE)), collapse = "/")
+    described <- if (is.null(request$model)) send_json(client, route, "POST", to_json(request)) else send_json(client, route)
+    request <- c(request, model_table(client, described, data, columns))
+    request$data[names(inputs)] <- Map(stan_value, inputs, names(inputs))
+  } else {
+    request$data <- stan_data(c(unclass(data), inputs))
+  }
+  request$coords[names(coords)] <- lapply(coords, function(values) I(as.vector(values)))
+  more <- list(family = family_name(family), priors = as.list(priors), dims = lapply(dims, I), labels = as.list(labels))
+  fit <- submit(client, c(request, Filter(length, more)), variables, list(...))
+  if (wait) stanserve_wait(fit, progress) else fit
+}
+
+model_fields <- function(model) {
+  if (inherits(model, "formula")) {
+    return(list(formula = paste(trimws(deparse(model, 500L, control = "digits17")), collapse = " ")))
+  }
+  if (!is.character(model) || length(model) == 0) {
+    stop_with("invalid_request", "`model` must be a formula, a model's name, Stan code, or the path of a .stan file.")
+  }
+  text <- paste(model, collapse = "\n")
+  if (grepl("{", text, fixed = TRUE)) {
+    return(list(program = text))
+  }
+  if (endsWith(text, ".stan")) program_files(text) else if (grepl("~", text)) list(formula = text) else list(model = text)
+}
+
+# Returns a .stan file with those that it includes, which are looked for in its folder, as stanc does.
+program_files <- function(path) {
+  read <- function(file) paste(readLines(file, warn = FALSE, encoding = "UTF-8"), collapse = "\n")
+  if (!file.exists(path)) stop_with("not_found", paste("There is no file", path))
+  includes <- list()
+  gather <- function(text) {
+    directives <- regmatches(text, gregexpr("(?m)^\\s*#include\\s+(\"[^\"]+\"|<[^>]+>|\\S+)", text, perl = TRUE))[[1]]
+    for (name in gsub("^\\s*#include\\s+[\"<]?(\\./|/)?|[\">]$", "", directives)) {
+      file <- file.path(dirname(path), name)
+      if (is.null(includes[[name]]) && file.exists(file)) gather(includes[[name]] <<- read(file))
+    }
+    text
+  }
+  list(program = gather(read(path)), includes = as_object(includes))
+}
+
+family_name <- function(family) {
+  if (is.function(family)) family <- family()
+  if (!is.list(family)) {
+    return(family)
+  }
+  usual <- c(gaussian = "identity", student = "identity", bernoulli = "logit", binomial = "logit", poisson = "log", negbinomial = "log")
+  if (!identical(unname(usual[family$family]), family$link)) {
+    stop_with("invalid_request", sprintf("A formula cannot have family %s with link %s. stanserve_brm() can.", family$family, family$link))
+  }
+  family$family
+}
+
+submit <- function(client, request, variables, arguments) {
+  if (length(arguments) > 0 && (is.null(names(arguments)) || !all(nzchar(names(arguments))))) {
+    stop_with("invalid_request", "Give each option a name, as in `chains = 2`.")
+  }
+  arguments <- lapply(arguments, function(value) if (inherits(value, "stanserve_fit")) value$job$id else value)
+  is_field <- names(arguments) %in% FIELDS
+  if (!is.null(variables)) request$variables <- I(variables)
+  request <- c(request, arguments[is_field], list(options = as_object(arguments[!is_field])))
+  new_fit(client, send_json(client, "jobs", "POST", to_json(as_object(Filter(length, request)))))
+}
+
+new_fit <- function(client, job) structure(list(client = client, job = job), class = "stanserve_fit")
+
+job_route <- function(fit, ...) paste("jobs", fit$job$id, ..., sep = "/")
+
+stanserve_job <- function(id, client = stanserve_client()) {
+  new_fit(client, send_json(client, paste0("jobs/", utils::URLencode(id, reserved = TRUE))))
+}
+
+stanserve_cancel <- function(fit) invisible(new_fit(fit$client, send_json(fit$client, job_route(fit, "cancel"), "POST")))
+
+stanserve_wait <- function(fit, progress = interactive()) {
+  if (isTRUE(fit$has_ended)) {
+    return(fit)
+  }
+  bar <- if (progress) utils::txtProgressBar(style = 3, file = stderr())
+  on.exit(if (progress) close(bar))
+  withCallingHandlers(
+    repeat {
+      fit$job <- send_json(fit$client, job_route(fit), wait = if (progress) 0.25 else 30)
+      if (progress) utils::setTxtProgressBar(bar, fit$job$progress$fraction)
+      if (!fit$job$status %in% c("queued", "running")) break
+    },
+    interrupt = function(condition) try(stanserve_cancel(fit), silent = TRUE)
+  )
+  if (fit$job$status == "canceled") stop_with("canceled", paste("Job", fit$job$id, "was canceled."))
+  if (fit$job$status == "failed") stop_with(fit$job$error$code, fit$job$error$detail, fit$job$error)
+  for (notice in fit$job$warnings) {
+    kind <- if (!notice$code %in% INFORMATIVE) "stanserve_convergence_warning"
+    warning(warningCondition(notice$message, code = notice$code, class = c(kind, "stanserve_warning")))
+  }
+  fit$has_ended <- TRUE
+  fit
+}

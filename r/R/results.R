@@ -1,0 +1,44 @@
+# What a fit gives.
+
+print.stanserve_fit <- function(x, ...) {
+  job <- send_json(x$client, job_route(x))
+  if (job$status == "succeeded") {
+    cat(httr2::resp_body_string(send(x$client, job_route(x, "summary"), query = list(format = "text"))))
+  } else {
+    cat("<stanserve job ", job$id, ": ", job$status, ">\n", job$error$detail, if (!is.null(job$error)) "\n", sep = "")
+  }
+  invisible(x)
+}
+
+summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, above = NULL, ...) {
+  fit <- stanserve_wait(object)
+  query <- as_object(list(variables = variables, quantiles = quantiles, above = above))
+  rows <- httr2::resp_body_json(send(fit$client, job_route(fit, "summary"), query = query), simplifyVector = TRUE)$variables
+  variable <- if (is.null(rows$label)) rows$name else ifelse(is.na(rows$label), rows$name, rows$label)
+  data.frame(variable, lapply(rows[setdiff(names(rows), c("name", "label"))], as.numeric), check.names = FALSE)
+}
+
+as_draws.stanserve_fit <- function(x, variables = NULL, ...) {
+  fit <- stanserve_wait(x)
+  path <- tempfile(fileext = ".csv")
+  on.exit(unlink(path))
+  query <- as_object(list(format = "csv", labels = "true", variables = variables))
+  send(fit$client, job_route(fit, "draws"), query = query, path = path)
+  table <- utils::read.csv(path, check.names = FALSE, colClasses = "numeric", encoding = "UTF-8")
+  posterior::as_draws_df(table[!endsWith(names(table), "__") | (names(table) == "lp__" & is.null(variables))])
+}
+
+predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "mean"), summary = TRUE, variables = NULL, ...) {
+  fit <- stanserve_wait(object)
+  request <- list(method = "generate", fit = fit$job$id)
+  if (!is.null(fit$job$formula)) {
+    variables <- c(response = "y_rep", mean = "y_mean")[[match.arg(type)]]
+    if (!is.null(newdata)) request$table <- formula_table(fit$job$formula, newdata)$table
+  } else if (is.data.frame(newdata)) {
+    stop_with("invalid_request", "For a model or a program, `newdata` is a list of the inputs that change, with their sizes.")
+  } else if (!is.null(newdata)) {
+    request$data <- stan_data(newdata)
+  }
+  predicted <- stanserve_wait(submit(fit$client, request, variables, list(...)))
+  if (summary) summary.stanserve_fit(predicted) else as_draws.stanserve_fit(predicted)
+}

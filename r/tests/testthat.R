@@ -1,0 +1,4 @@
+library(testthat)
+library(stanserve)
+
+test_check("stanserve")

@@ -1,0 +1,102 @@
+"""The grammar of formulas, and the shortening of their rows."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from stanserve.shared.formulas.terms import parse
+from stanserve.shared.problems import StanserveError
+from stanserve_service.formulas.reduction import Rows, reduce
+
+
+def spelled(side):
+    return " ".join(["1"] * side.has_intercept + [":".join(map(str, term)) for term in side.terms])
+
+
+@pytest.mark.parametrize(
+    ("right", "terms"),
+    [
+        ("a*b*c - a:b:c", "1 a b c a:b a:c b:c"),
+        ("b:a + a + a", "1 a b:a"),
+        ("(a + b):c - 1", "a:c b:c"),
+        ("0 + a/b", "a a:b"),
+        ("-1 + (a + b + c)^2", "a b c a:b a:c b:c"),
+        ("I(-a^2+b*2/c) + log( `a b` )", "1 I(-a^2 + b * 2/c) log(a b)"),
+        ("größe.cm + offset(log(n))", "1 größe.cm"),
+    ],
+)
+def test_terms_expand_as_in_r(right, terms):
+    assert spelled(parse(f"y ~ {right}").fixed) == terms
+
+
+def test_bars_make_blocks():
+    found = parse("y ~ (1 | a/b) + (0 + x + z || c)").varying
+    assert [(spelled(each.terms), ":".join(map(str, each.group)), each.is_correlated) for each in found] == [
+        ("1", "a", True),
+        ("1", "a:b", True),
+        ("x z", "c", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("y ~ __import__(os)", "no function __import__"),
+        ("y ~ I(x.real())", "x.real"),
+        ("y ~ x[0]", "'['"),
+        ("y ~ log('x')", "no meaning"),
+        ("y ~ x^2", "I(x^2)"),
+        ("y ~ x | g", "brackets of its own"),
+        ("y ~ 2 * x", "inside I()"),
+        ("y ~ unit price", "backticks"),
+        ("y ~ (x", "closing bracket"),
+        ("y ~ x:offset(z)", "term of its own"),
+        ("y ~ " + "(" * 2000, "nests"),
+        ("y ~ " + "*".join(f"x{n}" for n in range(30)), "more than 500 terms"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_anything_outside_the_grammar_is_named(text, said):
+    with pytest.raises(StanserveError) as raised:
+        parse(text)
+    assert said in str(raised.value)
+
+
+@given(
+    st.lists(st.sampled_from([*"xg10+-*/:^|()~,` .", "log(", "I(", "factor(", "offset(", "trials(", "||"]), max_size=14)
+)
+def test_any_text_is_parsed_or_refused(pieces):
+    with suppress(StanserveError):
+        assert parse("y ~ " + "".join(pieces)).columns()[0] == "y"
+
+
+@given(st.sampled_from(["gaussian", "binomial", "poisson"]), st.integers(1, 80), st.integers(0, 2**32 - 1))
+def test_shortened_rows_have_the_same_likelihood_up_to_a_constant(family, count, seed):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([np.ones(count), rng.integers(2, size=count)])
+    y = rng.normal(size=count) if family == "gaussian" else rng.integers(4, size=count).astype(float)
+    rows = Rows(
+        x, x[:, [0, 1, 0]], rng.integers(2, size=(count, 2)), rng.integers(2, size=count) / 2, y, np.full(count, 3.0)
+    )
+
+    def log_likelihoods(rows):
+        values = np.random.default_rng(0).normal(size=(3, 8))
+        for b, u in ((each[:2], each[2:].reshape(3, 2)) for each in values):
+            eta = rows.offsets + rows.x @ b + (rows.z * u[[0, 1, 2], rows.level[:, [0, 0, 1]]]).sum(axis=1)
+            if family == "gaussian":
+                yield -np.sum((rows.y - eta) ** 2)
+            else:
+                law = (
+                    stats.poisson(np.exp(eta)) if family == "poisson" else stats.binom(rows.trials, special.expit(eta))
+                )
+                yield law.logpmf(rows.y).sum()
+
+    short = reduce(rows, family)
+    gaps = np.subtract(list(log_likelihoods(short)), list(log_likelihoods(rows)))
+    assert (
+        np.ptp(gaps) < 1e-7 and (family != "gaussian" or abs(gaps[0]) < 1e-7) and len(short) <= max(17, 0.7 * count + 8)
+    )
