@@ -255,7 +255,7 @@ def test_dims_and_coords_label_any_output_and_stay_text(service, api):
         and api.draws(job, variables="theta[é,f]")["theta[é,f]"][0][0] == api.draws(job)["theta"][0][0][3]
     )
     assert 'theta[a}"b]' in pd.read_csv(io.BytesIO(api.download(job, "summary", format="csv")))["label"].tolist()
-    assert "$x^$" in api.get(f"{job['links']['self']}/plots/forest?format=svg").text
+    assert "$x^$" in api.get(f"{job['links']['self']}/plots/forest?format=svg&variables=theta").text
     assert api.rows(api.run(method="generate", fit=job["id"]))["y_rep[2]"]["label"] == "y_rep[$x^$]"
     assert "label" not in api.rows(api.run(method="generate", fit=job["id"], data={"y": [0] * 4}))["y_rep[2]"]
     assert api.read(job["links"]["request"])["coords"] == {"school": names}

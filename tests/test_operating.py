@@ -67,7 +67,7 @@ def test_every_example_in_the_openapi_document_works(api):
     for path, operations in api.read("/openapi.json")["paths"].items():
         content = operations.get("post", {}).get("requestBody", {}).get("content", {})
         for example in content.get("application/json", {}).get("examples", {}).values():
-            reply = api.send_json(path, example["value"], Prefer="wait=60")
+            reply = api.send_json(path.format(id="bernoulli"), example["value"], Prefer="wait=60")
             assert reply.is_success and reply.json().get("status", "ready") in ("succeeded", "ready")
             tried += 1
     assert tried >= 6

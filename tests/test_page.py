@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import ENDLESS, Service, eventually
+from harness import COIN, ENDLESS, Service, eventually
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -48,84 +48,228 @@ def selected(page, field):
     return page.locator(field).evaluate("area => area.value.slice(area.selectionStart, area.selectionEnd)")
 
 
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def opened(page, service, model="bernoulli", address=""):
+    page.goto(f"{service.url}/{address}")
+    page.select_option("#model", label=model)
+
+
+def run(page):
+    """Press Run, and return the request."""
+    with page.expect_request(lambda request: request.method == "POST" and request.url.endswith("/v1/jobs")) as sent:
+        page.click("#run")
+    return sent.value.post_data_json
+
+
+def choose(page, path, text=None):
+    if text is not None:
+        path.write_text(text)
+    with page.expect_response("**/v1/tables"):
+        page.set_input_files("#file", path)
+
+
 def test_from_a_csv_to_a_trace_plot_and_the_draws(page, service, tmp_path):
-    (tmp_path / "flips.csv").write_text("\ufeffday;heads\r\n" + "mon;1\r\n" * 7 + "tue;0\r\n")
-    page.goto(service.url)
-    page.select_option("#model", label="bernoulli")
-    page.set_input_files("#file", tmp_path / "flips.csv")
-    expect(page.locator("#problem")).to_contain_text("No column is named")
-    page.fill("#columns", "x=heads")
-    page.fill("#name", MARKUP)
-    expect(page.locator("#notes")).to_have_text("Filled x, n.")
-    page.fill("#seed", "1")
+    opened(page, service)
+    choose(page, tmp_path / "flips.csv", "\ufeffday;heads\r\n" + "mon;1\r\n" * 7 + "tue;0\r\n")
     page.click("#run")
-    expect(page.locator("#job .good")).to_have_text("Converged.")
-    expect(page.locator("#job h2")).to_contain_text(MARKUP)
-    expect(page.locator("#jobs tr").first).to_contain_text(MARKUP)
+    expect(page.locator("#refusal")).to_contain_text("No column is named")
+    page.fill("#name", MARKUP)
+    page.fill("#seed", "1")
+    page.locator("#columns").press_sequentially("x=heads")
+    assert run(page)["options"] == {}  # The first click after typing counts.
+    expect(page.get_by_role("status")).to_have_text("Converged.")
+    expect(page.locator("#shown h2")).to_contain_text(MARKUP)
+    expect(page.locator("#jobs li").first).to_contain_text(MARKUP)
     expect(page.get_by_alt_text("trace plot")).to_have_js_property("naturalWidth", 1056)
-    page.get_by_role("button", name="density").click()
+    button(page, "density").click()
     expect(page.get_by_alt_text("density plot")).to_be_visible()
     with page.expect_download() as download:
-        page.get_by_role("button", name="csv", exact=True).click()
+        button(page, "csv").click()
     assert pd.read_csv(download.value.path())["theta"].mean() == pytest.approx(0.8, abs=0.02)
 
 
-def test_it_reads_excels_files_and_sends_the_models_name_and_only_the_options_filled_in(page, service, tmp_path):
-    pd.DataFrame({"x": [1, 0, 1]}).to_excel(tmp_path / "flips.xlsx")
-    (tmp_path / "flips.csv").write_text("Würfe;Tag\r\n1;Mo\r\n1;Di\r\n", encoding="cp1252")
-    page.goto(service.url)
-    page.select_option("#model", label="bernoulli")
-    page.set_input_files("#file", tmp_path / "flips.xlsx")
-    expect(page.locator("#data")).to_have_value(re.compile(r'"x": \[1,0,1\]'))
-    page.fill("#columns", "x=Würfe")
-    page.press("#columns", "Tab")
-    expect(page.locator("#problem")).to_contain_text("no column Würfe")
-    page.set_input_files("#file", tmp_path / "flips.csv")
-    expect(page.locator("#data")).to_have_value(re.compile(r'"x": \[1,1\]'))
-    page.fill("#chains", "2")
-    with page.expect_request(f"{service.url}/v1/jobs") as sent:
-        page.click("#run")
-    assert (sent.value.post_data_json["model"], sent.value.post_data_json["options"]) == ("bernoulli", {"chains": 2})
+def test_the_file_that_is_shown_is_the_one_that_is_fitted(page, service, tmp_path):
+    opened(page, service)
+    page.fill("#data", '{"mu_sd": 30}')
+    choose(page, tmp_path / "x.csv", "x\n1\n0\n1\n")
+    page.select_option("#model", label="normal")
+    page.fill("#columns", "x=x")
+    assert run(page)["data"] == {"mu_sd": 30, "x": [1, 0, 1], "n": 3}
+    choose(page, tmp_path / "x.csv", "x\n5\n6\n")
+    assert run(page)["data"]["x"] == [5, 6]
+    pd.DataFrame({"x": [7, 8]}).to_excel(tmp_path / "x.xlsx")
+    choose(page, tmp_path / "x.xlsx")
+    assert run(page)["data"]["x"] == [7, 8]
+    page.fill("#data", '{"x": [1]}')
+    page.click("#run")
+    expect(page.locator("#refusal")).to_contain_text("x comes from the file")
+    expect(page.locator("#verdict")).to_have_count(0)
 
 
-def test_a_cell_that_is_constant_up_to_rounding_prints_plainly(page, service):
-    page.goto(service.url)
+def test_a_formula_is_fitted_and_run_again_with_changes_on_a_phone(page, service, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 760})
+    opened(page, service, "A formula and a table")
+    (tmp_path / "t.csv").write_text(
+        "Größe;Art;y\n" + "".join(f"{n},5;{'ab'[n % 2]};{n * n % 7}\n" for n in range(20)), "cp1252"
+    )
+    choose(page, tmp_path / "t.csv")
+    expect(page.locator("#preview th")).to_have_text(["Größe", "Art", "y"])
+    page.fill("#formula", "y ~ Größe + Art")
+    page.fill("#typed-priors", "Art[b] = normal(0, 3)")
+    first = run(page)
+    expect(page.locator("#verdict")).to_be_in_viewport()
+    expect(page.locator("#priors")).to_contain_text("Art[b] ~ normal(0, 3)")
+    page.get_by_role("region", name="Summary").evaluate("box => box.scrollLeft = 1000")
+    expect(page.get_by_role("rowheader", name="Größe")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.get_by_alt_text("trace plot").click()
+    assert page.locator("#enlarged img").bounding_box()["width"] > 1000
+
+    page.reload()
+    button(page, "Run again with changes").click()
+    expect(page.locator("#formula")).to_have_value("y ~ Größe + Art")
+    page.click("#options summary")
+    page.get_by_label("max_treedepth").fill("12")
+    second = run(page)
+    assert (second["table"], second["priors"], second["options"]) == (
+        first["table"],
+        first["priors"],
+        {"max_treedepth": 12},
+    )
+    expect(page.locator("#options-used")).to_contain_text("max_treedepth = 12")
+
+
+def test_programs_are_kept_and_a_shipped_one_can_be_edited(page, service):
+    opened(page, service, "Paste a program")
+    page.fill(
+        "#program", pasted := "generated quantities { real u = uniform_rng(1, 9); real one = square(sqrt(u)) / u; }"
+    )
+    page.select_option("#model", label="normal")
+    page.click("#source summary")
+    page.fill(
+        "#program",
+        page.input_value("#program").replace("generated quantities {", "generated quantities { real twice = 2 * mu;"),
+    )
+    page.click("#run")
+    expect(page.get_by_role("rowheader", name="twice")).to_be_visible()
     page.select_option("#model", label="Paste a program")
-    page.fill("#program", "generated quantities { real u = uniform_rng(1, 9); real one = square(sqrt(u)) / u; }")
+    expect(page.locator("#program")).to_have_value(pasted)
     page.click("#run")
-    cells = page.locator("#job tr", has_text="one").locator("td")
-    expect(cells.nth(1)).to_have_text("1.00")
-    assert cells.all_inner_texts()[3:9] == ["0.00", *["1.00"] * 5]
+    cells = page.locator("#shown tr", has_text="one").locator("td")
+    expect(cells.first).to_have_text("1.00")
+    assert cells.all_inner_texts()[2:8] == ["0.00", *["1.00"] * 5]
 
 
-def test_errors_point_to_the_line_or_the_variable(page, service):
-    page.goto(service.url)
-    page.select_option("#model", label="bernoulli")
+def test_errors_point_to_what_was_typed_but_never_take_the_focus(page, service):
+    opened(page, service)
     page.fill("#data", '{"n": 2, "x": [1]}')
-    page.click("#run")
-    expect(page.locator("#job .problem")).to_contain_text("x has size 1")
+    page.press("#name", "Enter")
+    expect(page.locator("#shown .problem")).to_contain_text("x has size 1")
+    expect(page.locator("#name")).to_be_focused()
+    button(page, "Show in the form").click()
     assert selected(page, "#data") == '"x"'
 
+    page.fill("#data", '{"n": 1,\n "x": [1,],\n "alpha": 2}')
+    page.click("#run")
+    expect(page.locator("#refusal")).to_contain_text("At line 2, column")
+    button(page, "Show in the form").click()
+    assert selected(page, "#data") == ' "x": [1,],'
+
     page.select_option("#model", label="Paste a program")
+    page.fill("#data", "")
     page.fill("#program", f"model {{\n  // {MARKUP}\n  target += q;\n}}")
     page.click("#run")
-    expect(page.locator("#problem")).to_contain_text(MARKUP)
+    expect(page.locator("#refusal")).to_contain_text(MARKUP)
+    button(page, "Show in the form").click()
     assert selected(page, "#program") == "  target += q;"
 
 
-def test_it_asks_for_a_key_shows_the_chains_and_cancels(page, tmp_path, stan):
-    with Service(tmp_path, api_keys="open-sesame") as service:
-        job = service.api.submit(**ENDLESS)
-        batch = service.api.create("batches", ENDLESS | {"items": [{}, {}]})
-        page.goto(service.url)
-        page.fill("#key", "open-sesame")
-        page.press("#key", "Enter")
-        page.locator("#batches").get_by_role("button", name="Cancel").click()
-        eventually(lambda: page.wait_for_timeout(20) or service.api.now(batch)["status"] == "canceled")
-        page.click(f'a[href="#{job["id"]}"]')
-        expect(page.locator("#job progress")).to_have_count(4)
-        page.locator("#job").get_by_role("button", name="Cancel").click()
-        expect(page.locator("#job")).to_contain_text("canceled")
+def test_a_double_click_makes_one_job_and_every_job_has_an_address(page, service, api):
+    other = api.run(**COIN, labels={"name": "earlier"})
+    opened(page, service, address=f"#{other['id']}")
+    expect(page.locator("#shown h2")).to_contain_text("earlier")
+    page.fill("#name", "twice")
+    page.dblclick("#run", delay=150)
+    expect(page.locator("#shown h2")).to_contain_text("twice")
+    (job,) = api.read("/v1/jobs", label="name=twice")["jobs"]
+    assert page.url.endswith(job["id"])
+    page.go_back()
+    expect(page.locator("#shown h2")).to_contain_text("earlier")
+    page.goto(f"{service.url}/#nothing")
+    expect(page.locator("#shown")).to_contain_text("There is no job or batch nothing")
+
+
+def test_lists_keep_still_page_search_and_delete(page, service, api):
+    jobs = [api.submit(**COIN, labels={"shop": "listed"}) for _ in range(11)]
+    batches = [api.wait(api.create("batches", COIN | {"seed": seed, "items": [{}] * 12})) for seed in (1, 2)]
+    opened(page, service)
+    rows = page.locator("#jobs li")
+    expect(rows.first).to_have_attribute("data-id", jobs[-1]["id"])
+    newest = api.run(**COIN)
+    expect(button(page, "Show 1 new")).to_be_visible()
+    expect(rows.first).to_have_attribute("data-id", jobs[-1]["id"])
+    button(page, "Show 1 new").click()
+    expect(rows.first).to_have_attribute("data-id", newest["id"])
+    for batch in batches:
+        with page.expect_download() as download:
+            button(page.locator(f'li[data-id="{batch["id"]}"]'), "Table").click()
+        assert download.value.path().read_bytes() == api.download(batch, "summary", format="csv")
+
+    page.fill("#find-label", "shop=listed")
+    expect(page.locator("#batches li")).to_have_count(0)
+    expect(rows.first).to_have_attribute("data-id", jobs[-1]["id"])
+    button(page.locator("#jobs"), "Older").click()
+    expect(rows).to_have_count(1)
+    page.once("dialog", lambda question: question.accept())
+    button(rows, "Delete").click()
+    expect(rows).to_have_count(0)
+    assert api.get(jobs[0]["links"]["self"]).status_code == 404
+
+
+def test_a_batch_says_what_failed_and_what_its_table_leaves_out(page, service, api):
+    items = [{"labels": {"shop": "north"}}, {}, {"data": {"x": [1]}, "labels": {"shop": "south"}}]
+    batch = api.wait(api.create("batches", COIN | {"items": items}))
+    opened(page, service, address=f"#{batch['id']}")
+    expect(page.locator("#counts")).to_have_text("2 succeeded, 1 failed")
+    expect(page.locator("#failures")).to_contain_text(re.compile("shop=south.*x has size 1"))
+    expect(page.locator("#left-out")).to_contain_text("leave out 1 of 3 items: 1 failed")
+    expect(page.get_by_role("rowheader", name="north: theta")).to_be_visible()
+    button(page, "Retry the failed").click()
+    eventually(lambda: page.wait_for_timeout(20) or api.read(batch["links"]["jobs"])["jobs"][0]["attempt"] == 2)
+
+
+def test_keys_are_checked_and_changed_and_an_outage_is_told_and_outlived(page, tmp_path, stan):
+    with Service(tmp_path, api_keys="first,second") as service:
+        done, job = service.api.run(**COIN), service.api.submit(**ENDLESS)
+
+        def enter(key):
+            page.fill("#key", key)
+            page.press("#key", "Enter")
+
+        page.goto(f"{service.url}/#{job['id']}")
+        for key, said in (("wrong", "does not accept"), ("\u201cfirst\u201d", "curly quote")):
+            enter(key)
+            expect(page.locator("dialog")).to_contain_text(said)
+        page.reload()
+        enter("first")
+        expect(page.locator("#shown progress")).to_have_count(4)
+        page.click(f'a[href="#{done["id"]}"]')
+        expect(page.locator("#verdict")).to_be_visible()
+
+        service.stop()
+        button(page.locator(f'li[data-id="{job["id"]}"]'), "Cancel").click()
+        expect(page.locator("#message")).to_contain_text("Could not cancel")
+        button(page, "Download summary").click()
+        expect(page.locator("#message")).to_contain_text("Could not download")
+        button(page, "Change key").click()
+        enter("second")
+        expect(page.locator("#verdict, #jobs li")).to_have_count(0)
+        service.start()
+        page.select_option("#model", label="normal")
+        expect(page.locator("#shown")).to_contain_text("There is no job or batch")
         page.goto("about:blank")
 
 

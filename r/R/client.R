@@ -40,7 +40,7 @@ send <- function(client, route, method = "GET", body = NULL, query = list(), wai
     httr2::req_headers(`Idempotency-Key` = unique_text(), Prefer = paste0("wait=", wait)) |>
     httr2::req_error(is_error = function(response) FALSE) |>
     httr2::req_retry(
-      max_seconds = patience, max_tries = 1000, retry_on_failure = TRUE, backoff = function(tries) min(0.1 * 2^tries, 2),
+      max_seconds = ceiling(patience), max_tries = 1000, retry_on_failure = TRUE, backoff = function(tries) min(0.1 * 2^tries, 2),
       is_transient = function(response) httr2::resp_status(response) %in% c(429, 502, 503, 504)
     )
   if (nzchar(key)) request <- httr2::req_auth_bearer_token(request, key)

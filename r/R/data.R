@@ -15,6 +15,8 @@ refuse_times <- function(value, name) {
   }
 }
 
+sizes_of <- function(value) if (is.array(value)) dim(value) else if (length(value) != 1) length(value)
+
 # A factor becomes its codes from 1, and a complex number a last axis of two. The service names any NA.
 stan_value <- function(value, name) {
   refuse_times(value, name)
@@ -24,7 +26,7 @@ stan_value <- function(value, name) {
     is_tuple <- identical(names(value), as.character(seq_along(value)))
     return(lapply(if (is_tuple) value else unname(value), stan_value, name))
   }
-  if (is.complex(value)) value <- array(c(Re(value), Im(value)), c(if (is.array(value)) dim(value) else length(value), 2))
+  if (is.complex(value)) value <- array(c(Re(value), Im(value)), c(sizes_of(value), 2))
   if (length(dim(value)) < 2) as.vector(value) else array(as.vector(value), unname(dim(value)))
 }
 

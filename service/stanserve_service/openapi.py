@@ -10,7 +10,7 @@ from stanserve.shared.problems import Problem
 from stanserve_core.options import METHODS
 from stanserve_service.access import needs_key
 from stanserve_service.replies import PROBLEM_JSON
-from stanserve_service.requests import BatchRequest, JobRequest, ModelRequest
+from stanserve_service.requests import BatchRequest, InputsRequest, JobRequest, ModelRequest
 from stanserve_service.table_request import TableRequest
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -26,6 +26,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "Your own program": {"program": _PROGRAM, "data": {"y": 1.5}},
     },
     ModelRequest: {"A program": {"program": _PROGRAM}},
+    InputsRequest: {"For bernoulli": {"data": _COIN["data"]}},
     TableRequest: {"A column": {"model": "bernoulli", "csv": "x\n0\n1\n0\n"}},
     BatchRequest: {
         "Two coins": {

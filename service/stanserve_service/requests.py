@@ -49,6 +49,10 @@ class ModelRequest(Document):
     includes: Includes = {}
 
 
+class InputsRequest(Document):
+    data: dict[str, Any] = Field({}, description="As for a job.")
+
+
 class JobRequest(Document):
     """Names a `model`, or carries a `program` or a `formula`."""
 

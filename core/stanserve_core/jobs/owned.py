@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +19,7 @@ _RESERVATION_MS = 3600 * 1000
 # For this long, a request whose reply from Redis is lost asks again. After it, Redis refuses the request.
 _CREATION_SECONDS = 6
 _STAGED_AT_ONCE = 200
+_MOST_SEARCHES = 200
 
 
 def new_id() -> str:
@@ -186,14 +187,18 @@ class OwnedJobs:
         made: Fields = reply["made"]
         return made
 
-    def _search(self, indexes: Sequence[str], limit: int, cursor: int | None) -> tuple[list[str], str | None]:
+    def _search(
+        self, indexes: Sequence[str], limit: int, cursor: int | None, unbatched: bool = False
+    ) -> tuple[list[str], str | None]:
         """Return a page of the ids that are in all the indexes, newest first, and the cursor of the next."""
         found: list[tuple[int, str]] = []
         for owner in self.owners:
             own: list[tuple[int, str]] = []
             before = 2**46 if cursor is None else min(cursor, 2**46)
             while before is not None and len(own) <= limit:
-                page = self.ledger.call("search", owner=owner, indexes=indexes, limit=limit + 1, before=before)
+                page = self.ledger.call(
+                    "search", owner=owner, indexes=indexes, limit=limit + 1, before=before, unbatched=unbatched
+                )
                 own += map(tuple, page["found"])
                 before = page.get("before")
             found += own
@@ -207,10 +212,12 @@ class OwnedJobs:
         return job_record(self.own("job", id, self.ledger.read("job", [id])))
 
     def jobs(
-        self, filters: Sequence[tuple[str, str]], limit: int, cursor: int | None
+        self, filters: Sequence[tuple[str, str]], limit: int, cursor: int | None, *, unbatched: bool = False
     ) -> tuple[list[Record], str | None]:
         """Return a page, newest first. A filter is a `status`, `model`, `batch`, `fit` or `label`, and its value."""
-        ids, following = self._search([f"{name}:{value}" for name, value in filters] or ["jobs"], limit, cursor)
+        ids, following = self._search(
+            [f"{name}:{value}" for name, value in filters] or ["jobs"], limit, cursor, unbatched
+        )
         return [job_record(fields) for fields in self.ledger.read("job", ids)], following
 
     def cancel_job(self, id: str) -> Record:
@@ -246,9 +253,18 @@ class OwnedJobs:
     def batch(self, id: str) -> Batch:
         return batch_record(self.own("batch", id, self.ledger.read("batch", [id])))
 
-    def batches(self, limit: int, cursor: int | None) -> tuple[list[Batch], str | None]:
-        ids, following = self._search(["batches"], limit, cursor)
-        return [batch_record(fields) for fields in self.ledger.read("batch", ids)], following
+    def batches(
+        self, limit: int, cursor: int | None, is_wanted: Callable[[Batch], bool] = lambda _: True
+    ) -> tuple[list[Batch], str | None]:
+        """Return a page, newest first. If few are wanted, it may be short although more follow."""
+        found: list[Batch] = []
+        for _ in range(_MOST_SEARCHES):
+            ids, following = self._search(["batches"], limit - len(found), cursor)
+            found += filter(is_wanted, map(batch_record, self.ledger.read("batch", ids)))
+            if following is None or len(found) == limit:
+                break
+            cursor = int(following)
+        return found, following
 
     def items(self, batch: str, page: int) -> Iterator[list[Record]]:
         """Yield a batch's jobs in order, a page at a time."""

@@ -40,10 +40,10 @@ class _Item:
 class BatchTable:
     """Holds the items that had succeeded when it was made."""
 
-    def __init__(self, jobs: OwnedJobs, store: ArtifactStore, batch: str) -> None:
+    def __init__(self, jobs: OwnedJobs, store: ArtifactStore, batch: str, most: int | None) -> None:
         self._store = store
         records = (record for page in jobs.items(batch, 200) for record in page)
-        self._items = [_Item.of(record) for record in records if record.job.status == "succeeded"]
+        self._items = list(islice((_Item.of(record) for record in records if record.job.status == "succeeded"), most))
         self._labels = list(dict.fromkeys(name for item in self._items for name in item.labels))
         first = [store.get(f"{item.results}/{SUMMARY}") for item in self._items[:1]]
         self._statistics = [*COLUMNS, *["label"] * any(StoredSummary(content).has_labels for content in first)]

@@ -85,9 +85,12 @@ def _config(job: Job, draws: int, stem: str, chain: int) -> dict[str, Any]:
         metric = {"value": options.metric if options.metric in ("dense_e", "unit_e") else "diag_e"}
         hmc = {"engine": engine, "metric": metric, "metric_file": "", "stepsize": step, "stepsize_jitter": 0}
         algorithm = {"value": "hmc", "hmc": hmc}
+    warmup = options.iter_warmup or 0
+    if options.save_warmup:
+        warmup += -warmup % options.thin  # ArviZ rounds its rows down, and would take the last of them for a draw.
     sample = {
         "num_samples": min(options.iter_sampling, draws * options.thin),
-        "num_warmup": options.iter_warmup,
+        "num_warmup": warmup,
         "save_warmup": options.save_warmup,
         "thin": options.thin,
         "adapt": adapt,

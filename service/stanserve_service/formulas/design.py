@@ -194,7 +194,7 @@ class Coder:
             if str(node) not in self._coding.scales:
                 if values.min() == values.max():
                     raise refuse(f"{clip(str(node))} cannot be worked out, since all the values are the same.")
-                self._coding.scales[str(node)] = (values.mean(), values.std(ddof=1))
+                self._coding.scales[str(node)] = (float(values.mean()), float(values.std(ddof=1)))
             mean, sd = self._coding.scales[str(node)]
             return (values - mean) / sd
         parts = list(map(self._evaluate, node.parts))

@@ -1,117 +1,153 @@
 // The form that makes a job.
-import { byId, element, read } from "./common.js";
+import { chooseFile, chosenModel, dataText, programText, reference, submit } from "./draft.js";
+import { reloadList } from "./lists.js";
+import { html } from "./preact-htm.js";
+import { attempt } from "./service.js";
+import { hide, show } from "./showing.js";
+import { FORMULA, OWN_PROGRAM, change, state, update } from "./state.js";
 
-const OWN = "";
-let models = [];
+const FAMILIES = ["gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial"];
+const METHODS = ["sample", "optimize", "laplace", "pathfinder", "variational"];
+const SAMPLING_OPTIONS = "chains iter_warmup iter_sampling thin target_ess effort adapt_delta max_treedepth metric step_size inits save_warmup".split(" ");
 
-// A named model goes by its name, which also stands for its defaults.
-const reference = (model) => model.name ?? model.id;
-const chosen = () => models.find((model) => reference(model) === byId("model").value);
-const asText = (data) =>
-  `{\n${Object.entries(data).map(([name, value]) => `  "${name}": ${JSON.stringify(value)}`).join(",\n")}\n}`;
+const set = (name) => (event) => change("draft", { [name]: event.target.type === "checkbox" ? event.target.checked : event.target.value });
+const choices = (values) => values.map((value) => html`<option value=${value}>${value}</option>`);
 
-function pick() {
-  const model = chosen();
-  byId("description").textContent = model?.description ?? "";
-  byId("program").value = model?.program ?? "";
-  byId("data").value = asText(model?.example ?? {});
-  byId("source").open = !model?.name;
-}
+const Text = ({ name, label, ...rest }) =>
+  html`<label>${label}<input id=${name} value=${state.draft[name]} onInput=${set(name)} spellcheck=${false} ...${rest} /></label>`;
+const Tick = ({ name, label }) =>
+  html`<label><input id=${name} type="checkbox" checked=${state.draft[name]} onChange=${set(name)} /> ${label}</label>`;
 
-function source() {
-  const [model, program] = [chosen(), byId("program").value];
-  return model?.program === program ? { model: reference(model) } : { program, includes: model?.includes };
-}
-
-function select(area, start, end) {
-  area.focus();
-  area.setSelectionRange(start, end);
-  const lines = area.value.split("\n").length;
-  area.scrollTop = ((area.value.slice(0, start).split("\n").length - 2) / lines) * area.scrollHeight;
-}
-
-// Selects the variable or the line that a problem is about.
-export function pointTo({ variable, line, file }) {
-  const place = variable ? byId("data").value.indexOf(`"${variable}"`) : -1;
-  if (place >= 0) {
-    select(byId("data"), place, place + variable.length + 2);
-  } else if (line && !file) {
-    const lines = byId("program").value.split("\n");
-    const start = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0);
-    byId("source").open = true;
-    select(byId("program"), start, start + (lines[line - 1] ?? "").length);
-  }
-}
-
-async function reporting(action) {
-  byId("problem").hidden = byId("run").disabled = true;
+async function run(event) {
+  event.preventDefault();
+  if (state.isSubmitting) return;
+  update({ isSubmitting: true, refusal: null, message: null });
+  hide();
   try {
-    await action();
+    const { job, notes } = await submit();
+    show(job.id, { job, notes });
+    reloadList("jobs", []);
   } catch (error) {
-    Object.assign(byId("problem"), { hidden: false, textContent: error.message });
-    pointTo(error.problem ?? {});
+    show(null);
+    update({ refusal: error });
+    document.getElementById("refusal")?.scrollIntoView({ block: "nearest" });
   }
-  byId("run").disabled = false;
+  update({ isSubmitting: false });
 }
 
-// The bytes go as they are, since the browser would take any file for UTF-8 text.
-function base64(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
+// Returns the field and the stretch of it that a problem is about, if it is about one.
+function placeOf({ variable, line, file, dataLine }) {
+  if (state.draft.model === FORMULA) return null;
+  const start = variable ? dataText().indexOf(`"${variable}"`) : -1;
+  if (start >= 0) return ["data", start, start + variable.length + 2];
+  if (!dataLine && (!line || file)) return null;
+  const [id, lines, number] = dataLine ? ["data", dataText().split("\n"), dataLine] : ["program", programText().split("\n"), line];
+  const first = lines.slice(0, number - 1).reduce((sum, text) => sum + text.length + 1, 0);
+  return [id, first, first + (lines[number - 1] ?? "").length];
 }
 
-async function fillFromFile() {
-  const [file] = byId("file").files;
-  if (!file) return;
-  // If the file is refused, the example must not be run in its place.
-  byId("data").value = byId("notes").textContent = "";
-  if (file.name.toLowerCase().endsWith(".json")) {
-    byId("data").value = await file.text();
-    return;
+// The focus moves only on a click, so that a job which fails cannot have the next key overwrite a line.
+export function Pointer({ problem }) {
+  const place = placeOf(problem);
+  function point() {
+    const [id, start, end] = place;
+    const area = document.getElementById(id);
+    area.closest("details")?.setAttribute("open", "");
+    area.focus();
+    area.setSelectionRange(start, end);
+    area.scrollTop = ((area.value.slice(0, start).split("\n").length - 2) / area.value.split("\n").length) * area.scrollHeight;
   }
-  const model = source().model ?? (await read("/v1/models", { body: JSON.stringify(source()) })).id;
-  const pairs = byId("columns").value.split(";").filter((pair) => pair.trim()).map((pair) => pair.split("="));
-  const columns = Object.fromEntries(pairs.map(([name, list = ""]) => [name.trim(), list.split(",").map((c) => c.trim())]));
-  const [decimal, encoding] = ["decimal", "encoding"].map((name) => byId(name).value.trim() || null);
-  const filled = await read("/v1/tables", { body: JSON.stringify({ model, columns, decimal, encoding, file: await base64(file) }) });
-  byId("data").value = asText(filled.data);
-  byId("notes").textContent = [`Filled ${Object.keys(filled.data).join(", ")}.`, ...filled.notes].join(" ");
+  return place && html`<button type="button" onClick=${point}>Show in the form</button>`;
 }
 
-// The service refuses an option that does not apply, so only what the user filled in is sent.
-function options() {
-  const filled = ["chains", "iter_warmup", "iter_sampling", "adapt_delta"].filter((name) => byId(name).value);
-  const given = Object.fromEntries(filled.map((name) => [name, byId(name).valueAsNumber]));
-  return byId("save_warmup").checked ? { ...given, save_warmup: true } : given;
+function TableFile() {
+  const { file, decimal } = state.draft;
+  async function pick({ target }) {
+    const [chosen] = target.files;
+    if (chosen) await attempt("read the file", () => chooseFile(chosen));
+    target.value = ""; // Choosing a corrected file of the same name then counts as a change.
+  }
+  const line = (Cell, cells) => html`<tr>${cells.map((cell) => html`<${Cell}>${cell}<//>`)}</tr>`;
+  return html`
+    <label class="chooser">
+      <span>${file ? "Choose another file" : "Choose a CSV, Excel or JSON file"}</span>
+      <input id="file" type="file" accept=".csv,.tsv,.txt,.xlsx,.json" onChange=${pick} />
+    </label>
+    ${file && html`
+      <p class="buttons"><b id="file-name">${file.name}</b> <button type="button" onClick=${() => change("draft", { file: null })}>Remove</button></p>
+      ${file.problem && html`<p class="warning">${file.problem}</p>`}
+      ${file.columns && html`
+        <div class="scroll"><table id="preview" class="numbers">${line("th", file.columns)}${file.rows?.map((row) => line("td", row))}</table></div>`}
+      <div class="fields">
+        <label>Decimal mark<select id="decimal" value=${decimal} onChange=${set("decimal")}><option value="">detected</option>${choices([".", ","])}</select></label>
+        <${Text} name="encoding" label="Encoding" placeholder="detected" />
+      </div>`}`;
 }
 
-function submit() {
-  const request = {
-    ...source(),
-    options: options(),
-    seed: byId("seed").value ? byId("seed").valueAsNumber : null,
-    labels: byId("name").value ? { name: byId("name").value } : {},
-  };
-  // The data goes first and as typed: the service's reader is the one that names a duplicate key or a bad line.
-  const body = `{"data": ${byId("data").value.trim() || "{}"}, ${JSON.stringify(request).slice(1)}`;
-  return read("/v1/jobs", { body });
+const Regression = () => html`
+  <${TableFile} />
+  <${Text} name="formula" label="Formula" placeholder="y ~ x + (1 | group)" />
+  <label>Family<select id="family" value=${state.draft.family} onChange=${set("family")}>${choices(FAMILIES)}</select></label>
+  <label>Priors, if not the weak ones<textarea id="typed-priors" rows="2" placeholder="x = normal(0, 1)" value=${state.draft.priors} onInput=${set("priors")} /></label>
+  <${Tick} name="drop_missing" label="Leave out rows with missing values (drop_missing)" />
+  <${Tick} name="prior_only" label="Draw from the priors alone (prior_only)" />`;
+
+function Model() {
+  const [{ draft }, model] = [state, chosenModel()];
+  const setProgram = (text) => change("draft", { programs: { ...draft.programs, [draft.model]: text } });
+  const isEdited = model && model.program !== programText();
+  return html`
+    <p class="quiet">${model?.description}</p>
+    <details id="source" key=${draft.model} open=${!model?.name}>
+      <summary>Program${isEdited && " (edited)"}</summary>
+      <textarea id="program" rows="14" spellcheck=${false} wrap="off" aria-label="Program" value=${programText()} onInput=${(event) => setProgram(event.target.value)} />
+      ${isEdited && html`<button type="button" onClick=${() => setProgram(undefined)}>Undo my edits</button>`}
+    </details>
+    <${TableFile} />
+    ${draft.file && html`<${Text} name="columns" label="Columns, where not named like the inputs" placeholder="x=age,height; y=weight" />`}
+    <label>${draft.file ? "Other inputs" : draft.data === null && model?.example ? "Example data" : "Data"}, as JSON
+      <textarea id="data" rows=${draft.file ? 2 : 7} spellcheck=${false} value=${dataText()} onInput=${set("data")} />
+    </label>
+    ${draft.data !== null && !draft.file && model?.example &&
+      html`<p><button type="button" onClick=${() => change("draft", { data: null })}>Use the example</button></p>`}`;
 }
 
-export async function startForm(onSubmitted) {
-  byId("model").onchange = pick;
-  for (const name of ["file", "columns", "decimal", "encoding"]) byId(name).onchange = () => reporting(fillFromFile);
-  byId("request").onsubmit = (event) => {
-    event.preventDefault();
-    reporting(async () => onSubmitted(await submit()));
-  };
-  await reporting(async () => {
-    ({ models } = await read("/v1/models?limit=20"));
-    const options = models.map((model) => element("option", { value: reference(model) }, reference(model)));
-    byId("model").replaceChildren(...options, element("option", { value: OWN }, "Paste a program"));
-    pick();
-  });
+function Options() {
+  const { method, options } = state.draft;
+  const names = new Set([...(method === "sample" ? SAMPLING_OPTIONS : []), ...Object.keys(options).filter((name) => options[name])]);
+  const setOption = (name) => (event) => change("draft", { options: { ...options, [name]: event.target.value } });
+  const given = [...names].filter((name) => options[name]);
+  return html`
+    <details id="options">
+      <summary>Options${given.length > 0 && `: ${given.join(", ")}`}</summary>
+      <p class="quiet">What you leave empty is the service's to choose.</p>
+      <div class="fields">
+        <label>method<select id="method" value=${method} onChange=${set("method")}>${choices([...new Set([...METHODS, method])])}</select></label>
+        ${[...names].map((name) => html`<label key=${name}>${name}<input id=${`option-${name}`} value=${options[name] ?? ""} onInput=${setOption(name)} /></label>`)}
+        <${Text} name="timeout" label="timeout (s)" />
+      </div>
+      <${Text} name="moreOptions" label="Other options" placeholder="threads_per_chain = 2; iter = 5000" />
+    </details>`;
+}
+
+export function Form() {
+  const { draft, models, refusal } = state;
+  return html`
+    <form id="request" class="card" onSubmit=${run}>
+      <label>Model
+        <select id="model" value=${draft.model} onChange=${set("model")}>
+          <option value=${FORMULA}>A formula and a table</option>
+          ${choices((models ?? []).map(reference))}
+          <option value=${OWN_PROGRAM}>Paste a program</option>
+        </select>
+      </label>
+      ${draft.model === FORMULA ? html`<${Regression} />` : html`<${Model} />`}
+      <${Options} />
+      <div class="fields">
+        <${Text} name="seed" label="Seed" placeholder="random" />
+        <${Text} name="name" label="Name" maxlength="256" />
+      </div>
+      <button id="run" class="primary" aria-busy=${state.isSubmitting} onClick=${(event) => event.detail > 1 && event.preventDefault()}>Run</button>
+      ${refusal && html`<div id="refusal"><pre class="problem" role="alert">${refusal.message}</pre><${Pointer} problem=${refusal} /></div>`}
+    </form>`;
 }

@@ -1,44 +1,89 @@
-// The lists of jobs and batches, and the page's start.
-import { button, byId, call, download, element, hasEnded, pause, read } from "./common.js";
-import { pointTo, startForm } from "./form.js";
-import { showJob, title } from "./job.js";
+// The page as a whole, and its start. Preact draws it from the state, and puts text in only as text.
+import { Batch } from "./batch.js";
+import { reference } from "./draft.js";
+import { Form } from "./form.js";
+import { Job } from "./job.js";
+import { Lists, refreshList } from "./lists.js";
+import { html, render } from "./preact-htm.js";
+import { hasEnded, pause, read, useKey } from "./service.js";
+import { showAddress } from "./showing.js";
+import { change, onChange, state, update } from "./state.js";
+import { counts, verdict } from "./words.js";
 
-function row(work, name, state, action) {
-  const last = hasEnded(work) ? action : button("Cancel", () => call(work.links.cancel, { method: "POST" }).then(refresh));
-  return element("tr", {}, element("td", {}, name), element("td", { className: "status" }, state), element("td", {}, last));
-}
+const openAsModal = (dialog) => dialog && queueMicrotask(() => dialog.isConnected && !dialog.open && dialog.showModal());
 
-function jobRow(job) {
-  const onclick = (event) => {
+function KeyQuestion({ problem }) {
+  function answer(event) {
     event.preventDefault();
-    showJob(job);
-  };
-  const state = job.converged === false ? "not converged" : job.status;
-  return row(job, element("a", { href: `#${job.id}`, onclick }, title(job)), state);
+    if (useKey(event.target.elements.key.value)) {
+      showAddress();
+      refresh();
+    }
+  }
+  return html`
+    <dialog ref=${openAsModal} onClose=${() => update({ keyQuestion: null })}>
+      <form onSubmit=${answer}>
+        <label>This service needs an API key<input id="key" type="password" required autocomplete="off" /></label>
+        ${problem && html`<p class="problem" role="alert">${problem}</p>`}
+        <button class="primary">Use this key</button>
+      </form>
+    </dialog>`;
 }
 
-function batchRow(batch) {
-  const table = button("Table", () => download(`${batch.links.summary}?format=csv`, `${batch.id}.csv`));
-  return row(batch, title(batch), `${batch.status}, ${batch.counts.succeeded} of ${batch.total}`, table);
+const Enlarged = ({ plot }) => html`
+  <dialog id="enlarged" ref=${openAsModal} onClose=${() => update({ enlarged: null })}>
+    <form method="dialog"><button>Close</button></form>
+    <img src=${plot.url} alt=${`${plot.kind} plot, enlarged`} />
+  </dialog>`;
+
+function Shown({ shown }) {
+  if (!shown) return html`<p class="quiet">${state.isSubmitting ? "Sending..." : "Run a model, or pick a job."}</p>`;
+  return html`
+    ${shown.problem && html`<p class="problem" role="alert">${shown.problem}</p>`}
+    ${shown.job && html`<${Job} ...${shown} />`}
+    ${shown.batch && html`<${Batch} ...${shown} />`}`;
 }
 
-// Rows are replaced only when they change, so that a click is not lost to a refresh.
-async function list(kind, makeRow) {
-  const rows = (await read(`/v1/${kind}?limit=12`))[kind].map(makeRow);
-  const fresh = element("tbody", { id: kind }, ...(rows.length ? rows : [element("tr", {}, element("td", { className: "quiet" }, "None yet."))]));
-  if (!fresh.isEqualNode(byId(kind))) byId(kind).replaceWith(fresh);
+function Page() {
+  const { shown, keyQuestion, enlarged, message, outage } = state;
+  const work = shown?.job ?? shown?.batch;
+  return html`
+    <header>
+      <h1>stanserve</h1>
+      ${state.key && html`<button onClick=${() => update({ keyQuestion: {} })}>Change key</button>`}
+      <a href="docs">API reference</a>
+    </header>
+    <main>
+      <${Form} />
+      <section id="shown" class="card"><${Shown} key=${shown?.id} shown=${shown} /></section>
+      <${Lists} />
+    </main>
+    <p id="announcement" class="unseen" role="status">${work && hasEnded(work) && (shown.job ? verdict : counts)(work)}</p>
+    ${(message || outage) && html`
+      <p id="message" class="problem" role="alert">
+        ${message ?? outage} ${message && html`<button onClick=${() => update({ message: null })}>Dismiss</button>`}
+      </p>`}
+    ${keyQuestion && html`<${KeyQuestion} ...${keyQuestion} />`}
+    ${enlarged && html`<${Enlarged} plot=${enlarged} />`}`;
 }
 
-const refresh = () => Promise.allSettled([list("jobs", jobRow), list("batches", batchRow)]);
+async function refresh() {
+  try {
+    if (!state.models) {
+      update({ models: (await read("models?limit=20")).models });
+      if (state.draft.model === null) change("draft", { model: reference(state.models[0]) });
+    }
+    await Promise.all(["jobs", "batches"].map(refreshList));
+    update({ outage: null });
+  } catch (error) {
+    update({ outage: error.code === "unavailable" ? `${error.message} Trying again.` : null });
+  }
+}
 
-await startForm((job) => {
-  refresh();
-  showJob(job).then((ended) => {
-    if (ended?.error) pointTo(ended.error);
-    refresh();
-  });
-});
+onChange(() => render(html`<${Page} />`, document.body));
+addEventListener("hashchange", showAddress);
+showAddress();
 for (;;) {
-  if (!document.hidden) await refresh();
+  if (!document.hidden && !state.keyQuestion) await refresh();
   await pause(2);
 }

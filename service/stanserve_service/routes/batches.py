@@ -35,6 +35,7 @@ class BatchList(BaseModel):
 class TableQuery(Parameters):
     format: Literal["json", "csv", "parquet"] = "json"
     partial: bool = Field(False, description="Give the items done so far, without waiting for the end.")
+    first: int | None = Field(None, ge=1, le=2**31, description="Give only the first so many items that succeeded.")
 
 
 class Table(BaseModel):
@@ -65,7 +66,14 @@ async def create_batch(
 @router.get("", response_model=BatchList)
 def list_batches(caller: CurrentCaller, query: Annotated[WorkPage, Query()]) -> Response:
     """Newest first."""
-    batches, following = caller.overseen(query.account).batches(query.limit, query.cursor)
+
+    def is_wanted(batch: Batch) -> bool:
+        has_labels = {f"{name}={value}" for name, value in batch.labels.items()}.issuperset(query.labels)
+        return (
+            has_labels and query.status in (None, batch.status) and query.model in (None, batch.model, batch.model_id)
+        )
+
+    batches, following = caller.overseen(query.account).batches(query.limit, query.cursor, is_wanted)
     return caller.reply(BatchList(batches=batches, next=following))
 
 
@@ -104,9 +112,11 @@ async def get_batch_summary(id: str, caller: CurrentCaller, query: Annotated[Tab
         raise StanserveError("not_ready", detail)
 
     def chunks() -> Iterator[bytes]:
-        table = BatchTable(caller.jobs, caller.service.store, id)
+        table = BatchTable(caller.jobs, caller.service.store, id, query.first)
         yield from {"json": table.json, "csv": table.csv, "parquet": table.parquet}[query.format]()
 
     media_type = {"json": "application/json", "csv": "text/csv", "parquet": PARQUET}[query.format]
     headers = PLAIN if query.format == "json" else attachment(f"{id}-summary.{query.format}")
-    return caller.download(lambda _: Export(chunks(), batch.total * _ITEM_BYTES), media_type, headers)
+    return caller.download(
+        lambda _: Export(chunks(), min(batch.total, query.first or batch.total) * _ITEM_BYTES), media_type, headers
+    )

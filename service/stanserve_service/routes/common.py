@@ -1,10 +1,12 @@
 """Parameters that several routes share."""
 
+import re
 from typing import Annotated, Any
 
 from fastapi import Header
 from pydantic import ConfigDict, Field
 
+from stanserve.shared.jobs import Status
 from stanserve_core.documents import Document
 
 IdempotencyKey = Annotated[
@@ -28,6 +30,15 @@ class Page(Parameters):
 
 class WorkPage(Page):
     account: str | None = Field(None, description="For an admin, whose lists otherwise hold every account's work.")
+    status: Status | None = None
+    model: str | None = Field(None, description="A name or an id.")
+    label: list[Annotated[str, Field(pattern=r"^[^=:]+[=:]")]] = Field(
+        [], max_length=32, description="`name=value`. Repeat it to require several."
+    )
+
+    @property
+    def labels(self) -> list[str]:
+        return [re.sub("[=:]", "=", label, count=1) for label in self.label]
 
 
 class RetryQuery(Parameters):

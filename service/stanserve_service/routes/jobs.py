@@ -1,6 +1,5 @@
 """Creating, reading and ending jobs."""
 
-import re
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
@@ -10,7 +9,7 @@ from fastapi.responses import RedirectResponse, StreamingResponse
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
 
-from stanserve.shared.jobs import ENDED, Job, Status
+from stanserve.shared.jobs import ENDED, Job
 from stanserve.shared.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs import janitor
@@ -37,13 +36,9 @@ class Creation(Parameters):
 
 
 class Filters(WorkPage):
-    status: Status | None = None
-    model: str | None = Field(None, description="A name or an id.")
     batch: str | None = None
+    in_batch: bool = Field(True, description="False leaves out the items of batches.")
     fit: str | None = Field(None, description="Jobs that use this job's draws.")
-    label: list[Annotated[str, Field(pattern=r"^[^=:]+[=:]")]] = Field(
-        [], max_length=32, description="`name=value`. Repeat it to require several."
-    )
 
 
 class JobList(BaseModel):
@@ -82,8 +77,10 @@ def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Resp
     """Newest first."""
     single = (("status", query.status), ("model", query.model), ("batch", query.batch), ("fit", query.fit))
     filters = [(name, value) for name, value in single if value is not None]
-    filters += [("label", re.sub("[=:]", "=", label, count=1)) for label in query.label]
-    records, following = caller.overseen(query.account).jobs(filters, query.limit, query.cursor)
+    filters += [("label", label) for label in query.labels]
+    records, following = caller.overseen(query.account).jobs(
+        filters, query.limit, query.cursor, unbatched=not query.in_batch
+    )
     return caller.reply(JobList(jobs=[record.job for record in records], next=following))
 
 

@@ -1,19 +1,24 @@
 """The named models, and programs that clients submit."""
 
+import functools
 from typing import Annotated
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from stanserve.shared.models import ModelDocument
 from stanserve.shared.problems import StanserveError
+from stanserve_core.documents import validate
 from stanserve_core.jobs import janitor
+from stanserve_core.programs.data import Checked, check_inputs
 from stanserve_service.changes import Wait
-from stanserve_service.intake import Intake
+from stanserve_service.intake import Intake, Sent
+from stanserve_service.items import Completer
 from stanserve_service.library import Entry
 from stanserve_service.openapi import body
-from stanserve_service.requests import ModelRequest
+from stanserve_service.requests import InputsRequest, ModelRequest
 from stanserve_service.routes.common import NEXT, Page
 from stanserve_service.service import Caller, CurrentCaller
 
@@ -55,6 +60,26 @@ async def get_model(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """A model, by name or id."""
     entry = await run_in_threadpool(caller.service.library.find, caller.jobs, id)
     return caller.reply(await _settled(caller, entry, wait))
+
+
+def _all_inputs(id: str, intake: Intake, sent: Sent) -> bytes:
+    jobs, document, _ = intake.open(sent, "inputs")
+    data, model = validate(InputsRequest, document).data, intake.library.find(jobs, id).model
+    defaults, given = check_inputs(model, model.defaults).data, check_inputs(model, data)
+    derived = Completer(model, defaults, Checked(given.data, []), derives=True).complete({}).data
+    found = {
+        name: orjson.Fragment(text)
+        for name, text in (defaults | given.data | derived).items()
+        if name in model.signature.inputs
+    }
+    return orjson.dumps({"data": data | found | model.switches(None)})
+
+
+@router.post("/{id}/inputs", response_model=InputsRequest, openapi_extra=body(InputsRequest))
+async def complete_inputs(id: str, request: Request, caller: CurrentCaller) -> Response:
+    """Some data, with the inputs that the service would add, which an edited copy of the program needs."""
+    content = await caller.service.uploads.take(request, functools.partial(_all_inputs, id))
+    return Response(content, media_type="application/json")
 
 
 @router.delete("/{id}", status_code=204)

@@ -1,15 +1,16 @@
 """The web page: plain files, and nothing from any other host."""
 
 from pathlib import Path
-from typing import Literal
 
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
+from stanserve.shared.problems import StanserveError
 from stanserve_service.replies import PLAIN
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
+_FILES = {path.name: path for path in _FOLDER.iterdir()}
 _HEADERS = PLAIN | {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
@@ -22,5 +23,7 @@ async def page() -> FileResponse:
 
 
 @router.get("/page/{name}")
-async def page_file(name: Literal["style.css", "common.js", "form.js", "job.js", "main.js"]) -> FileResponse:
-    return FileResponse(_FOLDER / name, headers=_HEADERS)
+async def page_file(name: str) -> FileResponse:
+    if name not in _FILES:
+        raise StanserveError("not_found", "The page has no such file.")
+    return FileResponse(_FILES[name], headers=_HEADERS)

@@ -20,7 +20,10 @@ _HOW_TO_MAP = "Say which columns fill which input with `columns=` (`--column` on
 
 
 def read_table(content: bytes | str, wanted: Collection[str], encoding: str | None = None) -> Table:
-    """Read a workbook or delimited text. The header is the first row that names the most of the wanted columns."""
+    """Read a workbook or delimited text. The header is the first row that names the most wanted columns.
+
+    If none are wanted in particular, it is the first that has the most words.
+    """
     if isinstance(content, str):
         table = _read_text(content.removeprefix("\ufeff"), wanted, None)
     elif workbooks.is_workbook(content):
@@ -39,8 +42,8 @@ class NoColumnFound(StanserveError):
 
 
 def fills_nothing(wanted: Collection[str], found: str) -> NoColumnFound:
-    names = listed(dict.fromkeys(wanted), 20)
-    error = NoColumnFound("invalid_data", f"No column is named like an input ({names}). {_HOW_TO_MAP} {found}")
+    fault = f"No column is named like an input ({listed(dict.fromkeys(wanted), 20)}). {_HOW_TO_MAP}"
+    error = NoColumnFound("invalid_data", f"{fault if wanted else 'No row names the columns.'} {found}")
     error.found = found
     return error
 
@@ -113,6 +116,8 @@ def _has_row_names(rows: Rows) -> bool:
 
 
 def _score(row: list[str], wanted: Collection[str]) -> int:
+    if not wanted:
+        return len({cell for cell in row if re.match(r"\s*[^\W\d]", cell)})
     return len({normal_text(cell).lower() for cell in row} & {name.lower() for name in wanted})
 
 

@@ -228,13 +228,17 @@ function op.search(a)
   local seen, before = candidates(a.owner, a.indexes[1], a.before, stretch)
   local found = {}
   for place = 1, #seen, 2 do
-    local matches = true
+    local matches = not (a.unbatched and call('HEXISTS', key('job', seen[place]), 'batch') == 1)
     for _, index in ipairs(a.indexes) do
       matches = matches and is_in_index(a.owner, index, seen[place])
     end
     if matches then
       found[#found + 1] = { tonumber(seen[place + 1]), seen[place] }
     end
+  end
+  local batch = a.unbatched and before and #seen > 0 and call('HGET', key('job', seen[#seen - 1]), 'batch')
+  if batch then -- The rest of its items can be passed over.
+    before = math.min(before, tonumber(call('ZSCORE', key('index', a.owner, 'batches'), batch) or before))
   end
   return { found = found, before = before }
 end
