@@ -2,6 +2,7 @@
 
 import io
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -113,13 +114,21 @@ def test_units_change_only_the_units_of_the_answer(api, scale, shift):
     assert job["converged"]
 
 
+@pytest.mark.parametrize("terms", ["day", "day + I(day^2)"])
+def test_effects_that_are_almost_perfectly_correlated_converge_at_the_first_try(api, terms):
+    table = (Path(__file__).parents[1] / "docs/chicks.csv").read_text()
+    job = api.run(formula=f"weight ~ {terms} + ({terms} | chick)", table=table, seed=1, options={"effort": 1})
+    assert job["converged"], job["warnings"]
+
+
 def test_prediction_reuses_levels_and_scales_and_draws_new_groups(api, shops):
     own = api.rows(api.run(method="generate", fit=shops["id"]))
     new = {"x": [TABLE["x"][2]] * 3, "kind": ["c"] * 3, "town": ["u", "new", "new"]}
     job = api.run(method="generate", fit=shops["id"], table=new)
     assert api.rows(job)["y_mean[1]"]["mean"] == pytest.approx(own["y_mean[3]"]["mean"], rel=1e-12)
     means = np.concatenate(api.draws(job)["y_mean"])
-    assert (means[:, 1] == means[:, 2]).all() and means[:, 1].std() > 2 * means[:, 0].std()
+    assert means[:, 1] == pytest.approx(means[:, 2], abs=1e-12)
+    assert means[:, 1].std() > 2 * means[:, 0].std()
     assert api.draws(api.run(**api.read(job["links"]["request"]))) == api.draws(job)
     assert (
         "row 2, kind is 'd'"
@@ -144,7 +153,7 @@ def test_a_fit_is_repeated_extended_and_asked_by_label(api, shops):
     assert "Did you mean scale(x)?" in api.get(shops["links"]["draws"], params={"variables": "scale(z)"}).text
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::matplotlib.MatplotlibDeprecationWarning")
 def test_arviz_plots_the_predictive_check_of_a_formula_and_of_a_program(api, shops, tmp_path):
     import arviz
     import matplotlib.pyplot

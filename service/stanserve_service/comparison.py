@@ -23,6 +23,7 @@ class Ranked(BaseModel):
     job: str = Field(description="The `evaluate` job.")
     fit: str
     formula: str | None = absent_when_none("The fit's, if it has one.")
+    family: str | None = absent_when_none("The formula's.")
     labels: dict[str, str]
     elpd: float
     elpd_se: float
@@ -112,6 +113,7 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
                 job=job.id,
                 fit=job.fit or "",
                 formula=job.formula,
+                family=job.family,
                 labels=job.labels,
                 elpd=elpd[index].sum(),
                 elpd_se=standard_error(elpd[index]),

@@ -32,34 +32,58 @@ functions {
     return L;
   }
 
-  // Returns the groups' effects, and adds their prior. Each is the compromise between its prior and a normal
-  // stand-in for its data, whose precision is `precision`, and whose mean times that is `pull`.
-  vector effects_lp(vector z, vector pull, vector sds, vector partial, array[] int levels, array[] int widths,
-                    data vector precision, data matrix coupling) {
-    vector[rows(z)] u;
-    int done = 0, column = 0, pairs = 0;
-    for (block in 1 : size(levels)) {
-      int G = levels[block], D = widths[block];
-      matrix[D, D] L = correlation_root(partial, pairs + 1, D);
-      array[D] vector[G] white;
-      for (d in 1 : D) {
-        int from = done + (d - 1) * G + 1, to = done + d * G;
-        real tau = sds[column + d] * L[d, d];
-        vector[G] shrunk = inv_sqrt(1 + square(tau) * precision[from : to]);
-        vector[G] own_pull = pull[from : to];
-        if (d == 1) {
-          white[d] = shrunk .* (z[from : to] + shrunk .* (tau * own_pull));
-          u[from : to] = tau * white[d];
-        } else {
-          vector[G] expected = (sds[column + d] * L[d, 1]) * white[1];
-          for (e in 2 : d - 1) expected += (sds[column + d] * L[d, e]) * white[e];
-          for (e in 1 : d - 1) own_pull -= coupling[from : to, e] .* segment(u, done + (e - 1) * G + 1, G);
-          white[d] = shrunk .* (z[from : to] + shrunk .* (tau * (own_pull - precision[from : to] .* expected)));
-          u[from : to] = expected + tau * white[d];
-        }
-        target += sum(log(shrunk)) - 0.5 * dot_self(white[d]);
+  // Returns one block's effects as [level, column], and adds their prior, whose covariance is root * root'.
+  // A level's effects are sampled in the units of their posterior under a normal stand-in for its data. That has the
+  // matrix `precision`, whose rows are [column, level], and its mean times that matrix is `pull`.
+  matrix block_effects_lp(matrix z, matrix pull, matrix root, data matrix precision) {
+    int G = rows(z), D = cols(z);
+    matrix[G * D, D] half = precision * root;
+    matrix[G, D] pulled = pull * root;
+    // Each level's Cholesky factor of I + root' * precision * root, with the reciprocals on its diagonal.
+    array[D, D] vector[G] L;
+    array[D] vector[G] white;
+    for (j in 1 : D) {
+      matrix[G, D] whole = to_matrix(half[ : , j], G, D) * root;
+      for (i in j : D) {
+        vector[G] rest = whole[ : , i];
+        for (k in 1 : j - 1) rest -= L[i, k] .* L[j, k];
+        L[i, j] = i == j ? inv_sqrt(1 + rest) : rest .* L[j, j];
       }
-      done += D * G;
+      white[j] = pulled[ : , j];
+      for (k in 1 : j - 1) white[j] -= L[j, k] .* white[k];
+      white[j] .*= L[j, j];
+    }
+    matrix[G, D] standard;
+    for (back in 1 : D) {
+      int j = D + 1 - back;
+      white[j] += z[ : , j];
+      for (i in j + 1 : D) white[j] -= L[i, j] .* white[i];
+      white[j] .*= L[j, j];
+      target += sum(log(L[j, j])) - 0.5 * dot_self(white[j]);
+      standard[ : , j] = white[j];
+    }
+    return standard * root';
+  }
+
+  // Returns the effects of all blocks. One with a single column takes a quicker form of block_effects_lp.
+  vector effects_lp(vector z, vector pull, vector sds, vector partial, array[] int levels, array[] int widths,
+                    data matrix precision) {
+    vector[rows(z)] u;
+    int to = 0, column = 0, pairs = 0;
+    for (block in 1 : size(levels)) {
+      int G = levels[block], D = widths[block], from = to + 1;
+      to += D * G;
+      if (D == 1) {
+        real tau = sds[column + 1];
+        vector[G] shrunk = inv_sqrt(1 + square(tau) * precision[from : to, 1]);
+        vector[G] white = shrunk .* (z[from : to] + shrunk .* (tau * pull[from : to]));
+        u[from : to] = tau * white;
+        target += sum(log(shrunk)) - 0.5 * dot_self(white);
+      } else {
+        matrix[D, D] root = diag_pre_multiply(segment(sds, column + 1, D), correlation_root(partial, pairs + 1, D));
+        u[from : to] = to_vector(block_effects_lp(to_matrix(z[from : to], G, D), to_matrix(pull[from : to], G, D), root,
+                                                  precision[from : to, 1 : D]));
+      }
       column += D;
       pairs += choose(D, 2);
     }
@@ -113,10 +137,10 @@ data {
   array[sum(widths)] vector[K] shares;
   vector[P] positive_estimate, positive_spread;
   int<lower=0> E;
-  vector[E] precision, pull;
+  vector[E] pull;
   array[K] vector[E] pull_of_b;
   int<lower=0> widest;
-  array[widest] vector[E] coupling;
+  array[widest] vector[E] precision;
 
   int<lower=0, upper=1> with_y_mean, with_y_rep, with_log_lik;
 }
@@ -129,8 +153,8 @@ transformed data {
   if (family == 2) lowest[2] = 1;
   matrix[E, K] b_pull;
   for (k in 1 : K) b_pull[ : , k] = pull_of_b[k];
-  matrix[E, widest] couplings;
-  for (d in 1 : widest) couplings[ : , d] = coupling[d];
+  matrix[E, widest] precisions;
+  for (d in 1 : widest) precisions[ : , d] = precision[d];
   matrix[K, C] b_shares;
   for (c in 1 : C) b_shares[ : , c] = shares[c] / square(positive_estimate[P - C + c]);
 
@@ -190,7 +214,7 @@ transformed parameters {
       vector[K] widening = sqrt(own_share + b_shares * square(group_sd));
       step = widening .* z_b;
       jacobian += sum(log(widening));
-      group_effect = effects_lp(z_effect, pull + b_pull * step, group_sd, partial_cor, levels, widths, precision, couplings);
+      group_effect = effects_lp(z_effect, pull + b_pull * step, group_sd, partial_cor, levels, widths, precisions);
     }
     b = b_estimate + b_root * step;
     b[1] -= centres * b;

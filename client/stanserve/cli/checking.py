@@ -45,6 +45,7 @@ def compare(
         return
     numbers = ("elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight")
     rows = [
-        (row["fit"], *(f"{row[name]:z.2f}" for name in numbers), row.get("formula", "")) for row in found["ranking"]
+        (row["fit"], *(f"{row[name]:z.2f}" for name in numbers), row.get("family", ""), row.get("formula", ""))
+        for row in found["ranking"]
     ]
-    print_table(("fit", *numbers, "formula"), rows)
+    print_table(("fit", *numbers, "family", "formula"), rows)

@@ -31,7 +31,7 @@ class _Solution:
     root: Floats  # Of the covariance of b.
     effects: Floats
     slopes: Floats  # [effect, coefficient]: how far each effect falls as b rises.
-    covariances: list[Floats]  # For each block, [level, column, column], given b and the other blocks.
+    precisions: list[Floats]  # For each block, [level, column, column], given b and the other blocks.
 
 
 class Approximation:
@@ -58,15 +58,11 @@ class Approximation:
             [np.square(part).sum(axis=0) for part in self._by_column(spread / self._sds[self._column, None])]
         )
         shares = 0.999 * shares.reshape(-1, len(found.b))
-        precision, pulls = np.empty(len(found.effects)), np.empty((len(found.effects), 1 + len(found.b)))
-        coupling = np.zeros((len(found.effects), widest))
-        for places, covariance in zip(self._places(), found.covariances, strict=True):
-            # Row d of this gives effect d's precision, and what pulls on it, given the block's earlier effects.
-            whitener = np.linalg.inv(np.linalg.cholesky(covariance))
-            weights = whitener * whitener.diagonal(axis1=1, axis2=2)[..., None]
-            precision[places] = weights.diagonal(axis1=1, axis2=2)
-            pulls[places] = weights @ np.column_stack([found.effects, -spread])[places]
-            coupling[places, : places.shape[1]] = np.tril(weights, -1)
+        precision, pulls = np.zeros((len(found.effects), widest)), np.empty((len(found.effects), 1 + len(found.b)))
+        for places, whole in zip(self._places(), found.precisions, strict=True):
+            width = places.shape[1]
+            pulls[places] = whole @ np.column_stack([found.effects, -spread])[places]
+            precision[places, :width] = whole - np.diag(self._sds[self._column[places[0]]] ** -2)
         return {
             "b_estimate": found.b,
             "b_root": found.root,
@@ -75,11 +71,10 @@ class Approximation:
             "positive_estimate": np.concatenate([self._extra, self._sds]),
             "positive_spread": 1 / np.sqrt(2 + 2 * self._freedom),
             "E": len(precision),
-            "precision": np.maximum(precision - self._sds[self._column] ** -2, 0),
             "pull": pulls[:, 0],
             "pull_of_b": pulls[:, 1:].T,
             "widest": widest,
-            "coupling": coupling.T,
+            "precision": precision.T,
         }
 
     def _settle(self) -> _Solution:
@@ -119,13 +114,13 @@ class Approximation:
 
     def _solve(self, weights: Floats, outcome: Floats) -> _Solution:
         table, shrinkage = np.column_stack([self._rows.x, outcome]), self._sds[self._column] ** -2
-        absorbed, covariances = self._absorbed(weights, table, shrinkage)
+        absorbed, precisions = self._absorbed(weights, table, shrinkage)
         left = np.sqrt(weights)[:, None] * (table - self._z @ absorbed)
         root: Any = np.linalg.qr(np.vstack([left, np.sqrt(shrinkage)[:, None] * absorbed, self._prior_rows]), mode="r")
         count = table.shape[1] - 1
         inverse = scipy.linalg.solve_triangular(root[:count, :count], np.eye(count))
         b = inverse @ root[:count, -1]
-        return _Solution(b, inverse, absorbed[:, -1] - absorbed[:, :-1] @ b, absorbed[:, :-1], covariances)
+        return _Solution(b, inverse, absorbed[:, -1] - absorbed[:, :-1] @ b, absorbed[:, :-1], precisions)
 
     def _absorbed(self, weights: Floats, table: Floats, shrinkage: Floats) -> tuple[Floats, list[Floats]]:
         """Regress each column of a table on the groups. Each block's own inverse guides an iterative solver."""
@@ -133,21 +128,23 @@ class Approximation:
             return np.empty((0, table.shape[1])), []
         weighted = self._z.T.multiply(weights).tocsr()
         crossed = (weighted @ self._z + scipy.sparse.diags_array(shrinkage)).tocsr()
-        covariances, guide = [], scipy.sparse.csr_array(crossed.shape)
+        precisions, guide = [], scipy.sparse.csr_array(crossed.shape)
         for places in self._places():
             down, across = (each.ravel() for each in np.broadcast_arrays(places[:, :, None], places[:, None, :]))
             own = crossed[down, across].reshape(*places.shape, -1)
-            covariances.append(np.linalg.inv(own * (1 + 1e-10 * np.eye(places.shape[1]))))
-            guide += scipy.sparse.csr_array((covariances[-1].ravel(), (down, across)), shape=crossed.shape)
+            precisions.append(own * (1 + 1e-10 * np.eye(places.shape[1])))
+            guide += scipy.sparse.csr_array(
+                (np.linalg.inv(precisions[-1]).ravel(), (down, across)), shape=crossed.shape
+            )
         solved = [
             scipy.sparse.linalg.cg(crossed, side, M=guide, rtol=1e-9, maxiter=60)[0] for side in (weighted @ table).T
         ]
-        return np.column_stack(solved), covariances
+        return np.column_stack(solved), precisions
 
     def _update_variances(self, found: _Solution, eta: Floats, weights: Floats) -> None:
         variances = np.empty(len(found.effects))
-        for places, covariance in zip(self._places(), found.covariances, strict=True):
-            variances[places] = covariance.diagonal(axis1=1, axis2=2)
+        for places, precision in zip(self._places(), found.precisions, strict=True):
+            variances[places] = np.linalg.inv(precision).diagonal(axis1=1, axis2=2)
         learned = np.bincount(self._column, np.maximum(1 - variances / self._sds[self._column] ** 2, 0))
         information = np.bincount(self._column, self._z.power(2).T @ weights) / np.sqrt(self._counts)
         # One more group, of the least spread that the data could detect, keeps an estimate away from 0.

@@ -149,7 +149,12 @@ def _energy_failures(found: Diagnostics) -> Iterator[Notice]:
 
 def _mixing_failures(draws: Draws, columns: Columns, needed: int, modes: str | None) -> Iterator[Notice]:
     def worst_first(badness: Floats, bad: np.typing.NDArray[np.bool_]) -> str:
-        return listed((columns.labels[i] for i in np.argsort(-badness, kind="stable") if bad[i]), 5)
+        """Name what only serves the sampler if nothing else is at fault."""
+        shown = bad & np.repeat(
+            [not v.is_hidden for v in columns.variables], [v.shape.width for v in columns.variables]
+        )
+        named = shown if shown.any() else bad
+        return listed((columns.labels[i] for i in np.argsort(-badness, kind="stable") if named[i]), 5)
 
     if draws.layout.draws < statistics.FEWEST_DRAWS:
         yield Notice(code="low_ess", message="There are too few draws to judge. Raise iter_sampling.")

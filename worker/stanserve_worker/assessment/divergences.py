@@ -38,7 +38,7 @@ class Region(BaseModel):
             )
         else:
             advice = f"Give {self.name} a prior with a lighter tail, or reparameterise what depends on it."
-        return f"Divergences gather where {self.name} is {self.side} {self.edge:.3g}. {advice}"
+        return f"Divergences gather where {self.name} is {self.side} {self.edge:.4g}. {advice}"
 
 
 def locate(draws: Draws, cores: Cores) -> Region | None:
