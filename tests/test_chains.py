@@ -15,12 +15,12 @@ def test_every_transition_counts_however_the_draws_are_thinned(api, options):
     # Stan's samplers share a random stream with generated quantities, so this program has none.
     request = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}, "seed": 1}
     options = STANS | options | {"iter_sampling": 1000, "effort": 1, "adapt_delta": 0.02}
-    options |= {} if "num_steps" in options else {"max_treedepth": 2}
+    options |= {} if "num_steps" in options else {"max_treedepth": 3}
     whole, thinned = (api.run(**request, options=options | {"thin": thin}) for thin in (1, 50))
     found, stats = api.summary(thinned)["diagnostics"], api.stats(whole)
     assert found["divergences"] == np.sum(stats["divergent__"]) > 0
     assert found["max_treedepth_hits"] == (
-        np.sum(np.equal(stats["treedepth__"], 2)) if "treedepth__" in stats else None
+        np.sum(np.equal(stats["treedepth__"], 3)) if "treedepth__" in stats else None
     )
     energy = np.array(stats["energy__"])
     assert found["ebfmi"] == pytest.approx(np.square(np.diff(energy)).sum(axis=1) / energy.var(axis=1) / 1000)

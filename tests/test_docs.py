@@ -13,6 +13,27 @@ from harness import environment
 from stanserve_core.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNERS = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+# What each page's examples must print.
+EXAMPLES = {
+    ("README.md", "sh"): r"(?s)tension\[L\].*Converged: yes.*theta.*Converged: yes",
+    ("docs/api.md", "sh"): '"status":"succeeded"',
+    ("docs/batches.md", "sh"): "south,True,theta",
+    ("docs/clients.md", "sh"): r"(?s)Converged: yes.*succeeded",
+    ("docs/clients.md", "python"): r"(?s)True.*float64\(0\.8[56].*float64\(0\.98",
+    ("docs/cmdstanpy.md", "python"): r"(?s)\(1000, 4, 8\) \(4000, 1\).*CmdStanMCMC \(4000,\)",
+    ("docs/formulas.md", "sh"): r"(?s)day\|chick\[7\].*Converged: yes.*distance.*Converged: yes.*normal\(10, 5\)",
+    ("docs/formulas.md", "python"): r"(?s)mean_upper.*\n-2[34]\d\d\.",
+    ("docs/methods.md", "sh"): r"(?s)optimize.*pathfinder",
+    ("docs/models.md", "sh"): r"weight\[2\]",
+    ("docs/programs.md", "sh"): '"status":"succeeded"',
+    ("docs/results.md", "sh"): r"(?s)P\(>0\).*theta\[C\]",
+    ("docs/sampler.md", "sh"): "iter_warmup=1000",
+    ("docs/sampler.md", "python"): r"^\d+ [5-9]\d\d\d\.",
+    ("docs/tables.md", "sh"): r'(?s)A\[day,weight\].*"x":\[4.9,5.6\]',
+    ("docs/tutorial.md", "python"): r"(?s)Converged: yes.*poisson +-4[01]\.0 +11\.0.* 0\.0[678]\d*\n.*45\.0.*2[89]\.0",
+}
 
 
 def examples(page, language, service):
@@ -20,44 +41,42 @@ def examples(page, language, service):
     return "\n".join(blocks).replace("localhost:8000", f"localhost:{service.settings['port']}")
 
 
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("README.md", "Converged: yes"),
-        ("docs/programs.md", '"status":"succeeded"'),
-        ("docs/batches.md", "south,True,theta"),
-    ],
-)
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_curl_examples_work(service, page, printed):
-    done = subprocess.run(["bash", "-ec", examples(page, "sh", service)], capture_output=True, text=True)
-    assert printed in done.stdout, done.stdout + done.stderr
+@pytest.mark.parametrize(("page", "language"), EXAMPLES)
+def test_the_examples_work(service, tmp_path, page, language):
+    script = examples(page, language, service)
+    if "curl " in script and not shutil.which("curl"):
+        pytest.skip("curl is not installed")
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    variables = environment(url=service.url) | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    done = subprocess.run([*RUNNERS[language], script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0 and re.search(EXAMPLES[page, language], done.stdout), done.stdout + done.stderr
+    for picture in re.findall(r"\w+\.png", script):
+        assert (tmp_path / picture).read_bytes().startswith(b"\x89PNG")
 
 
-def test_cross_validation_chooses_a_lasso_and_held_out_data_agrees(service):
+def test_cross_validation_chooses_a_lasso_and_held_out_data_agrees(service, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("STANSERVE_URL", service.url)
     names = {}
     exec(examples("docs/prediction.md", "python", service), names)
     names["api"].close()
+    names["client"].close()
     best = names["ranking"][0]
     assert best["labels"]["prior"].startswith("lasso")
     assert best["test_loss"] == min(row["test_loss"] for row in names["ranking"])
 
 
-def test_the_clients_page_goes_from_a_csv_to_a_trace_plot(service, tmp_path):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    options = {
-        "cwd": tmp_path,
-        "env": environment(url=service.url) | {"PATH": path},
-        "capture_output": True,
-        "text": True,
-    }
-    for language, command in (("sh", ["bash", "-ec"]), ("python", [sys.executable, "-c"])):
-        done = subprocess.run([*command, examples("docs/clients.md", language, service)], **options)
-        assert done.returncode == 0, done.stderr
-        assert (tmp_path / "trace.png").read_bytes().startswith(b"\x89PNG")
-        (tmp_path / "trace.png").unlink()
-
-
 def test_every_setting_is_documented():
     page = (ROOT / "docs/operations.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path

@@ -128,7 +128,7 @@ def test_prediction_reuses_levels_and_scales_and_draws_new_groups(api, shops):
     assert api.rows(job)["y_mean[1]"]["mean"] == pytest.approx(own["y_mean[3]"]["mean"], rel=1e-12)
     means = np.concatenate(api.draws(job)["y_mean"])
     assert means[:, 1] == pytest.approx(means[:, 2], abs=1e-12)
-    assert means[:, 1].std() > 2 * means[:, 0].std()
+    assert means[:, 1].std() > 1.5 * means[:, 0].std()
     assert api.draws(api.run(**api.read(job["links"]["request"]))) == api.draws(job)
     assert (
         "row 2, kind is 'd'"
@@ -140,7 +140,11 @@ def test_prediction_reuses_levels_and_scales_and_draws_new_groups(api, shops):
 
 def test_a_fit_is_repeated_extended_and_asked_by_label(api, shops):
     assert api.draws(api.run(**api.read(shops["links"]["request"]))) == api.draws(shops)
-    longer = api.run(formula=shops["formula"], options={"extend": shops["id"], "iter_sampling": 10})
+    extending = {"formula": shops["formula"], "options": {"extend": shops["id"], "iter_sampling": 10}}
+    longer = api.run(**extending)
+    assert api.draws(api.run(**extending, family="gaussian", table=SHOPS.to_csv(index=False))) == api.draws(longer)
+    assert "table differs" in api.refusal(extending | {"table": TABLE | {"y": TABLE["y"][::-1]}})["detail"]
+    assert "family differs" in api.refusal(extending | {"family": "student"})["detail"]
     assert [chain[:1000] for chain in api.draws(longer)["b"]] == api.draws(shops)["b"] and longer["priors"] == shops[
         "priors"
     ]

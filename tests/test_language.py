@@ -154,7 +154,7 @@ def test_a_flood_of_prints_is_capped_with_both_ends_kept(api):
     logs = api.logs(api.run(**moody(3, options={"chains": 1})))
     assert len(logs) < 2**20 + 200
     assert "print: chatter 50\n" in logs and "bytes left out]" in logs
-    assert "num_samples = 1000" in logs and "Elapsed Time" in logs
+    assert logs.startswith("=== chain 1 ===\nprint: chatter 1\n") and logs.endswith("(sampling)\n")
 
 
 def test_prints_cannot_pass_for_the_samplers_messages(api):
@@ -167,9 +167,9 @@ def test_prints_cannot_pass_for_the_samplers_messages(api):
     ("mood", "code", "said", "line"),
     [
         (1, "invalid_data", "mood 1 is not allowed", 12),
-        (2, "initialization_failed", "nowhere is good enough", 19),
+        (2, "initialization_failed", "nowhere is good enough", 20),
         (6, "sampler_failed", "calls itself", None),
-        (7, "sampler_failed", "q went too far", 27),
+        (7, "sampler_failed", "q went too far", 28),
         (8, "initialization_failed", "log(0)", None),
     ],
 )

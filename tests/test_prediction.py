@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import COIN, SHORT, codes, program
-from stanserve_worker.assessment import predictive
+from stanserve_service.comparison import stacking_weights
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -85,7 +85,7 @@ def test_psis_and_the_comparison_agree_with_arviz(api):
 
 def test_stacking_weights_follow_the_share_that_each_fit_predicts():
     elpd = np.where(np.array([[0], [1], [2]]) == [0, 0, 0, 1], 0.0, -50)
-    assert predictive.stacking_weights(elpd) == pytest.approx([0.75, 0.25, 0], abs=1e-4)
+    assert stacking_weights(elpd) == pytest.approx([0.75, 0.25, 0], abs=1e-4)
 
 
 def test_an_influential_observation_is_named(api):

@@ -20,6 +20,7 @@ from stanserve_core.cores import OneCore
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Layout, Variable
+from stanserve_core.results.naming import Naming
 from stanserve_service.exports import parquet
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.output import Reader
@@ -91,7 +92,8 @@ def test_the_stored_file_is_plain_parquet(service, api, fit):
 
 def test_variables_are_chosen_by_name(api, fit):
     assert list(api.draws(fit, variables="tau, mu")) == ["mu", "tau"]
-    assert "Did you mean theta?" in api.get(fit["links"]["draws"] + "?variables=theta[1]").json()["detail"]
+    assert api.draws(fit, variables="theta[2]")["theta[2]"][0][0] == api.draws(fit)["theta"][0][0][1]
+    assert "Did you mean theta?" in api.get(fit["links"]["draws"] + "?variables=thetas").json()["detail"]
 
 
 def test_the_summary_reads_the_same_as_csv_and_as_text(api, fit):
@@ -208,7 +210,9 @@ def test_incomplete_output_is_never_a_result(stan, tmp_path, header, rows, said)
     if rows:
         (tmp_path / "draws").write_bytes(rows.to_bytes(8, "little") + bytes(16 * rows))
     with pytest.raises(StanserveError, match=said):
-        Reader(stan.catalog["bernoulli"], tmp_path, stan.settings).draws([tmp_path / "draws"], 2, 0, OneCore())
+        Reader(stan.catalog["bernoulli"], Naming(), tmp_path, stan.settings).draws(
+            [tmp_path / "draws"], 2, 0, OneCore()
+        )
 
 
 def test_a_chain_that_cannot_write_its_draws_fails_as_a_full_disk(stan, executables, tmp_path):

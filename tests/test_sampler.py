@@ -127,7 +127,8 @@ def test_a_longer_try_returns_as_many_draws_and_equals_a_thinned_run(api, metric
 def test_a_deadline_in_a_later_try_returns_the_last_complete_one(service, api):
     request = target(3, np.eye(5), 4, options={"thin": 1, "iter_warmup": 40_000})
     first = api.run(**request | {"options": request["options"] | {"effort": 1}})
-    job = api.submit(**request, timeout=3)
+    seconds = sum(chain["warmup"] + chain["sampling"] for chain in diagnostics(api, first)["timings"])
+    job = api.submit(**request, timeout=3 + 1.5 * seconds)  # Ample for the first try, however busy the machine is.
     eventually(lambda: api.now(job)["progress"]["try"] == 2)
     with service.paused(*service.processes("chain")):
         job = api.wait(job)

@@ -121,8 +121,9 @@ def test_the_density_is_the_plain_one_up_to_a_constant(api, case):
     options = {"chains": 1, "iter_warmup": 300, "iter_sampling": 20}
     if case == "far component":
         options["inits"] = {"mu": 1e6}
-    job = api.run(model=model["name"], data=data, seed=1, options=options, variables=[*model["outputs"], "log_lik"])
-    draws = {name: np.array(chains[0]) for name, chains in api.draws(job).items()}
+    names = list({*model["outputs"], *model["parameters"], "log_lik"})
+    job = api.run(model=model["name"], data=data, seed=1, options=options, variables=names)
+    draws = {name: np.array(chains[0]) for name, chains in api.draws(job, variables=",".join(names)).items()}
     log_lik = draws.pop("log_lik")
 
     gaps = []

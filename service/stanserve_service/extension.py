@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import orjson
+
 from stanserve.shared.problems import StanserveError, listed
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
@@ -10,6 +12,7 @@ from stanserve_core.options.sample import SampleOptions
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
 from stanserve_core.results.fits import Fit
+from stanserve_service.formulas import preparing
 from stanserve_service.requests import BatchRequest, JobRequest
 
 _OWN_OPTIONS = {"extend", "iter_sampling", "target_ess"}
@@ -23,7 +26,9 @@ class LongerRun:
     extension: inputs.Extension
 
 
-def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: Data, fit: Fit) -> LongerRun:
+def longer_run(
+    request: JobRequest, options: SampleOptions, model: Model, data: Data, fit: Fit, on_size: preparing.OnSize
+) -> LongerRun:
     """Check the request against the fit. `data` is the request's, laid over the model's defaults."""
     job = fit.job
     if isinstance(request, BatchRequest):
@@ -34,9 +39,7 @@ def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: 
     if task.model.public_id != model.public_id:
         raise refuse(f"Job {job.id} was fitted with another model, or another version of it. Use options.warm_start.")
     if request.formula is not None:
-        beside = {"table", "family", "priors", "prior_only", "coords", "drop_missing"} & request.model_fields_set
-        if request.formula != job.formula or beside:
-            raise refuse(f"To extend job {job.id}, give its formula and nothing else about its model or its table.")
+        _require_same_regression(request, preparing.Stored.of(fitted), on_size)
     # A request without data means the fit's.
     if request.data and (changed := sorted(name for name in model.inputs if data.get(name) != fitted.get(name))):
         detail = (
@@ -67,6 +70,20 @@ def longer_run(request: JobRequest, options: SampleOptions, model: Model, data: 
         fitted,
         inputs.Extension(results=fit.record.results if has_draws else None, had_divergences=had_divergences),
     )
+
+
+def _require_same_regression(request: JobRequest, stored: preparing.Stored, on_size: preparing.OnSize) -> None:
+    """Raise unless all that the request says of its model and its table is as in the fit."""
+    said = {
+        name: getattr(request, name) for name in preparing.Regression.model_fields.keys() & request.model_fields_set
+    }
+    changed = sorted(name for name, value in said.items() if value not in ({}, getattr(stored.regression, name)))
+    if request.table is not None and not changed:
+        coded = preparing.code(stored, request.table, drop_missing=request.drop_missing, on_size=on_size)
+        changed = ["table"] * (orjson.loads(orjson.dumps(coded.frame.as_json())) != stored.table)
+    if changed:
+        detail = f"A fit can only be extended with the same model and data, but {listed(changed)} differs."
+        raise StanserveError("invalid_data" if changed == ["table"] else "invalid_request", f"{detail} Fit it anew.")
 
 
 def _known_variables(fit: Fit) -> set[str]:

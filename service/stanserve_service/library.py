@@ -42,7 +42,7 @@ class Entry:
             defaults=model.defaults,
             derived=model.derived,
             parameters=model.signature.parameters,
-            outputs={name: kind for name, kind in outputs.items() if name not in model.on_demand},
+            outputs={name: kind for name, kind in outputs.items() if name not in (*model.on_demand, *model.hidden)},
             outputs_on_demand={name: outputs[name] for name in model.on_demand},
             dims=model.dims,
             example=model.example,

@@ -74,7 +74,8 @@ class Planner:
         require_outputs(model)
         given = check_inputs(model, request.data)
         if isinstance(options, SampleOptions) and options.extend is not None:
-            longer = longer_run(request, options, model, defaults | given.data, needs := self._open(options.extend))
+            needs = self._open(options.extend)
+            longer = longer_run(request, options, model, defaults | given.data, needs, self._on_cells)
             request, options, defaults, extension = longer.request, longer.options, longer.data, longer.extension
         is_formula = request.formula is not None or inputs.FORMULA in defaults
         request.require_fields_for(is_formula=is_formula)

@@ -52,11 +52,11 @@ def declared(name):
 
 @pytest.fixture(scope="module")
 def fill():
-    def fill(content, model="hierarchical_normal", **recipe):
-        recipe = Recipe(declared(model), **recipe)
+    def fill(content, model="hierarchical_normal", by=None, **recipe):
+        recipe = Recipe(declared(model), by=[by] if by else [], **recipe)
         table = recipe.read(content if isinstance(content, bytes) else content.encode())
         groups = recipe.fill(table)
-        return (groups if recipe.by else groups[""]), table.notes
+        return ({label: data for (label,), data in groups.items()} if by else groups[()]), table.notes
 
     return fill
 

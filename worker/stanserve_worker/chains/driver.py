@@ -64,7 +64,9 @@ class Driver:
         if self._process.has_ended and not lines:
             status = self._process.stop(log)
             raise_if_killed(status)
-            raise failures.explain(log.chain, status, list(log.messages), True, self._settings)
+            failure = failures.explain(log.chain, status, list(log.messages), True, self._settings)
+            log.note(f"The chain's process ended with status {status}.")
+            raise failure
         try:
             if max(map(len, [*lines, self._unread])) > LONGEST_EVENT:
                 raise ValueError
