@@ -164,7 +164,7 @@ class Scheduler:
             driver.active_at = time.monotonic()
             self._idle.append(driver)
             if not goal.is_met:
-                waiting.appendleft(goal)
+                waiting.append(goal)  # Chains that take turns end together, and leave no slot idle.
         else:
             raise failures.explain_event(chain.number, event, self._workspace.resources.settings)
 
