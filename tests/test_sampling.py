@@ -173,10 +173,10 @@ def test_choosing_variables_cannot_hide_a_bad_fit(api):
 
 def test_progress_and_logs_are_live_and_chains_stay_within_the_slots(service, api):
     job = api.submit(**ENDLESS)
-    eventually(lambda: sum(chain["iteration"] > 0 for chain in api.now(job)["progress"]["chains"]) == 2)
+    eventually(lambda: sum(chain["iteration"] > 0 for chain in api.now(job)["progress"]["chains"]) == 4)
     running = api.now(job)
     assert (running["status"], running["phase"]) == ("running", "sampling")
-    assert [chain["phase"] for chain in running["progress"]["chains"]] == ["warmup"] * 2 + ["waiting"] * 2
+    assert [chain["phase"] for chain in running["progress"]["chains"]] == ["warmup"] * 4
     assert len(service.processes("chain")) == 2
     eventually(lambda: "=== chain 2 ===" in api.logs(job))
     assert api.get(job["links"]["self"], headers={"Prefer": "wait=0.1"}).json()["status"] == "running"

@@ -45,7 +45,9 @@ class Spec(BaseModel):
 
 class ChainProgress(BaseModel):
     chain: int
-    phase: Literal["waiting", "warmup", "sampling", "done"] = "waiting"
+    phase: Literal["waiting", "warmup", "sampling", "done"] = Field(
+        "waiting", description="`waiting` until it first has a slot. Chains that outnumber the slots take turns."
+    )
     iteration: int = 0
     iterations: int
 

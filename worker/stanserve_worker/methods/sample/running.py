@@ -200,10 +200,10 @@ class Sampling:
             each.append(
                 ChainProgress(chain=chain.number, iteration=chain.iteration, iterations=iter_warmup + current.length)
             )
-            if self._scheduler.is_running(chain):
-                each[-1].phase = "warmup" if chain.iteration < iter_warmup else "sampling"
-            elif chain.iteration >= each[-1].iterations:
+            if chain.iteration >= each[-1].iterations:
                 each[-1].phase = "done"
+            elif chain.iteration or self._scheduler.is_running(chain):
+                each[-1].phase = "warmup" if chain.iteration < iter_warmup else "sampling"
         self.workspace.watch.progress = Progress.of(each, current.number, current.remedy.reason)
 
     def _snapshot(self) -> Snapshot:
