@@ -36,7 +36,8 @@ def control(bench):
     api.delete(made["links"]["self"])
     line("Accepting a batch of 10,000 items of 100 values", f"{figure(seconds)} s")
 
-    body = b'{"model": "normal", "data": {"n": 0, "x": [' + b"0.12345678901234567," * bench.size(12_000_000) + b"0]}}"
+    count = bench.size(12_000_000)
+    body = b'{"model": "normal", "data": {"n": %d, "x": [%s0]}}' % (count + 1, b"0.12345678901234567," * count)
     uploads, reads = [], []
     sender = threading.Thread(target=lambda: uploads.append(timed(api.create, "jobs", body)))
     sender.start()

@@ -1,5 +1,6 @@
 """Turns a request to extend a fit into the request for the one longer run that it equals."""
 
+import json
 from dataclasses import dataclass
 
 import orjson
@@ -80,7 +81,7 @@ def _require_same_regression(request: JobRequest, stored: preparing.Stored, on_s
     changed = sorted(name for name, value in said.items() if value not in ({}, getattr(stored.regression, name)))
     if request.table is not None and not changed:
         coded = preparing.code(stored, request.table, drop_missing=request.drop_missing, on_size=on_size)
-        changed = ["table"] * (orjson.loads(orjson.dumps(coded.frame.as_json())) != stored.table)
+        changed = ["table"] * (json.loads(orjson.dumps(coded.frame.as_json())) != stored.table)
     if changed:
         detail = f"A fit can only be extended with the same model and data, but {listed(changed)} differs."
         raise StanserveError("invalid_data" if changed == ["table"] else "invalid_request", f"{detail} Fit it anew.")

@@ -1,11 +1,11 @@
 """Pairs a job's observations with replicates of them, for the predictive plot and for NetCDF."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import orjson
 
 from stanserve.shared.formulas import terms
 from stanserve.shared.shapes import Shape
@@ -77,7 +77,7 @@ def find_checks(store: ArtifactStore, record: Record, layout: Layout, most_simul
 
 
 def _observed(data: Data, name: str, shape: Shape) -> Floats | None:
-    values = np.array(orjson.loads(data[name]), dtype=float)
+    values = np.array(json.loads(data[name]), dtype=float)
     return values.ravel("F") if list(values.shape) == shape.sizes else None
 
 

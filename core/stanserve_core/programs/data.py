@@ -12,6 +12,7 @@ from stanserve_core.programs.models import Model
 from stanserve_core.programs.values import conform
 
 # Each input as JSON text, so that data sets can be laid over one another without being parsed again.
+# Read it with json: orjson reserves twelve times its size at once, and reports a lack of memory as bad JSON.
 Data = dict[str, bytes]
 _SLIP = 0.75
 _MOST_SUSPECTS = 1000

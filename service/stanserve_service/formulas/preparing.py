@@ -1,5 +1,6 @@
 """Makes the stored input of a job that fits a formula, or that uses such a fit."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +51,7 @@ class Stored(BaseModel):
 
     @classmethod
     def of(cls, data: Data) -> "Stored":
-        return cls.model_validate(orjson.loads(data[inputs.FORMULA]))
+        return cls.model_validate(json.loads(data[inputs.FORMULA]))
 
     def line(self) -> Data:
         return {inputs.FORMULA: orjson.dumps(self.model_dump(exclude={"table"}) | {"table": self.table})}

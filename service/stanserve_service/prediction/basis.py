@@ -1,9 +1,8 @@
 """What a `generate` or `evaluate` request starts from: the fit's program or another, and the fit's data."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import orjson
 
 from stanserve.shared.problems import StanserveError, listed, nearest
 from stanserve_core.programs.data import Data, check_inputs
@@ -27,7 +26,7 @@ def data_for_program(model: Model, fitted_model: Model, fitted: Data, sent: Mapp
     """The part of a fit's data that another program can take. An input of another type is checked again."""
     declared = {name: value for name, value in fitted.items() if name in model.inputs}
     retyped = [name for name in declared if model.inputs[name] != fitted_model.inputs.get(name)]
-    converted = check_inputs(model, {name: orjson.loads(declared[name]) for name in retyped if name not in sent}).data
+    converted = check_inputs(model, {name: json.loads(declared[name]) for name in retyped if name not in sent}).data
     return {name: value for name, value in declared.items() if name not in retyped} | converted
 
 
@@ -39,8 +38,7 @@ def replaced_inputs(
     Data that has unknown names and changes nothing is refused, since the results would be for the fit's own rows.
     """
     old = {
-        name: orjson.loads(fitted[name])
-        for name in fitted.keys() & {name for data in (common, *items) for name in data}
+        name: json.loads(fitted[name]) for name in fitted.keys() & {name for data in (common, *items) for name in data}
     }
 
     def changed(data: Mapping[str, Any]) -> set[str]:

@@ -1,11 +1,11 @@
 """Tells which observations an evaluation was of, so that fits of different data are never ranked."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
@@ -52,7 +52,7 @@ def observations(confinement: Confinement, model: Model, data: Data, log_lik: st
     data = {name: value for name, value in data.items() if name in model.inputs}
     containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
     names, is_certain = _outcome_names(confinement, model, data, log_lik)
-    arrays = {name: np.array(orjson.loads(data[name]), dtype=float) for name in containers if name in names}
+    arrays = {name: np.array(json.loads(data[name]), dtype=float) for name in containers if name in names}
     together = Fingerprint.of(np.concatenate([np.empty(0), *(values.ravel() for values in arrays.values())]))
     return Observations({name: Fingerprint.of(values) for name, values in arrays.items()}, is_certain, together)
 

@@ -1,5 +1,6 @@
 """Works out the inputs that a fit of a shipped model leaves out, from its data, once, when it is submitted."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,4 +92,4 @@ class Deriver:
 
 
 def _arrays(data: Data) -> dict[str, Any]:
-    return {name: np.array(orjson.loads(text), dtype=np.float64) for name, text in data.items()}
+    return {name: np.array(json.loads(text), dtype=np.float64) for name, text in data.items()}
