@@ -42,7 +42,7 @@ class own_sampler final : public sampler {
     tuner_.learn(done);
     if (!(tuner_.step_size > 1e-300))
       throw failure("step_size", "The step size has shrunk to nothing.");
-    credit_ += done.steps * (2e4 + 50 * size_);  // About the operations in the cheapest of gradients.
+    credit_ += done.steps * (6e4 + 150 * size_);  // About the operations in a gradient of a small model.
     const auto& refits = settings_.refits;
     bool is_refit = std::binary_search(refits.begin(), refits.end(), iteration + 1);
     if (!refits.empty() && iteration < refits.back())
