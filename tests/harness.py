@@ -102,6 +102,9 @@ class Api(httpx.Client):
         return eventually(ended, 240)
 
     def run(self, **request):
+        """Seeded, so that no test passes or fails by chance. An extension has its fit's seed."""
+        if not request.get("options", {}).get("extend"):
+            request.setdefault("seed", 1)
         job = self.wait(self.submit(**request))
         assert job["status"] == "succeeded", job["error"]
         return job

@@ -189,7 +189,7 @@ def test_a_fit_of_several_slabs_and_files_keeps_each_value_in_its_place(api):
     expected = 1000 * (read[[".chain"]].to_numpy() - 1) + np.arange(count)
     replicates = read.filter(like="y_rep").to_numpy()
     np.testing.assert_allclose(replicates, expected, rtol=0, atol=1e-5)
-    assert len(np.unique(replicates[:, 0])) == 3200
+    assert len(np.unique(replicates, axis=0)) == 3200
     np.testing.assert_array_equal(np.reshape(api.draws(job, variables="y_rep")["y_rep"], (-1, count)), replicates)
     rows = api.rows(job)
     assert [rows[f"y_rep[{j + 1}]"]["mean"] for j in range(count)] == pytest.approx(replicates.mean(axis=0))

@@ -14,12 +14,12 @@ SCHOOLS = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma"
 
 def test_the_record_reproduces_the_draws_however_the_chains_are_scheduled(api):
     x = np.random.default_rng(1).normal(size=203).tolist()
-    first = api.run(model="gaussian_mixture", data={"n": 203, "x": x}, options={"iter_sampling": 100})
+    first = api.wait(api.submit(model="gaussian_mixture", data={"n": 203, "x": x}, options={"iter_sampling": 100}))
     request = api.read(first["links"]["request"])
     others = [api.submit(**request) for _ in range(4)]
     assert all(api.draws(api.wait(other)) == api.draws(first) for other in others)
     assert len({tuple(chain) for chain in api.draws(first)["mu"]}) == 4
-    assert api.run(**COIN)["seed"] != first["seed"]
+    assert api.wait(api.submit(**COIN))["seed"] != first["seed"]
 
 
 @pytest.mark.parametrize(("step_size", "steps"), [(0.1, 3), (0.7, 3), (0.35, 6)])
