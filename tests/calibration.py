@@ -112,8 +112,7 @@ def main(api, fits, seeds):
         ours, stans = (
             false_passes(api, request, exact_cdf, seeds, each) for each in ({}, {"metric": "diag_e", "effort": 1})
         )
-        # Whether every chain starts in the same mode is chance, so a small excess is allowed for.
-        is_well &= ours[1] <= stans[1] + 2 * stans[1] ** 0.5
+        is_well &= ours[1] <= stans[1]
         print("|", " | ".join(map(str, (name, *ours, *stans))), "|", flush=True)
     return is_well
 

@@ -95,6 +95,16 @@ def test_a_second_mode_of_real_mass_fails_however_low_it_is(api, narrowing):
     assert "separate modes" in str(job["warnings"]) and len(diagnostics(api, job)["tries"]) == 1
 
 
+def test_default_starts_lie_apart_so_that_two_modes_are_seen(api):
+    request = calibration.HARD["two modes"][0]
+    assert not any(job["converged"] for job in calibration.run_batch(api, request, [{}] * 40))
+
+
+def test_a_chain_starts_elsewhere_if_the_opposite_start_is_not_allowed(api):
+    jobs = [api.run(**target(6, 0.1 * np.eye(1), seed=seed), options={"effort": 1}) for seed in range(4)]
+    assert all(np.max(api.draws(job)["x"]) <= 0.15 for job in jobs)
+
+
 def test_a_funnel_is_tried_again_within_the_effort_and_never_passes(api):
     for seed in range(3):
         job = api.run(**target(3, np.eye(5), 4, seed=seed), options={"thin": 1})

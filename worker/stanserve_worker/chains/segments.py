@@ -33,6 +33,7 @@ class Start:
 
     radius: float
     inits_file: str | None
+    opposite: int | None = None  # The stream of a chain whose random start this one mirrors, where the model allows.
     inv_metric: Sequence[float] = ()
     scales: Sequence[float] = ()
     directions: Sequence[float] = ()

@@ -51,9 +51,12 @@ class chain final : target {
         variables_(model.num_params_r()),
         sampler_((is_ours_ ? make_own_sampler : make_stan_sampler)(*this, random_, settings.sampler)) {}
 
-  void start(const stan::io::var_context& inits, double radius, const given_metric& metric) {
+  void seed() {
     gradients_evaluated = 0;
     random_ = stan::services::util::create_rng(settings_.seed, settings_.stream);
+  }
+
+  void start(const stan::io::var_context& inits, double radius, const given_metric& metric) {
     std::ostringstream said;
     stan::callbacks::stream_logger console(said, said, said, said, said);
     stan::callbacks::writer unused;
@@ -69,6 +72,24 @@ class chain final : target {
     }
     std::cout << said.str();
     sampler_->start(Eigen::Map<VectorXd>(position.data(), position.size()), metric);
+  }
+
+  // Starts opposite the point that another stream draws first, and returns false if the model does not allow that.
+  bool start_opposite(uint32_t stream, double radius, const given_metric& metric) {
+    generator other = stan::services::util::create_rng(settings_.seed, stream);
+    VectorXd position(num_params_r()), gradient;
+    for (double& each : position)
+      each = -boost::random::uniform_real_distribution<double>(-radius, radius)(other);
+    double log_density;
+    try {
+      evaluate(position, log_density, gradient);
+    } catch (const std::exception&) {  // The ordinary start explains whatever is wrong.
+      return false;
+    }
+    if (!std::isfinite(log_density) || !gradient.allFinite())
+      return false;
+    sampler_->start(position, metric);
+    return true;
   }
 
   void keep(checkpoint& state) {

@@ -84,6 +84,9 @@ inline void start_chain(chain& started, const json& start) {
   given_metric metric{numbers<double>(start["inv_metric"]), numbers<double>(start["scales"]),
                       numbers<double>(start["directions"]), numbers<double>(start["stretches"])};
   double radius = start["radius"].GetDouble();
+  started.seed();
+  if (!start["opposite"].IsNull() && started.start_opposite(start["opposite"].GetUint(), radius, metric))
+    return;
   if (start["inits_file"].IsNull())
     started.start(stan::io::empty_var_context(), radius, metric);
   else

@@ -58,7 +58,9 @@ def chain_start(options: SampleOptions, model: Model, chain: Chain, folder: Path
         }
     inits = options.inits[index] if isinstance(options.inits, list) else options.inits
     if not isinstance(inits, dict):
-        return Start(inits, None, **metric)
+        # Independent starts would all fall on one side of a symmetric posterior once in eight times, and hide a mode.
+        is_mirrored = has_own_warmup(options) and inits > 0 and chain.number % 2 == 0 and not chain.restarts
+        return Start(inits, None, chain.stream - 1 if is_mirrored else None, **metric)
     name = f"inits-{chain.number}.json"
     write_stan_json(str(folder / name), for_cmdstan(inits, model.signature.parameters))
-    return Start(_RADIUS, name, **metric)
+    return Start(_RADIUS, name, None, **metric)
