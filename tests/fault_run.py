@@ -137,7 +137,10 @@ def work_lost(folder, seed):
             time.sleep(rng.uniform(3, 8))
             attempt, before = state()
             rate = (before - first) / (time.monotonic() - began)
-            assert kill(service, kind, rng)
+            if kind == "consumer":  # Most are idle, and only this job's matters.
+                next(each for each in service.processes(kind) if each.children()).kill()
+            else:
+                assert kill(service, kind, rng)
             if kind not in ("api", "redis"):
                 eventually(lambda attempt=attempt: state()[0] > attempt)
             lost[kind] = round(max(0, before - eventually(lambda: state()[1])) / rate, 1)
@@ -151,6 +154,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         arguments = parser.parse_args()
         result = run(Path(scratch), **vars(arguments))
+        print(f"kills: {dict(result.kills)}\njobs by attempt: {dict(result.attempts)}")
+        print(f"faults: {result.faults or 'none'}", flush=True)
         print(f"seconds of a long job's work lost, by what was killed: {work_lost(Path(scratch), arguments.seed)}")
-    print(f"kills: {dict(result.kills)}\njobs by attempt: {dict(result.attempts)}\nfaults: {result.faults or 'none'}")
     sys.exit(bool(result.faults))
