@@ -178,7 +178,7 @@ def test_arviz_plots_the_predictive_check_of_a_formula_and_of_a_program(api, sho
 def test_k_fold_is_the_refits_that_a_user_would_make(api):
     priors = {"Intercept": "normal(0, 10)", "x": "normal(0, 10)", "sigma": "exponential(0.2)"}
     fits = [api.run(formula=formula, table=TABLE, priors=own) for formula, own in (("y ~ x", priors), ("y ~ 1", {}))]
-    jobs = [api.run(method="evaluate", fit=fit["id"], options={"folds": 3}) for fit in fits]
+    jobs = [api.wait(api.submit(method="evaluate", fit=fit["id"], options={"folds": 3})) for fit in fits]
     found, out = api.summary(jobs[0])["evaluation"], np.random.RandomState(0).permutation(60) % 3 == 1
     refit = api.run(formula="y ~ x", table=SHOPS[~out].to_dict("list"), priors=priors)
     by_hand = api.summary(api.run(method="evaluate", fit=refit["id"], table=SHOPS[out].to_dict("list")))["evaluation"]
