@@ -1,7 +1,7 @@
 // One batch: how its items stand, why any failed, and their summaries.
 import { SummaryTable } from "./job.js";
 import { html } from "./preact-htm.js";
-import { download, hasEnded } from "./service.js";
+import { downloadTable, hasEnded } from "./service.js";
 import { SHOWN_ITEMS, act, remove } from "./showing.js";
 import { counts, labelsOf, time, title } from "./words.js";
 
@@ -30,7 +30,7 @@ export const Batch = ({ batch, failures = [], rows = [] }) => html`
   <div class="buttons">
     <button disabled=${hasEnded(batch)} onClick=${() => act("cancel", batch)}>Cancel</button>
     <button disabled=${!batch.counts.failed} onClick=${() => act("retry", batch)}>Retry the failed</button>
-    <button onClick=${() => download(`batches/${batch.id}/summary?format=csv&partial=true`, `${batch.id}.csv`)}>Download table</button>
+    <button onClick=${() => downloadTable(batch)}>Download table</button>
     <button onClick=${() => remove(batch)}>Delete</button>
   </div>
   <p id="counts"><b>${counts(batch)}</b></p>

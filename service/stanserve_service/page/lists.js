@@ -1,6 +1,6 @@
 // The lists of jobs and batches. Rows move only when the user asks, so that a click never lands on another row.
 import { html } from "./preact-htm.js";
-import { attempt, download, hasEnded, read } from "./service.js";
+import { attempt, downloadTable, hasEnded, read } from "./service.js";
 import { act, remove } from "./showing.js";
 import { change, state } from "./state.js";
 import { counts, standing, time, title } from "./words.js";
@@ -42,7 +42,7 @@ const Row = ({ work }) => html`
     <span class="status">${work.counts ? counts(work) : standing(work)}</span>
     <small>${time(work.created_at)} · ${work.id}</small>
     <span class="actions">
-      ${work.counts && html`<button onClick=${() => download(`batches/${work.id}/summary?format=csv&partial=true`, `${work.id}.csv`)}>Table</button>`}
+      ${work.counts && html`<button onClick=${() => downloadTable(work)}>Table</button>`}
       <button disabled=${hasEnded(work)} onClick=${() => act("cancel", work)}>Cancel</button>
       <button disabled=${Boolean(work.batch)} onClick=${() => remove(work)}>Delete</button>
     </span>

@@ -50,6 +50,8 @@ export const download = (path, name) =>
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   });
 
+export const downloadTable = (batch) => download(`batches/${batch.id}/summary?format=csv&partial=true`, `${batch.id}.csv`);
+
 // Returns whether the key can be tried.
 export function useKey(typed) {
   const key = typed.trim();
