@@ -49,7 +49,7 @@ class Completer:
             unused = own.unused + (common.unused[:20] if sent else common.unused)
             self._warnings[keys] = check_complete(self._model, self._defaults, common.data | own.data, unused)
         derived = self._deriver.derive(own.data) if self._deriver else Derived()
-        return Completed(own.data | derived.lines(), derived.priors, self._warnings[keys])
+        return Completed(own.data | derived.lines(), derived.priors, derived.warnings + self._warnings[keys])
 
 
 def make_items(

@@ -26,7 +26,7 @@ from stanserve_core.results.naming import NAMING, Naming
 from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.setup import Stan
-from stanserve_service import labelling, webhooks
+from stanserve_service import labelling, prior_only, webhooks
 from stanserve_service.extension import longer_run
 from stanserve_service.formulas import groups, preparing
 from stanserve_service.items import Completed, Completer, Pending
@@ -87,6 +87,8 @@ class Planner:
         options = options.resolve(context)
         self._require_capacity(options)
         spec = _spec(request, options, context, needs.job if needs else None)
+        if needs and (fit or is_formula):  # A shipped model's extension is completed anew, with its warnings.
+            spec.warnings += prior_only.inherited(needs.job, defaults)
         task = inputs.Task(model=model, options=options.model_dump(), left_out=options.left_out(), extends=extension)
         task.fit, task.has_own_program = fit.record if fit else None, bool(fit and request.program is not None)
         record = needs.record if needs else None

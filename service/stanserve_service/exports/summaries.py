@@ -15,6 +15,7 @@ from stanserve_core.results.fits import Fit
 from stanserve_service.exports import tables
 from stanserve_service.exports.questions import ABOVE, Questions
 from stanserve_service.exports.tables import csv_rows
+from stanserve_service.prior_only import HEADLINE, is_prior_only
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
 # A spread below this share of the mean is rounding, as on the diagonal of a correlation matrix.
@@ -58,6 +59,8 @@ def as_text(fit: Fit, questions: Questions) -> Iterator[bytes]:
 
 
 def _heading(job: Job, summary: Summary) -> Iterator[str]:
+    if is_prior_only(job):
+        yield HEADLINE
     subject = (
         f"{' '.join(job.formula.split())} ({job.family})" if job.formula else f"Stan model: {job.model or job.model_id}"
     )

@@ -25,6 +25,7 @@ from stanserve_service.formulas.frame import Frame, make_frame, refuse
 from stanserve_service.formulas.priors import Priors, choose_priors, cor_labels, sd_labels
 from stanserve_service.formulas.reduction import Rows, reduce
 from stanserve_service.items import Completed
+from stanserve_service.prior_only import PRIOR_ONLY
 
 MODEL = "formula"
 Table = dict[str, list[Any]] | str | Columns
@@ -118,7 +119,7 @@ def prepare_fit(
     nothing = coded.rows.take(slice(0))
     data = _fitting_data(stored, coded, priors, coded.rows, coded.rows if shows_rows else nothing)
     data |= stored.line() | _naming(coded.design, priors).line()
-    return Completed(data, priors.texts, coded.notices)
+    return Completed(data, priors.texts, [PRIOR_ONLY] * regression.prior_only + coded.notices)
 
 
 def prepare_prediction(

@@ -10,6 +10,7 @@ from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_service.plots.choice import choose
 from stanserve_service.predictive_check import find_checks
+from stanserve_service.prior_only import HEADLINE, is_prior_only
 
 
 def drawn(settings: Settings, record: Record, kind: Kind, asked: list[str], format: str) -> bytes:
@@ -17,9 +18,10 @@ def drawn(settings: Settings, record: Record, kind: Kind, asked: list[str], form
     from stanserve_service.plots import figures, predictive
 
     fit = Fit(ArtifactStore(settings, Ledger(connect(settings))), record)
+    caution = HEADLINE if is_prior_only(fit.job) else None
     if kind == "ppc":
         checks = find_checks(fit.store, record, fit.draws.layout, math.inf)
         check = predictive.choose_check(checks, asked, fit.job.fit or fit.job.id)
-        return figures.render(lambda figure: predictive.draw_check(figure, fit.draws, check), format)
+        return figures.render(lambda figure: predictive.draw_check(figure, fit.draws, check), format, caution)
     chosen = choose(fit.draws, kind, asked)
-    return figures.render(lambda figure: figures.draw_columns(figure, kind, chosen), format)
+    return figures.render(lambda figure: figures.draw_columns(figure, kind, chosen), format, caution)

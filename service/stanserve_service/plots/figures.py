@@ -21,6 +21,7 @@ from stanserve_service.plots.choice import Chosen
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Red is kept for divergences.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#555555")
 _DIVERGENT = "#D50000"
+_CAUTION = "#9A3B00"
 _MOST_POINTS = 4000
 _RANK_BINS = 20
 
@@ -31,12 +32,14 @@ def draw_columns(figure: Figure, kind: Kind, chosen: Chosen) -> None:
         figure.suptitle("\n".join(notes), fontsize="small", color="#555555")
 
 
-def render(draw: Callable[[Figure], None], format: str) -> bytes:
+def render(draw: Callable[[Figure], None], format: str, caution: str | None) -> bytes:
     matplotlib.rcParams["text.parse_math"] = False  # A label with dollar signs is text.
     warnings.filterwarnings("ignore", "Glyph")
     figure = Figure(layout="constrained", dpi=110)
     with np.errstate(all="ignore"):
         draw(figure)
+    if caution:
+        figure.suptitle(f"{caution}\n{figure.get_suptitle()}".strip(), fontsize="medium", color=_CAUTION, weight="bold")
     legend: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)

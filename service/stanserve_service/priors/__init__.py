@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stanserve.shared.problems import StanserveError
+from stanserve.shared.problems import Notice, StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
+from stanserve_service.prior_only import PRIOR_ONLY
 from stanserve_service.priors import (
     bernoulli,
     gaussian_mixture,
@@ -54,6 +55,7 @@ class Derived:
     data: Data = field(default_factory=dict)
     starts: list[dict[str, Any]] = field(default_factory=list)
     priors: dict[str, str] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
 
     def lines(self) -> Data:
         """Return what the job's stored input gains."""
@@ -88,7 +90,7 @@ class Deriver:
             raise StanserveError("invalid_data", detail) from None
         data = {name: orjson.dumps(np.asarray(v).tolist()) for name, v in choice.inputs.items() if name not in given}
         starts = [{name: np.asarray(v).tolist() for name, v in start.items() if np.size(v)} for start in choice.starts]
-        return Derived(data, starts, choice.priors)
+        return Derived(data, starts, choice.priors, [] if given.values[self._rule.size] else [PRIOR_ONLY])
 
 
 def _arrays(data: Data) -> dict[str, Any]:

@@ -7,4 +7,4 @@ def _choose(given: Given) -> Choice:
     return Choice({"theta": describe("beta", float(given.values["alpha"]), float(given.values["beta"]))})
 
 
-RULE = Rule(_choose, required=("alpha", "beta"))
+RULE = Rule(_choose, required=("n", "alpha", "beta"))

@@ -64,4 +64,6 @@ def _choose(given: Given) -> Choice:
     return Choice(priors, inputs, starts)
 
 
-RULE = Rule(_choose, required=("J", "y", "sigma"), optional=_PRIORS, internal=("mu_mean", "mu_offset", "mu_unit"))
+RULE = Rule(
+    _choose, required=("J", "y", "sigma"), optional=_PRIORS, internal=("mu_mean", "mu_offset", "mu_unit"), size="J"
+)

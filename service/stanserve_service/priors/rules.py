@@ -85,6 +85,7 @@ class Rule:
     required: Sequence[str]
     optional: Sequence[str] = ()  # Inputs that it derives if they are left out.
     internal: Sequence[str] = ()  # Inputs that it always derives, and that users never see.
+    size: str = "n"  # The input that counts the observations.
 
 
 def centred(values: Floats) -> tuple[Any, Floats]:
