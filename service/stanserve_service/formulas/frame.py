@@ -52,8 +52,8 @@ def label_of(value: Any) -> str:
 
 def make_frame(
     table: Columns, needed: Sequence[str], labels: Collection[str], *, drop_missing: bool
-) -> tuple[Frame, int]:
-    """Return the needed columns, and how many rows were dropped. Those in `labels` become text."""
+) -> tuple[Frame, list[int]]:
+    """Return the needed columns, and the places of the rows that were dropped. Those in `labels` become text."""
     cells = {normal_text(name): values for name, values in table.cells.items()}
     if len(cells) < len(table.cells):
         raise refuse("Two of the table's columns have names that differ only in spaces or in Unicode's spelling.")
@@ -74,7 +74,7 @@ def make_frame(
         is_whole &= ~is_missing
     if not is_whole.any():
         raise refuse("Every row of the table has a missing value.")
-    return Frame(columns, rows).take(is_whole), int(count - is_whole.sum())
+    return Frame(columns, rows).take(is_whole), np.flatnonzero(~is_whole).tolist()
 
 
 def _column(

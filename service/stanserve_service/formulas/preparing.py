@@ -47,7 +47,8 @@ class Stored(BaseModel):
 
     regression: Regression
     coding: Coding
-    table: Any
+    table: Any  # The rows that were kept.
+    dropped: list[int] = []  # The places, from 0, of those that were left out.
     has_own_table: bool = True  # False for a job that uses its fit's.
 
     @classmethod
@@ -65,6 +66,7 @@ class Coded:
     rows: Rows
     has_outcome: bool
     notices: list[Notice]
+    dropped: list[int]
 
 
 def as_columns(table: Table, formula: terms.Formula, by: Sequence[str] = (), *, needs_outcome: bool = True) -> Columns:
@@ -94,7 +96,7 @@ def code(
         has_outcome, outcome = False, families.read_outcome(formula, regression.family, frame, coder, is_known=False)
     notices = [Notice(code="table_read", message=note) for note in columns.notes]
     if dropped:
-        message = f"{dropped:,} of {dropped + len(frame):,} rows had a missing value, and were left out."
+        message = f"{len(dropped):,} of {len(dropped) + len(frame):,} rows had a missing value, and were left out."
         notices.append(Notice(code="rows_dropped", message=message))
     if is_fitting:
         coding.centres = (design.x.mean(axis=0) * (design.labels[0] == INTERCEPT)).tolist()
@@ -104,7 +106,7 @@ def code(
             notices.append(Notice(code="table_read", message=message))
         if unused := sorted(regression.coords.keys() - {*formula.columns()}):
             raise refuse_request(f"With a formula, coords orders a factor's levels, but it uses no {clip(unused[0])}.")
-    return Coded(frame, design, Rows.of(design, coding.centres, outcome), has_outcome, notices)
+    return Coded(frame, design, Rows.of(design, coding.centres, outcome), has_outcome, notices, dropped)
 
 
 def prepare_fit(
@@ -115,7 +117,7 @@ def prepare_fit(
     for block in coded.design.blocks:
         if len(block.level_labels) == len(coded.rows) and regression.family in families.CONTINUOUS:
             raise refuse(f"Every row has a {clip(block.group)} of its own, so that cannot be told from the noise.")
-    stored.table, priors = coded.frame.as_json(), _priors(stored, coded)
+    stored.table, stored.dropped, priors = coded.frame.as_json(), coded.dropped, _priors(stored, coded)
     nothing = coded.rows.take(slice(0))
     data = _fitting_data(stored, coded, priors, coded.rows, coded.rows if shows_rows else nothing)
     data |= stored.line() | _naming(coded.design, priors).line()
@@ -130,6 +132,7 @@ def prepare_prediction(
     own = stored.table if table is None else table
     coded = code(stored, own, needs_outcome=needs_outcome, drop_missing=drop_missing, on_size=on_size)
     stored.table, stored.has_own_table = coded.frame.as_json(), table is not None
+    stored.dropped = stored.dropped if table is None else coded.dropped
     data = _encoded(_rows_data(stored, coded.design, coded.rows.take(slice(0)), 0, coded.rows))
     return Completed(data | stored.line(), {}, coded.notices)
 
