@@ -1,5 +1,9 @@
+import os
 import signal
+import tempfile
+from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +16,21 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    """Give each test process, and all that it starts, a cache folder in which only ArviZ's part is its own.
+
+    ArviZ's first import of a day warns, and writes a stamp there through one temporary name. If two processes do so
+    at once, one of them fails.
+    """
+    own = tempfile.TemporaryDirectory(prefix="stanserve-tests-")
+    config.add_cleanup(own.cleanup)
+    os.environ.setdefault("STANSERVE_CACHE_DIR", str(Settings().cache_dir))
+    for name in ("fontconfig", "matplotlib", "pip", "rattler"):
+        Path(own.name, name).symlink_to(platformdirs.user_cache_path(name, ensure_exists=True))
+    os.environ["XDG_CACHE_HOME"] = own.name
+    config.addinivalue_line("filterwarnings", r"ignore:\s*ArviZ is undergoing:FutureWarning")
 
 
 @pytest.fixture(scope="session")
