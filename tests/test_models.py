@@ -5,6 +5,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -108,13 +109,15 @@ def test_simultaneous_submissions_cause_one_build(service, api):
 def test_a_canceled_or_killed_build_leaves_nothing_and_is_done_again(service, api, executables):
     request = {"program": novel(5), "options": SHORT}
     shelf = executables.runtime.folder.with_suffix(".submitted")
-    before = set(shelf.glob("*"))
     job = api.submit(**request)
     compiler = eventually(lambda: service.processes("compiler"))[0]
     with service.paused(compiler):
+        # Other services build on this shelf too, so only this build's folder and files are watched.
+        (folder,) = (path for path in shelf.iterdir() if path.name == Path(compiler.cwd()).name)
+        assert list(shelf.glob(f"{job['model_id']}*"))
         api.cancel(job)
         eventually(lambda: is_gone(compiler))
-    eventually(lambda: set(shelf.glob("*")) <= before)
+    eventually(lambda: not folder.exists() and not list(shelf.glob(f"{job['model_id']}*")))
     assert api.read(f"/v1/models/{job['model_id']}")["status"] == "failed"
 
     job = api.submit(**request)
