@@ -69,8 +69,18 @@ def test_a_filling_disk_stops_the_largest_writer_alone(tmp_path, stan, api):
     ):
         runaway = front.api.submit(**moody, options={"chains": 1, "algorithm": "fixed_param", "iter_sampling": 10**7})
         innocent = front.api.submit(**ENDLESS)
-        # Jobs are stopped at a quarter of the reserve, which is here 300 MB below what is free.
-        reserve = 4 * (shutil.disk_usage(tmp_path).free - 300 * 10**6)
+        # Jobs are stopped at a quarter of the reserve, which is here twice what is free. So the disk stays short
+        # whatever else writes to it, as it does while a stopped job's space has yet to come back.
+        reserve = 8 * shutil.disk_usage(tmp_path).free
         with Service(tmp_path / "back", "worker", redis_url=redis.url, data_dir=front.data, min_free_disk=reserve):
             assert front.api.wait(runaway)["error"]["code"] == "storage_full"
-            assert front.api.get(innocent["links"]["self"], headers={"Prefer": "wait=1"}).json()["status"] == "running"
+            eventually(lambda: len(front.temporary()) <= 1)
+
+            def iterations():
+                job = front.api.now(innocent)
+                assert job["status"] in ("queued", "running"), job["error"]
+                return sum(chain["iteration"] for chain in job["progress"]["chains"]) if job["progress"] else 0
+
+            for _ in range(3):
+                before = iterations()
+                eventually(lambda before=before: iterations() > before)

@@ -34,17 +34,18 @@ def sweep(root: Path) -> None:
                 shutil.rmtree(path, ignore_errors=True)
 
 
+def size(top: Path) -> int:
+    """Return the bytes in a folder that may be changing."""
+    total = 0
+    for holder, _, names in os.walk(top):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(holder, name).stat().st_size
+    return total
+
+
 def is_largest(root: Path, own: Path) -> bool:
     """Say whether no other temporary folder holds more than this one."""
-
-    def size(top: Path) -> int:
-        total = 0
-        for holder, _, names in os.walk(top):
-            for name in names:
-                with suppress(FileNotFoundError):
-                    total += Path(holder, name).stat().st_size
-        return total
-
     return size(own) >= max(map(size, set(root.glob("tmp-*")) - {own}), default=0)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from stanserve.shared.jobs import Job
 from stanserve.shared.summary import Summary
-from stanserve_core import scratch
 from stanserve_core.cores import Cores
 from stanserve_core.jobs.inputs import Task
 from stanserve_core.programs.models import Model
@@ -17,11 +16,11 @@ from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
 from stanserve_core.results.naming import Naming
-from stanserve_core.store import artifacts
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.output import Reader
+from stanserve_worker.disk_guard import DiskGuard
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Watch
@@ -45,6 +44,7 @@ class Workspace:
     watch: Watch
     publisher: Publisher
     checkpoints: CheckpointStore
+    _disk_guard: DiskGuard = field(default_factory=DiskGuard, init=False)
 
     @property
     def model(self) -> Model:
@@ -64,12 +64,7 @@ class Workspace:
         """Raise if the processes that write to these folders must stop. `exempt` bytes there do not count."""
         if sum(map(_bytes_in, folders)) - exempt > self.resources.settings.max_output:
             raise failures.output_limit(self.resources.settings)
-        # Stop short of a full disk, which Redis could not survive. The job that has written most goes first.
-        store = self.resources.store
-        if not store.has_room(1 / 4) and (
-            scratch.is_largest(self.folder.parent, self.folder) or not store.has_room(1 / 32)
-        ):
-            raise artifacts.disk_full()
+        self._disk_guard.check(self.resources.store, self.resources.settings.min_free_disk, self.folder)
 
 
 @dataclass(frozen=True)
