@@ -29,8 +29,7 @@ def restore_from(settings: Settings, path: Path, say: Report) -> None:
         stack.enter_context(private_redis.lock_data_folder(settings))
         if settings.redis_url is None:
             install(toolchain := Toolchain.locate(settings), settings.conda_channel, say)
-            command, url = private_redis.command(settings, toolchain), private_redis.url(settings)
-            connection = stack.enter_context(private_redis.running(command, url))
+            connection = stack.enter_context(private_redis.running(settings, toolchain))
         else:
             connection = stack.enter_context(connect(settings))
         place = open_place(settings.store_url)

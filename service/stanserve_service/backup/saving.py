@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import orjson
 import redis
@@ -16,7 +15,7 @@ from pydantic import SecretStr
 from stanserve.shared.problems import StanserveError, listed
 from stanserve_core import scratch
 from stanserve_core.jobs.inputs import INPUT, SUMMARY
-from stanserve_core.jobs.ledger import Ledger, connect, reaching_redis, redis_url
+from stanserve_core.jobs.ledger import Ledger, connect, reaching_redis
 from stanserve_core.locks import Lock
 from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
@@ -24,11 +23,11 @@ from stanserve_core.store.backends import PROBE, Bucket, Folder, open_place, syn
 from stanserve_core.store.identity import IDENTITY
 from stanserve_core.toolchain.install import Report, install
 from stanserve_core.toolchain.paths import Toolchain
-from stanserve_service.backup import contents
+from stanserve_service.backup import contents, snapshot
 from stanserve_service.serve import private_redis
 
 _HOLD = "stanserve:backing_up"  # While this key exists, nothing that was deleted leaves the store.
-_HOLD_SECONDS = 60
+_HOLD_SECONDS = snapshot.LEASE_SECONDS
 UNNAMED = "unnamed-files.txt"
 
 
@@ -37,30 +36,27 @@ def back_up(settings: Settings, path: Path, say: Report) -> None:
         raise StanserveError("conflict", f"{path} exists already. Name a new folder for the backup.")
     if settings.redis_url is None and not (settings.data_dir / "redis").exists():
         raise StanserveError("not_found", f"No service has used {settings.data_dir}. Pass its --data-dir.")
-    toolchain = Toolchain.locate(settings)
-    install(toolchain, settings.conda_channel, say)
     with ExitStack() as stack, reaching_redis():
         if settings.redis_url is None:
             settings = settings.model_copy(update={"redis_url": SecretStr(private_redis.url(settings))})
             if is_stopped := Lock.take(settings.data_dir / "serve.lock"):
                 stack.enter_context(is_stopped)
-                stack.enter_context(
-                    private_redis.running(private_redis.command(settings, toolchain), redis_url(settings))
-                )
-        live = stack.enter_context(connect(settings))
-        ArtifactStore(settings, Ledger(live)).probe()
-        stack.enter_context(_holding_deletions(live))
+                install(toolchain := Toolchain.locate(settings), settings.conda_channel, say)
+                stack.enter_context(private_redis.running(settings, toolchain))
+        ledger = Ledger(stack.enter_context(connect(settings)))
+        ArtifactStore(settings, ledger).probe()
+        stack.enter_context(_holding(ledger.connection))
         # It is made under another name, so that an interrupted backup cannot be taken for a whole one.
         work = stack.enter_context(scratch.folder(path.parent / f".{path.name}.partial"))
-        with _snapshot(settings, toolchain, work) as then:
-            (draft := work / "backup").mkdir()
-            with (draft / contents.RECORDS).open("wb") as file:
-                file.writelines(orjson.dumps(command) + b"\n" for command in contents.commands(then))
-            named = _Named(then)
+        (draft := work / "backup").mkdir()
+        named = _Named()
+        with (draft / contents.RECORDS).open("wb") as file:
+            for key in snapshot.keys_at_one_moment(ledger, work):
+                named.add(key)
+                file.writelines(orjson.dumps(command) + b"\n" for command in contents.commands(key))
         place = open_place(settings.store_url)
         copied, others = _copy(place, named, draft)
-        still_named = _Named(live)
-        unnamed = [key for key in others if not named.knows(key) and not still_named.knows(key) and place.has(key)]
+        unnamed = _still_unnamed(ledger, place, [other for other in others if not named.knows(other)])
         _seal(draft, unnamed)
         draft.rename(path)
         sync(path.parent)
@@ -74,7 +70,8 @@ def back_up(settings: Settings, path: Path, say: Report) -> None:
 
 
 @contextmanager
-def _holding_deletions(live: redis.Redis) -> Iterator[None]:
+def _holding(live: redis.Redis) -> Iterator[None]:
+    """Hold back deletions from the store, and keep any snapshot alive."""
     if not live.set(_HOLD, 1, ex=_HOLD_SECONDS, nx=True):
         raise StanserveError("conflict", f"Another backup is running, or was killed in the last {_HOLD_SECONDS} s.")
     done = threading.Event()
@@ -83,6 +80,7 @@ def _holding_deletions(live: redis.Redis) -> Iterator[None]:
         while not done.wait(_HOLD_SECONDS / 10):
             with suppress(redis.RedisError):
                 live.set(_HOLD, 1, ex=_HOLD_SECONDS)
+                live.expire(snapshot.EARLIER, _HOLD_SECONDS)
 
     (renewing := threading.Thread(target=renew)).start()
     try:
@@ -93,46 +91,30 @@ def _holding_deletions(live: redis.Redis) -> Iterator[None]:
         live.delete(_HOLD)
 
 
-@contextmanager
-def _snapshot(settings: Settings, toolchain: Toolchain, folder: Path) -> Iterator[redis.Redis]:
-    """Give a private copy of Redis, fetched as a replica would fetch it, which holds up nobody."""
-    found: dict[str, Any] = dict(redis.connection.parse_url(redis_url(settings)))  # type: ignore[no-untyped-call]
-    flags = {"-s": "path", "-h": "host", "-p": "port", "--user": "username", "--cacert": "ssl_ca_certs"}
-    command = [str(toolchain.redis_server.with_name("redis-cli")), "--rdb", str(folder / "dump.rdb")]
-    command += [word for flag, name in flags.items() if name in found for word in (flag, str(found[name]))]
-    command += ["--tls"] if redis_url(settings).startswith("rediss:") else []
-    password = {"REDISCLI_AUTH": found["password"]} if "password" in found else {}
-    if (done := subprocess.run(command, env=password, capture_output=True, text=True)).returncode != 0:
-        detail = f"Redis gave no snapshot, for which its user needs the SYNC command: {done.stderr.strip()[-300:]}"
-        raise StanserveError("unavailable", detail)
-    url = f"{private_redis.socket_url(folder)}?db={found.get('db', 0)}"
-    with private_redis.running(private_redis.local_command(folder, toolchain), url) as connection:
-        yield connection
-
-
 class _Named:
     """The parts of the store that a Redis's records name."""
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self) -> None:
         self.jobs = 0
         self.folders: set[str] = set()  # Those whose files belong to a record.
         self.required: set[str] = set()
-        self._pinned = {home.decode() for home in connection.hkeys("stanserve:pins")}
-        for kind in ("job", "model"):
-            keys = list(set(connection.scan_iter(f"stanserve:{kind}:*", 1000)))
-            for first in range(0, len(keys), 1000):
-                with connection.pipeline(transaction=False) as pipeline:
-                    for key in keys[first : first + 1000]:
-                        pipeline.hmget(key, "home", "id", "token", "status", "hidden")
-                    for fields in pipeline.execute():
-                        self._add(kind, *((value or b"").decode() for value in fields))
-        self._trash = {_home(prefix.decode()) for prefix in connection.zrange("stanserve:trash", 0, -1)}
+        self._pinned: set[str] = set()
+        self._trash: set[str] = set()
 
-    def _add(self, kind: str, home: str, id: str, token: str, status: str, hidden: str) -> None:
-        self.folders |= {home, f"{home}/{token}", f"{home}/checkpoint-{id}"}
-        if kind == "job" and home and not hidden:
-            self.jobs += 1
-            self.required |= {f"{home}/{INPUT}", *([f"{home}/{token}/{SUMMARY}"] if status == "succeeded" else [])}
+    def add(self, key: contents.Key) -> None:
+        fields = key.members
+        if key.name == "stanserve:pins":
+            self._pinned = set(fields)
+        elif key.name == "stanserve:trash":
+            self._trash = set(map(_home, fields))
+        elif key.name.startswith(("stanserve:job:", "stanserve:model:")) and (home := fields.get("home")):
+            results = f"{home}/{fields.get('token')}"
+            self.folders |= {home, results, f"{home}/checkpoint-{fields.get('id')}"}
+            if key.name.startswith("stanserve:job:") and "hidden" not in fields:
+                self.jobs += 1
+                self.required.add(f"{home}/{INPUT}")
+                if fields["status"] == "succeeded":
+                    self.required.add(f"{results}/{SUMMARY}")
 
     def needs(self, key: str) -> bool:
         is_draft = "#" in key
@@ -146,6 +128,14 @@ class _Named:
 
 def _home(key: str) -> str:
     return "/".join(key.split("/")[:2])
+
+
+def _still_unnamed(ledger: Ledger, place: Bucket | Folder, files: list[str]) -> list[str]:
+    """Leave out the files of work that was accepted after the snapshot."""
+    named = _Named()
+    for key in snapshot.changing_keys(ledger) if files else ():
+        named.add(key)
+    return [file for file in files if not named.knows(file) and place.has(file)]
 
 
 def _copy(place: Bucket | Folder, named: _Named, backup: Path) -> tuple[set[str], list[str]]:

@@ -4,7 +4,7 @@ import functools
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -33,21 +33,13 @@ def lock_data_folder(settings: Settings) -> Lock:
     raise StanserveError("conflict", detail)
 
 
-def url(settings: Settings) -> str:
-    return socket_url(_folder(settings))
-
-
 def command(settings: Settings, toolchain: Toolchain) -> list[str | Path]:
-    return [*local_command(_folder(settings), toolchain), *_DURABLE.split()]
+    return [toolchain.redis_server, *_LOCAL.split(), "--dir", _folder(settings), "--save", "", *_DURABLE.split()]
 
 
-def local_command(folder: Path, toolchain: Toolchain) -> list[str | Path]:
-    """Return the command for a Redis that works in a folder, and listens only on a socket there."""
-    return [toolchain.redis_server, *_LOCAL.split(), "--dir", folder, "--save", ""]
-
-
-def socket_url(folder: Path) -> str:
+def url(settings: Settings) -> str:
     """A socket's path has a length limit, so one deep in the tree is named through a descriptor."""
+    folder = _folder(settings)
     path = str(folder / "redis.sock")
     if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
         path = f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}/redis.sock"
@@ -55,10 +47,11 @@ def socket_url(folder: Path) -> str:
 
 
 @contextmanager
-def running(command: Sequence[str | Path], url: str) -> Iterator[redis.Redis]:
-    """Run a Redis for a while, and give a connection to it once it has loaded its files."""
-    process = subprocess.Popen(command, env={}, preexec_fn=functools.partial(host.die_with, os.getpid()))
-    with process, redis.Redis.from_url(url, socket_timeout=600) as connection:
+def running(settings: Settings, toolchain: Toolchain) -> Iterator[redis.Redis]:
+    """Run it for a while, and give a connection to it once it has loaded its files."""
+    die_with_us = functools.partial(host.die_with, os.getpid())
+    process = subprocess.Popen(command(settings, toolchain), env={}, preexec_fn=die_with_us)
+    with process, redis.Redis.from_url(url(settings), socket_timeout=600) as connection:
         try:
             while not _answers(connection):
                 if process.poll() is not None:

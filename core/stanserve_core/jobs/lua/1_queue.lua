@@ -1,19 +1,6 @@
--- The files of this folder are joined, in order, into one script: Redis runs each operation of it
--- atomically, and none does more than a bounded amount of work. ledger.py puts RQ's key names and the
--- blank ticket in front, as RQ.
---
 -- Waiting jobs stand in lanes. Each owner has one for new single jobs, one for its batches' items, and
 -- one for single jobs that have run long. Only the first of each lane has a ticket in RQ's queue, and
 -- the next gets one when that is taken. So the queue is short, however long the lanes are.
-
-local call = redis.call
-local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local op = {}
-
-local function key(...)
-  return 'stanserve:' .. table.concat({ ... }, ':')
-end
 
 local function read(name)
   local flat, fields = call('HGETALL', name), {}
@@ -37,8 +24,9 @@ local function issue_ticket(id, at_front)
 end
 
 local function advance(lane)
-  local next_job = call('ZPOPMIN', key('lane', lane))[1]
+  local next_job = call('ZRANGE', key('lane', lane), 0, 0)[1]
   if next_job then
+    call('ZREM', key('lane', lane), next_job)
     call('HSET', key('tickets'), lane, next_job)
     issue_ticket(next_job, false)
   else

@@ -175,7 +175,10 @@ end
 local function remove_record(kind, record)
   call('HINCRBY', key('storage'), record.owner, 0 - (record.stored or 0))
   reopen_record(kind, record.id, record.owner)
-  call('DEL', key(kind, record.id), record.idempotency or key(kind, record.id))
+  call('DEL', key(kind, record.id))
+  if record.idempotency then
+    call('DEL', record.idempotency)
+  end
 end
 
 local function forget(job)
