@@ -1,5 +1,9 @@
 """The `stanserve` command."""
 
+import io
+import sys
+from typing import cast
+
 import typer
 
 from stanserve.cli import checking, fitting, inspecting, operator
@@ -25,4 +29,7 @@ for command in (
 
 
 def main() -> None:
+    # Labels may be in any script, which the system's own encoding, such as cp1252 on Windows, cannot hold.
+    for stream in (sys.stdout, sys.stderr):
+        cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     app()
