@@ -1,5 +1,6 @@
 """The web page, in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -142,6 +143,70 @@ def test_a_formula_is_fitted_and_run_again_with_changes_on_a_phone(page, service
     expect(page.locator("#options-used")).to_contain_text("max_treedepth = 12")
 
 
+def run_again(page, service, job):
+    page.goto("about:blank")
+    page.goto(f"{service.url}/#{job['id']}")
+    button(page, "Run again with changes").click()
+    expect(page.locator("#seed")).to_have_value(str(job["seed"]))
+
+
+def test_names_do_not_outlive_the_columns_that_they_named(page, service, api, tmp_path):
+    data = {"n": 3, "N": 2, "M": 1, "x": [[1, 0], [0, 1], [1, 1]], "y": [[1], [2], [4]], "fit_intercept": 0}
+    choose_columns = {"model": "linear_regression", "columns": {"x": ["age", "size"], "y": ["price"]}}
+    coords = api.post("/v1/tables", json=choose_columns | {"csv": "age,size,price\n1,2,3"}).json()["coords"]
+    job = api.run(model="linear_regression", data=data, coords=coords)
+    run_again(page, service, job)
+    page.fill("#data", json.dumps(data | {"noise_sd": 2}))
+    assert run(page)["coords"] == coords
+    page.fill("#data", json.dumps(data | {"x": [row[::-1] for row in data["x"]]}))
+    assert not run(page).get("coords")
+    expect(page.locator("#shown")).to_contain_text("earlier job's coords")
+
+    run_again(page, service, job)
+    page.fill("#data", "")
+    choose(page, tmp_path / "t.csv", "rooms,floor,rent\n1,0,1\n0,1,2\n1,1,4\n2,1,3\n")
+    page.fill("#columns", "x=rooms,floor; y=rent")
+    page.click("#run")
+    expect(page.get_by_role("rowheader", name="A[rooms,rent]")).to_be_visible()
+
+
+def test_a_formula_keeps_only_what_still_holds_of_its_earlier_job(page, service, api, tmp_path):
+    table = {"y": [n * n % 7 for n in range(12)], "kind": list("ab") * 6, "dose": [1, 2, 4] * 4}
+    job = api.run(formula="y ~ kind + factor(dose)", table=table, coords={"kind": ["b", "a"]}, variables=["b"])
+    run_again(page, service, job)
+    page.fill("#formula", "y ~ kind")
+    assert run(page)["coords"] == {"kind": ["b", "a"]}
+    expect(page.get_by_role("rowheader", name="sigma")).to_be_visible()
+    page.fill("#formula", "y ~ factor(dose)")
+    page.click("#run")
+    expect(page.get_by_role("rowheader", name="factor(dose)[4]")).to_be_visible()
+    page.fill("#formula", "y ~ dose")
+    page.click("#run")
+    expect(page.locator("#refusal")).to_contain_text("kept dose as labels")
+    page.fill("#formula", "y ~ kind")
+    choose(page, tmp_path / "t.csv", "y,kind\n1,u\n2,v\n4,u\n3,v\n")
+    page.click("#run")
+    expect(page.get_by_role("rowheader", name="kind[v]")).to_be_visible()
+
+
+def test_rows_dropped_for_one_formula_are_not_lost_to_another(page, service, api):
+    table = {"y": [1, 3, 2, 5, 4, 90], "x": [1, 2, 3, 4, 5, None]}
+    run_again(page, service, api.run(formula="y ~ x", table=table, drop_missing=True))
+    page.fill("#formula", "y ~ 1")
+    page.click("#run")
+    expect(page.locator("#refusal")).to_contain_text("Choose the file again")
+
+
+def test_a_fit_of_the_priors_alone_says_so_in_its_verdict(page, service, api):
+    request = {"formula": "y ~ 1", "table": {"y": [1, 3, 2, 5], "g": list("aabb")}, "prior_only": True, "seed": 1}
+    job = api.run(**request)
+    page.goto(f"{service.url}/#{job['id']}")
+    expect(page.locator("#verdict.warning")).to_have_text("Priors only: these draws ignore the outcome. Converged.")
+    expect(page.locator(f'li[data-id="{job["id"]}"]')).to_contain_text("priors only")
+    page.goto(f"{service.url}/#{api.wait(api.create('batches', request | {'by': 'g'}))['id']}")
+    expect(page.locator("#verdict")).to_have_text("Priors only: these draws ignore the outcome.")
+
+
 def test_programs_are_kept_and_a_shipped_one_can_be_edited(page, service):
     opened(page, service, "Paste a program")
     page.fill(
@@ -270,6 +335,49 @@ def test_keys_are_checked_and_changed_and_an_outage_is_told_and_outlived(page, t
         service.start()
         page.select_option("#model", label="normal")
         expect(page.locator("#shown")).to_contain_text("There is no job or batch")
+        page.goto("about:blank")
+
+
+def test_nothing_of_one_key_is_left_for_the_next(page, tmp_path, stan):
+    def change_key(key):
+        button(page, "Change key").click()
+        page.fill("#key", key)
+        page.press("#key", "Enter")
+        expect(page.locator("#model option", has_text="bernoulli")).to_have_count(1)
+
+    def remains():
+        script = """async () => JSON.stringify([
+            (await import('/page/state.js')).state, {...sessionStorage}, {...localStorage}, document.body.innerHTML])"""
+        return re.findall("secret|has changed|cannot be reached", page.evaluate(script))
+
+    with Service(tmp_path / "service", api_keys="secret-key,second") as service:
+        job = service.api.run(formula="secret ~ 1", table={"secret": [1, 2, 4]})
+        page.goto(f"{service.url}/#{job['id']}")
+        page.fill("#key", "secret-key")
+        page.press("#key", "Enter")
+        picture = page.get_by_alt_text("trace plot").get_attribute("src")
+        button(page, "Run again with changes").click()
+        expect(page.locator("#formula")).to_have_value("secret ~ 1")
+        change_key("second")
+        assert remains() == []
+        loads = "url => Object.assign(new Image(), {src: url}).decode().then(() => true, () => false)"
+        assert not page.evaluate(loads, picture)
+
+        # A file is still being read, and a job's reply is on its way, when the key changes.
+        change_key("secret-key")
+        held = []
+        page.route("**/v1/jobs", lambda route: held.append((route, route.fetch())))
+        page.select_option("#model", label="bernoulli")
+        page.fill("#name", "secret")
+        page.click("#run")
+        eventually(lambda: page.wait_for_timeout(20) or held)
+        page.evaluate("() => { File.prototype.text = () => new Promise((resolve) => (window.finish = resolve)) }")
+        page.set_input_files("#file", {"name": "d.json", "mimeType": "application/json", "buffer": b"{}"})
+        change_key("second")
+        held[0][0].fulfill(response=held[0][1])
+        page.evaluate("""finish('{"secret": 1}')""")
+        expect(page.locator("#jobs")).to_contain_text("None.")
+        assert remains() == []
         page.goto("about:blank")
 
 

@@ -3,7 +3,7 @@ import { SummaryTable } from "./job.js";
 import { html } from "./preact-htm.js";
 import { downloadTable, hasEnded } from "./service.js";
 import { SHOWN_ITEMS, act, remove } from "./showing.js";
-import { counts, labelsOf, time, title } from "./words.js";
+import { PRIOR_ONLY, counts, labelsOf, time, title } from "./words.js";
 
 // A row has these two, then its item's labels, then `converged` and the statistics.
 function nameOf(row) {
@@ -24,7 +24,7 @@ function leftOut({ counts: each, total }) {
 const Failure = ({ job }) =>
   html`<li class="problem"><a href=${`#${job.id}`}>${[`Item ${job.item}`, ...labelsOf(job)].join(" · ")}</a>: ${job.error.detail}</li>`;
 
-export const Batch = ({ batch, failures = [], rows = [] }) => html`
+export const Batch = ({ batch, failures = [], rows = [], ofPriors }) => html`
   <h2>Batch: ${title(batch)}</h2>
   <p class="quiet">${batch.status} · ${batch.method} · seed ${batch.seed} · ${time(batch.created_at)} · ${batch.id}</p>
   <div class="buttons">
@@ -33,6 +33,7 @@ export const Batch = ({ batch, failures = [], rows = [] }) => html`
     <button onClick=${() => downloadTable(batch)}>Download table</button>
     <button onClick=${() => remove(batch)}>Delete</button>
   </div>
+  ${ofPriors && html`<p id="verdict" class="warning"><b>${PRIOR_ONLY}</b></p>`}
   <p id="counts"><b>${counts(batch)}</b></p>
   ${!hasEnded(batch) && html`<progress aria-label="Items ended" max=${batch.total} value=${batch.total - batch.counts.queued - batch.counts.running} />`}
   ${batch.warnings.map(({ message }) => html`<p class="warning">${message}</p>`)}

@@ -1,5 +1,6 @@
 // The job that is being put together: from the form to a request, and from an earlier request back to the form.
-import { post, problem, read } from "./service.js";
+import { inherited, requireWholeTable } from "./earlier.js";
+import { post, problem, read, whileKeyLasts } from "./service.js";
 import { FORMULA, OWN_PROGRAM, blankDraft, change, state } from "./state.js";
 
 // What /request fills in, and a user would not have typed.
@@ -47,8 +48,8 @@ const fileFields = ({ file, decimal, encoding }) => ({ file: file.base64, decima
 
 // A file is only looked at now. It fills the inputs when the job is run, so it always suits the model of that moment.
 export async function chooseFile(chosen) {
-  if (chosen.name.toLowerCase().endsWith(".json")) return change("draft", { file: null, data: await chosen.text() });
-  const file = { name: chosen.name, base64: await base64(chosen) };
+  if (chosen.name.toLowerCase().endsWith(".json")) return change("draft", { file: null, data: await whileKeyLasts(chosen.text()) });
+  const file = { name: chosen.name, base64: await whileKeyLasts(base64(chosen)) };
   change("draft", { file });
   const seen = await post("tables", fileFields(state.draft)).catch((error) => ({ problem: error.message }));
   if (state.draft.file === file) change("draft", { file: { ...file, ...seen } });
@@ -74,6 +75,7 @@ async function postWithData(path, typed, filled, fields) {
 async function submitFormula(draft, common) {
   const { file, formula, family, prior_only, drop_missing } = draft;
   if (!file) throw problem("Choose a file that holds the table.");
+  if (file.table) requireWholeTable(draft);
   const { table, notes = [] } = file.table ? file : await post("tables", { formula, drop_missing, ...fileFields(draft) });
   const priors = Object.fromEntries(pairs(draft.priors, "the priors"));
   return { notes, job: await post("jobs", { ...common, formula, family, table, priors, prior_only, drop_missing }) };
@@ -82,7 +84,7 @@ async function submitFormula(draft, common) {
 async function submitModel(draft, common) {
   const [model, program] = [chosenModel(), programText()];
   const isEdited = model?.program !== program;
-  const source = isEdited ? { program, includes: model?.includes ?? draft.carried.includes } : { model: reference(model) };
+  const source = isEdited ? { program, includes: model?.includes ?? (draft.earlier?.model === draft.model ? draft.earlier.request.includes : undefined) } : { model: reference(model) };
   let filled = { data: {}, coords: {}, notes: [] };
   if (draft.file?.table) throw problem("This table was kept for a formula. Choose the file again for a model.");
   if (draft.file) {
@@ -99,12 +101,12 @@ async function submitModel(draft, common) {
   return { notes, job: await postWithData("jobs", dataText(), filled.data, { coords, ...common, ...source }) };
 }
 
-// Returns the job, and any notes on how its file was read.
-export function submit() {
+// Returns the job, and any notes on how its request was made.
+export async function submit() {
   const { draft } = state;
   // The service refuses an option that does not apply, so only what the user filled in is sent.
   const typed = [...Object.entries(draft.options), ...pairs(draft.moreOptions, "the other options")].filter(([, text]) => text.trim());
-  const { includes, model, ...carried } = draft.carried.model === draft.model ? draft.carried : {};
+  const { fields: carried, notes: losses } = inherited(draft, programText(), dataText());
   const common = {
     ...carried,
     method: draft.method,
@@ -113,32 +115,31 @@ export function submit() {
     timeout: draft.timeout.trim() ? setting(draft.timeout) : null,
     labels: { ...carried.labels, ...(draft.name && { name: draft.name }) },
   };
-  return (draft.model === FORMULA ? submitFormula : submitModel)(draft, common);
+  const { job, notes } = await (draft.model === FORMULA ? submitFormula : submitModel)(draft, common);
+  return { job, notes: [...notes, ...losses] };
 }
 
 export async function refill(job) {
   const request = await read(`jobs/${job.id}/request`);
-  const { name = "", ...labels } = request.labels;
-  const { variables, keep_draws, dims, coords, includes, table } = request;
   const model = request.formula ? FORMULA : (request.model ?? OWN_PROGRAM);
   const options = Object.entries(request.options).filter(([option, value]) => value !== null && value !== USUAL_OPTIONS[option]);
   const draft = {
     ...blankDraft(),
     model,
-    name,
+    name: request.labels.name ?? "",
     programs: { ...state.draft.programs, [model]: request.program },
     data: request.data ? asText(request.data) : null,
     method: request.method,
     options: Object.fromEntries(options.map(([option, value]) => [option, typeof value === "string" ? value : JSON.stringify(value)])),
     seed: String(request.seed),
     timeout: String(request.timeout),
-    carried: { model, labels, variables, keep_draws, dims, coords, includes },
   };
   if (request.formula) {
-    const { formula, family, prior_only } = request;
+    const { formula, family, prior_only, drop_missing = false, table } = request;
     const priors = Object.entries(request.priors).map(([label, prior]) => `${label} = ${prior}`).join("\n");
     const file = { name: `The table of job ${job.id}`, table, columns: Object.keys(table) };
-    Object.assign(draft, { formula, family, prior_only, priors, file });
+    Object.assign(draft, { formula, family, prior_only, drop_missing, priors, file });
   }
-  change("draft", draft);
+  const lacksRows = !request.drop_missing && job.warnings.some(({ code }) => code === "rows_dropped");
+  change("draft", { ...draft, earlier: { request, model, file: draft.file, isItem: Boolean(job.batch), lacksRows } });
 }

@@ -133,7 +133,7 @@ function Options() {
 export function Form() {
   const { draft, models, refusal } = state;
   return html`
-    <form id="request" class="card" onSubmit=${run}>
+    <form id="request" class="card" autocomplete="off" onSubmit=${run}>
       <label>Model
         <select id="model" value=${draft.model} onChange=${set("model")}>
           <option value=${FORMULA}>A formula and a table</option>

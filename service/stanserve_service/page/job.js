@@ -5,7 +5,7 @@ import { html } from "./preact-htm.js";
 import { attempt, download, hasEnded } from "./service.js";
 import { act, drawPlot, readLogs, remove } from "./showing.js";
 import { update } from "./state.js";
-import { standing, statistic, time, title, verdict } from "./words.js";
+import { isPriorOnly, standing, statistic, time, title, verdict } from "./words.js";
 
 const PLOTS = ["trace", "density", "rank", "pairs", "forest", "ppc"];
 const FILES = { csv: "csv", parquet: "parquet", netcdf: "nc", json: "json", cmdstan: "zip" };
@@ -57,6 +57,13 @@ function InForce({ job }) {
     ${options.length > 0 && html`<h3>Options</h3><pre id="options-used">${options.join("; ")}</pre>`}`;
 }
 
+function Verdict({ job }) {
+  const ofPriors = job.status === "succeeded" && isPriorOnly(job);
+  if (job.converged === null && !ofPriors) return null;
+  const tone = job.converged === false ? "problem" : ofPriors ? "warning" : "good";
+  return html`<p id="verdict" class=${tone}>${ofPriors ? html`<b>${verdict(job)}</b>` : verdict(job)}</p>`;
+}
+
 const runAgain = (job) =>
   attempt("fill the form", async () => {
     await refill(job);
@@ -76,7 +83,7 @@ export const Job = ({ job, summary, plot, logs, notes = [] }) => html`
     ${!job.batch && html`<button onClick=${() => remove(job)}>Delete</button>`}
     ${job.status === "failed" && html`<button onClick=${() => act("retry", job)}>Retry</button>`}
   </div>
-  ${job.converged !== null && html`<p id="verdict" class=${job.converged ? "good" : "problem"}>${verdict(job)}</p>`}
+  <${Verdict} job=${job} />
   ${job.error && html`<pre class="problem">${job.error.detail}</pre><${Pointer} problem=${job.error} />`}
   ${[...notes, ...job.warnings.map(({ message }) => message)].map((text) => html`<p class="warning">${text}</p>`)}
   ${!hasEnded(job) && html`<${Progress} progress=${job.progress} />`}

@@ -5,7 +5,7 @@ import { Form } from "./form.js";
 import { Job } from "./job.js";
 import { Lists, refreshList } from "./lists.js";
 import { html, render } from "./preact-htm.js";
-import { hasEnded, pause, read, useKey } from "./service.js";
+import { hasEnded, read, useKey } from "./service.js";
 import { showAddress } from "./showing.js";
 import { change, onChange, state, update } from "./state.js";
 import { counts, verdict } from "./words.js";
@@ -53,7 +53,7 @@ function Page() {
       ${state.key && html`<button onClick=${() => update({ keyQuestion: {} })}>Change key</button>`}
       <a href="docs">API reference</a>
     </header>
-    <main>
+    <main key=${state.session}>
       <${Form} />
       <section id="shown" class="card"><${Shown} key=${shown?.id} shown=${shown} /></section>
       <${Lists} />
@@ -68,6 +68,8 @@ function Page() {
 }
 
 async function refresh() {
+  if (document.hidden || state.keyQuestion || state.isRefreshing) return;
+  update({ isRefreshing: true });
   try {
     if (!state.models) {
       update({ models: (await read("models?limit=20")).models });
@@ -78,12 +80,11 @@ async function refresh() {
   } catch (error) {
     update({ outage: error.code === "unavailable" ? `${error.message} Trying again.` : null });
   }
+  update({ isRefreshing: false });
 }
 
 onChange(() => render(html`<${Page} />`, document.body));
 addEventListener("hashchange", showAddress);
 showAddress();
-for (;;) {
-  if (!document.hidden && !state.keyQuestion) await refresh();
-  await pause(2);
-}
+refresh();
+setInterval(refresh, 2000);

@@ -1,6 +1,7 @@
 // The job or batch that the address names: reading it, following it until it ends, and acting on it.
-import { attempt, hasEnded, pause, post, read, readBlob, readText } from "./service.js";
+import { addressOf, attempt, hasEnded, pause, post, read, readBlob, readText } from "./service.js";
 import { change, state, update } from "./state.js";
+import { isPriorOnly } from "./words.js";
 
 export const SHOWN_ITEMS = 50;
 let visit = null; // Tells the requests for what is shown from those for what was.
@@ -30,11 +31,13 @@ async function find(id) {
 
 async function results({ job, batch }) {
   if (job) return job.status === "succeeded" ? { summary: await read(`jobs/${job.id}/summary`) } : {};
-  const [failed, table] = await Promise.all([
+  const [failed, table, some] = await Promise.all([
     read(`jobs?batch=${batch.id}&status=failed&limit=${SHOWN_ITEMS}`),
     read(`batches/${batch.id}/summary?partial=true&first=${SHOWN_ITEMS}`),
+    // Either all the items of a formula are of the priors alone, or none is.
+    batch.formula ? read(`jobs?batch=${batch.id}&status=succeeded&limit=1`) : { jobs: [] },
   ]);
-  return { failures: failed.jobs.reverse(), rows: table.rows };
+  return { failures: failed.jobs.reverse(), rows: table.rows, ofPriors: some.jobs.some(isPriorOnly) };
 }
 
 async function follow(id, own) {
@@ -66,7 +69,7 @@ export async function drawPlot(kind, variables) {
   if (earlier?.url) URL.revokeObjectURL(earlier.url);
   change("shown", { plot });
   const drawn = await readBlob(`jobs/${id}/plots/${kind}?variables=${encodeURIComponent(variables)}`).then(
-    (picture) => ({ url: URL.createObjectURL(picture) }),
+    (picture) => ({ url: addressOf(picture) }),
     (error) => ({ problem: error.message }),
   );
   if (state.shown?.plot === plot) change("shown", { plot: { ...plot, ...drawn } });

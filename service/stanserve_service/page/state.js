@@ -22,13 +22,16 @@ export const blankDraft = () => ({
   seed: "",
   timeout: "",
   name: "",
-  carried: {}, // The other fields of a request that is being run again.
+  earlier: null, // { request, model, file, isItem, lacksRows } of a job that is being run again.
 });
 
 const blankList = () => ({ rows: null, cursors: [], next: null, newer: 0 });
 
 // What depends on the key, and must go when that changes.
 export const blankSession = () => ({
+  session: new AbortController(), // Aborted when the key goes.
+  draft: blankDraft(),
+  isRefreshing: false,
   models: null,
   filters: { label: "", model: "", status: "" },
   jobs: blankList(),
@@ -44,7 +47,6 @@ export const state = {
   key: sessionStorage.getItem("key") ?? "",
   keyQuestion: null, // { problem } while the page asks for a key.
   outage: null,
-  draft: blankDraft(),
   ...blankSession(),
 };
 

@@ -8,14 +8,19 @@ export const title = (work) => [work.formula ?? work.model ?? "program", ...labe
 export const time = (text) => new Date(text).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
 export const counts = (batch) => STATUSES.filter((status) => batch.counts[status]).map((status) => `${batch.counts[status]} ${status}`).join(", ");
 
+export const isPriorOnly = (work) => work.warnings.some(({ code }) => code === "prior_only");
+export const PRIOR_ONLY = "Priors only: these draws ignore the outcome.";
+
 export function standing(job) {
   if (job.paused) return "paused, to make room";
-  return job.converged === false ? "not converged" : (job.phase ?? job.status);
+  const status = job.converged === false ? "not converged" : (job.phase ?? job.status);
+  return isPriorOnly(job) ? `${status}, priors only` : status;
 }
 
 export function verdict(job) {
   if (job.status !== "succeeded") return `The job ${job.status === "failed" ? "failed" : `is ${job.status}`}.`;
-  return { true: "Converged.", false: "Did not converge.", null: "The job succeeded." }[job.converged];
+  const outcome = { true: "Converged.", false: "Did not converge.", null: "The job succeeded." }[job.converged];
+  return isPriorOnly(job) ? `${PRIOR_ONLY} ${outcome}` : outcome;
 }
 
 // Gives enough decimals to show two digits of the sd, as in the text summary.
