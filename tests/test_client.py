@@ -114,6 +114,9 @@ def test_a_table_gives_the_same_draws_as_a_mapping_and_can_be_grouped(client):
         ("high_pareto_k", ConvergenceWarning),
         ("from_a_newer_service", ConvergenceWarning),
         ("unused_data", StanWarning),
+        ("new_groups", StanWarning),
+        ("prior_only", StanWarning),
+        ("prior_sensitive", StanWarning),
     ],
 )
 def test_every_warning_is_a_doubt_unless_it_only_informs(client, code, kind):
@@ -292,6 +295,33 @@ def test_a_fit_can_be_found_and_shown_again(command):
     listed = command("jobs --limit 1").stdout
     assert made["job"]["id"] in listed and "\x1b" not in listed
     assert json.loads(command(f"show {made['job']['id']} --json").stdout) == made
+
+
+def test_the_command_writes_utf_8_whatever_the_systems_encoding(service, tmp_path):
+    rows = [f"{n % 5},{('Łódź', '東京')[n % 2]},{n % 3 > 0}" for n in range(30)]
+    (tmp_path / "t.csv").write_text("\n".join(["y,città,część", *rows]), "utf-8")
+
+    def run(*arguments, code=0):
+        variables = environment(url=service.url) | {"PYTHONIOENCODING": "cp1252"}
+        command = [sys.executable, "-m", "stanserve", *arguments]
+        done = subprocess.run(command, env=variables, cwd=tmp_path, capture_output=True)
+        assert done.returncode == code, done.stderr
+        return (done.stdout + done.stderr).decode()
+
+    assert "città[東京]" in run("fit", "y ~ città", "--data", "t.csv", "--seed", "1", "--label", "to=Łódź")
+    assert "to=Łódź" in run("jobs", "--limit", "1")
+    assert "część" in run("fit", "y ~ częś", "--data", "t.csv", code=2)
+    assert "東京" in run("batch", "y ~ città", "--data", "t.csv", "--by", "część", "--seed", "1")
+
+
+def test_results_of_the_priors_alone_say_so_and_are_no_failure(client, command, tmp_path):
+    (tmp_path / "t.csv").write_text("y,g\n1,a\n3,a\n2,b\n5,b\n")
+    done = command("batch y~1 --data t.csv --by g --prior-only --seed 1")
+    assert (done.returncode, "prior_only in 2 of 2 items" in done.stderr) == (0, True), done.stderr
+    with pytest.warns(StanWarning, match="priors alone") as caught:
+        client.batch(done.stderr.split()[1].rstrip(":")).summary()
+    assert [warning.category for warning in caught] == [StanWarning]
+    assert "succeeded, priors only" in command("jobs --limit 1").stdout
 
 
 def test_a_batch_reads_a_folder_or_json_lines(command, tmp_path):

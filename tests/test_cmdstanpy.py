@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import inspect
 import io
 import json
 import subprocess
@@ -17,6 +18,7 @@ import pytest
 
 from harness import COIN, eventually, program, target
 from stanserve import AsyncClient, Client, InvalidData, InvalidRequest, JobFailed
+from stanserve.fit import Fit
 
 ROOT = Path(__file__).parents[1]
 SHAPED = target(1, [[1, 0, 0], [0.99, 0.1, 0], [0, 0, 3]])
@@ -98,6 +100,34 @@ def test_one_script_runs_under_both_libraries(client, stan, tmp_path, monkeypatc
     assert ours["frame"]["chain__"].equals(theirs["frame"]["chain__"])
     # The two builds round differently, so their chains agree only at first.
     np.testing.assert_allclose(ours["with warmup"][:5], theirs["with warmup"][:5], rtol=1e-4, atol=1e-6)
+
+
+def arguments_of(method):
+    return [(each.name, each.kind, each.default) for each in inspect.signature(method).parameters.values()]
+
+
+@pytest.mark.parametrize("name", [name for name in dir(cmdstanpy.CmdStanMCMC) if name[0] != "_" and hasattr(Fit, name)])
+def test_what_has_cmdstanpys_name_has_its_arguments(name):
+    ours, theirs = getattr(Fit, name), getattr(cmdstanpy.CmdStanMCMC, name)
+    assert callable(ours) == callable(theirs)
+    if name == "summary":  # Its first argument is our own, so cmdstanpy's go by name.
+        assert inspect.signature(theirs).parameters.keys() <= inspect.signature(ours).parameters.keys()
+    elif callable(theirs):
+        assert arguments_of(ours) == arguments_of(theirs)
+
+
+def test_cmdstanpys_arguments_have_their_meaning(client, tmp_path):
+    defaults = {name: default for name, _, default in arguments_of(cmdstanpy.CmdStanModel.sample)[2:]}
+    fit = client.sample(SHAPED["program"], SHAPED["data"], **defaults | {"seed": 1})
+    real = fit.to_cmdstanpy()
+    pd.testing.assert_frame_equal(fit.draws_pd(["x", "iter__"]), real.draws_pd(["x", "iter__"]))
+    assert fit.stan_variable(var="x").tolist() == real.stan_variable(var="x").tolist()
+    tenth = np.quantile(real.stan_variable("x")[:, 2], 0.1)
+    assert fit.summary(percentiles=(10, 50), sig_figs=3).loc["x[3]", "q10"] == float(f"{tenth:.3g}")
+    with pytest.raises(InvalidRequest, match="percentiles="):
+        fit.summary((10, 50))
+    fit.save_output_files(dir=tmp_path)
+    assert len(list(tmp_path.glob("*.csv"))) == 4
 
 
 def test_the_real_object_holds_the_same_results(client, tmp_path):

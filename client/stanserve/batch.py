@@ -75,7 +75,7 @@ class Batch:
         return list(map(self._make_fit, self._transport.listed("jobs", batch=self.id, status=status)))[::-1]
 
     def summary(self) -> "pd.DataFrame":
-        """One long table. Warns if items are missing from it, or did not converge."""
+        """One long table. Warns if items are missing from it, did not converge, or are of the priors alone."""
         import pandas as pd
 
         table = pd.read_parquet(
@@ -85,6 +85,11 @@ class Batch:
             warnings.warn(f"{missing} items failed or were canceled, and have no rows.", StanWarning, stacklevel=2)
         if doubtful := table["item"][table["converged"].eq(False)].nunique():
             warnings.warn(f"{doubtful} items did not converge.", ConvergenceWarning, stacklevel=2)
+        if self.record.formula:  # Either all of its items are of the priors alone, or none is.
+            for job in self._transport.json("GET", "/v1/jobs", batch=self.id, status="succeeded", limit=1)["jobs"]:
+                for notice in self._make_fit(job).job.warnings:
+                    if notice.code == "prior_only":
+                        warnings.warn(notice.message, StanWarning, stacklevel=2)
         return table
 
     def save_summary(self, path: str | os.PathLike[str]) -> None:

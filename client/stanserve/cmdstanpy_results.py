@@ -44,13 +44,13 @@ class CmdstanpyResults(ABC):
         every = found["draws"] | found["sample_stats"]
         return {name: by_chain(chains, found["shapes"].get(name)) for name, chains in every.items()}
 
-    def stan_variable(self, name: str, inc_warmup: bool = False) -> "NDArray[Any]":
+    def stan_variable(self, var: str, inc_warmup: bool = False) -> "NDArray[Any]":
         """Return all chains' draws, one after another, in the declared shape. Tuples give a structured array.
 
-        `name` may also be an element or a label.
+        `var` may also be an element or a label.
         """
-        found = self._variables(name, inc_warmup)
-        values = found.get(name, next(iter(found.values())))
+        found = self._variables(var, inc_warmup)
+        values = found.get(var, next(iter(found.values())))
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
     def stan_variables(self) -> dict[str, "NDArray[Any]"]:
@@ -62,14 +62,14 @@ class CmdstanpyResults(ABC):
         """Return the sampler's statistics, each as [draw, chain], with any saved warmup."""
         return {name: values.T for name, values in self._variables("lp__", True).items()}
 
-    def draws_pd(self, variables: Names = (), inc_warmup: bool = False, *, vars: Names | None = None) -> "pd.DataFrame":
+    def draws_pd(self, vars: Names | None = None, inc_warmup: bool = False) -> "pd.DataFrame":
         """Return a row a draw, with `.chain`, `.iteration`, `.draw` and the sampler's statistics.
 
         With `vars`, it has only the named columns, as cmdstanpy's has. A formula's columns are headed by their labels.
         """
         import pandas as pd
 
-        names = _listed(variables if vars is None else vars)
+        names = _listed(vars)
         asked = [name for name in names if name not in _COUNTERS] or ["lp__"] * bool(names)
         path = self._result("draws")
         query = {"variables": asked, "warmup": inc_warmup, "labels": bool(self.job.formula)}
@@ -150,6 +150,10 @@ class CmdstanpyResults(ABC):
                     raise invalid_request(f"{target} exists already. Give each fit a folder of its own.")
                 archive.extractall(folder)
         return [target for target in targets if target.suffix == ".csv"]
+
+    def save_output_files(self, dir: str | os.PathLike[str] | None = None) -> None:
+        """This is cmdstanpy 2's name for `save_csvfiles`."""
+        self.save_csvfiles(dir)
 
     def to_cmdstanpy(self) -> Any:
         """Return a real CmdStanMCMC, whose files last as long as it does. It needs the extra `cmdstanpy`."""

@@ -24,8 +24,8 @@ _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json":
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
-    """approximate chain_restarted max_treedepth old_syntax rows_dropped stanc started_again summaries_held table_read
-    unused_data""".split()
+    """approximate chain_restarted max_treedepth new_groups old_syntax prior_only prior_sensitive rows_dropped stanc
+    started_again summaries_held table_read unused_data""".split()
 )
 
 
@@ -147,20 +147,35 @@ class Fit(CmdstanpyResults):
         return dict(self.job.priors)
 
     def summary(
-        self, variables: Names = (), *, quantiles: Sequence[float] = (), above: float | None = None
+        self,
+        variables: Names = (),
+        *,
+        quantiles: Sequence[float] = (),
+        above: float | None = None,
+        percentiles: Sequence[float] = (),
+        sig_figs: int | None = None,
     ) -> "pd.DataFrame":
         """Return a row for each column. `quantiles` adds some, such as q5, and `above` adds p_above.
 
         A formula's rows are indexed by their labels. Other rows are indexed by name, with any labels in a column.
+        As in cmdstanpy, `percentiles` are quantiles out of 100, and `sig_figs` rounds.
         """
         import pandas as pd
 
-        rows = self.summary_document(variables=variables, quantiles=list(quantiles), above=above)["variables"]
+        if not all(isinstance(name, str) for name in variables or ()):
+            raise invalid_request("The first argument of summary names variables. Give numbers as `percentiles=`.")
+        if sig_figs is not None and sig_figs < 1:
+            raise invalid_request("`sig_figs` must be at least 1.")
+        shares = [*quantiles, *(percentile / 100 for percentile in percentiles)]
+        rows = self.summary_document(variables=variables, quantiles=shares, above=above)["variables"]
         table = pd.DataFrame(rows, columns=None if rows else COLUMNS).set_index("name")
         labels = table.pop("label").fillna(table.index.to_series()) if "label" in table else None
+        table = table.astype(float)
+        if sig_figs is not None:
+            table = table.map(lambda value: float(f"{value:.{sig_figs}g}"))
         if labels is None:
-            return table.astype(float)
-        return table.astype(float).set_axis(labels) if self.job.formula else table.astype(float).assign(label=labels)
+            return table
+        return table.set_axis(labels) if self.job.formula else table.assign(label=labels)
 
     def summary_document(self, **query: Any) -> dict[str, Any]:
         """Return the summary as the service's JSON has it. The arguments are as for `summary`."""

@@ -15,6 +15,7 @@ from stanserve.shared import plot_kinds
 
 if TYPE_CHECKING:
     from stanserve.fit import Fit
+    from stanserve.shared.jobs import Job
     from stanserve.sources import DataSource
 
 Model = Annotated[
@@ -147,6 +148,17 @@ def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
     return items
 
 
+def _say_warnings(jobs: list["Job"]) -> None:
+    """A batch's table has no place for its items' warnings, so give the first of each kind."""
+    by_code: dict[str, dict[int | None, str]] = {}
+    for job in jobs:
+        for notice in job.warnings:
+            by_code.setdefault(notice.code, {}).setdefault(job.item, notice.message)
+    for code, messages in by_code.items():
+        item, message = next(iter(messages.items()))
+        say(f"Warning: {code} in {len(messages)} of {len(jobs)} items. Item {item}: {message}")
+
+
 def batch(
     model: Model,
     data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a table with --by.")],
@@ -196,6 +208,7 @@ def batch(
             sys.stdout.buffer.write(table)
 
         jobs = [each.job for each in started.fits()]
+        _say_warnings(jobs)
         for job in jobs:
             if job.status != "succeeded" or job.converged is False:
                 reason = job.error.detail if job.error else "not converged" if job.status == "succeeded" else job.status

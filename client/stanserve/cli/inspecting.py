@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stanserve.batch import Batch
     from stanserve.client import Client
     from stanserve.fit import Fit
+    from stanserve.shared.jobs import Job
 
 Id = Annotated[str, typer.Argument(help="A job's or a batch's id.")]
 
@@ -41,6 +42,11 @@ def _state(found: "Fit | Batch", as_json: bool) -> None:
         print(found.record.model_dump_json() if as_json else f"Batch {found.id}: {found.record.status} ({counts})")
 
 
+def _standing(job: "Job") -> str:
+    status = "not converged" if job.converged is False else job.status
+    return f"{status}, priors only" if any(notice.code == "prior_only" for notice in job.warnings) else status
+
+
 def jobs(
     status: str | None = None,
     model: str | None = None,
@@ -62,7 +68,7 @@ def jobs(
             f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
             clip(job.formula or job.model or job.model_id[:12], 40),
             job.method,
-            "not converged" if job.converged is False else job.status,
+            _standing(job),
             " ".join(f"{name}={value}" for name, value in job.labels.items()),
         )
         for job in found
