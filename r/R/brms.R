@@ -1,12 +1,19 @@
 # brms writes the program and its data, the service samples, and brms takes the draws back.
 
 stanserve_brm <- function(formula, data, ..., chains = 4, iter = NULL, warmup = NULL, thin = NULL, seed = NULL,
-                          init = NULL, control = list(), progress = interactive(), client = stanserve_client()) {
+                          init = NULL, inits = NULL, init_r = NULL, save_warmup = NULL, adapt_delta = NULL,
+                          max_treedepth = NULL, control = list(), progress = interactive(), client = stanserve_client()) {
   if (!requireNamespace("brms", quietly = TRUE)) stop("stanserve_brm() needs the package brms.")
-  arguments <- list(...)
-  for (name in intersect(c("file", "fit", "algorithm", "backend", "empty", "opencl"), names(arguments))) {
-    stop_with("invalid_request", paste0("stanserve_brm() does not take `", name, "`."))
-  }
+  check_brms_names(names(list(...)))
+  if (!is.null(iter) && is.null(warmup)) warmup <- iter %/% 2
+  sampling <- list(
+    chains = chains, iter_warmup = warmup, iter_sampling = if (!is.null(iter)) iter - warmup, thin = thin,
+    inits = brms_inits(init, inits, init_r, chains), seed = if (!anyNA(seed)) seed, save_warmup = save_warmup,
+    adapt_delta = adapt_delta, max_treedepth = max_treedepth
+  )
+  # brms pastes numbers into the program.
+  printing <- options(PLAIN_NUMBERS)
+  on.exit(options(printing))
   model <- brms::brm(formula, data, ..., empty = TRUE, backend = "rstan")
   attr(model$data, "data_name") <- substr(deparse1(substitute(data)), 1, 50)
   program <- as.character(brms::stancode(model))
@@ -14,16 +21,8 @@ stanserve_brm <- function(formula, data, ..., chains = 4, iter = NULL, warmup = 
   # brms does not export its list of the variables that it leaves out.
   variables <- setdiff(outputs, utils::getFromNamespace("exclude_pars", "brms")(model))
 
-  if (!is.null(iter) && is.null(warmup)) warmup <- iter %/% 2
-  if (is.function(init)) init <- replicate(chains, init(), simplify = FALSE)
-  if (is.character(init)) init <- if (init == "0") 0
-  names(control)[names(control) == "stepsize"] <- "step_size"
-  options <- list(
-    chains = chains, iter_warmup = warmup, iter_sampling = if (!is.null(iter)) iter - warmup, thin = thin, inits = init,
-    seed = if (!anyNA(seed)) seed, threads_per_chain = model$threads$threads
-  )
   request <- list(program = program, data = stan_data(brms::standata(model)))
-  fit <- submit(client, request, variables, c(Filter(Negate(is.null), options), control))
+  fit <- submit(client, request, variables, brms_options(c(sampling, threads_per_chain = model$threads$threads), control))
   fit <- withCallingHandlers(stanserve_wait(fit, progress), stanserve_warning = function(condition) {
     if (condition$code == "unused_data") invokeRestart("muffleWarning")
   })

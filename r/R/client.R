@@ -34,10 +34,12 @@ send <- function(client, route, method = "GET", body = NULL, query = list(), wai
   key <- if (is.null(session[[client$key]])) Sys.getenv("STANSERVE_API_KEY") else session[[client$key]]
   # A service that has never answered is more likely absent than restarting.
   patience <- if (isTRUE(session[[client$url]])) client$patience else min(client$patience, 3)
+  # httr2 would round a number as options(digits) says.
+  query <- lapply(query, function(value) if (is.numeric(value)) number_text(value) else value)
   request <- httr2::request(paste0(client$url, "/v1/", route)) |>
     httr2::req_method(method) |>
     httr2::req_url_query(!!!query, .multi = "explode") |>
-    httr2::req_headers(`Idempotency-Key` = unique_text(), Prefer = paste0("wait=", wait)) |>
+    httr2::req_headers(`Idempotency-Key` = unique_text(), Prefer = paste0("wait=", number_text(wait))) |>
     httr2::req_error(is_error = function(response) FALSE) |>
     httr2::req_retry(
       max_seconds = ceiling(patience), max_tries = 1000, retry_on_failure = TRUE, backoff = function(tries) min(0.1 * 2^tries, 2),

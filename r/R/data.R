@@ -4,6 +4,12 @@ to_json <- function(value, na = "string", auto_unbox = TRUE) {
   jsonlite::toJSON(value, digits = I(17), na = na, auto_unbox = auto_unbox, null = "null", json_verbatim = TRUE)
 }
 
+# R's defaults, for code that makes text of numbers as the options say.
+PLAIN_NUMBERS <- list(OutDec = ".", digits = 7, scipen = 0)
+
+# Unlike format() and paste(), this is exact and heeds no option.
+number_text <- function(numbers) sprintf("%.17g", as.numeric(numbers))
+
 as_object <- function(values) {
   values <- Filter(Negate(is.null), as.list(values))
   if (length(values) == 0) structure(list(), names = character()) else values
@@ -37,13 +43,17 @@ stan_data <- function(data) {
   to_json(as_object(Map(stan_value, unclass(data), names(data))))
 }
 
-# Returns the fields `table` and `coords`. Only the formula's columns leave this computer.
-formula_table <- function(formula, data) {
+# Only the formula's columns leave this computer.
+formula_columns <- function(formula, data) {
   if (!is.list(data) || length(data) == 0) stop_with("invalid_data", "A formula needs a data frame as `data`.")
   named <- tryCatch(all.vars(str2lang(formula)), error = function(error) character())
   used <- intersect(named, names(data))
-  columns <- as.list(data)[if (length(used) > 0) used else 1]
-  cells <- Map(columns, names(columns), f = function(column, name) {
+  as.list(data)[if (length(used) > 0) used else 1]
+}
+
+# Returns the field `table`.
+formula_table <- function(columns) {
+  Map(columns, names(columns), f = function(column, name) {
     refuse_times(column, name)
     if (NCOL(column) > 1) stop_with("invalid_data", paste("Column", name, "is a matrix. Give each column a name."))
     if (is.numeric(column) && !all(is.na(column))) {
@@ -51,14 +61,13 @@ formula_table <- function(formula, data) {
     }
     to_json(as.vector(column), na = "null", auto_unbox = FALSE)
   })
-  list(table = cells, coords = as_object(lapply(Filter(is.factor, columns), function(column) I(levels(column)))))
 }
 
 # Returns the fields `data` and `coords`. The service matches the columns to the model's inputs, and fills in sizes.
 model_table <- function(client, model, data, columns) {
   cells <- Map(data, names(data), f = function(column, name) {
     if (name %in% c(unlist(columns), names(model$inputs))) refuse_times(column, name)
-    if (is.numeric(column) || is.factor(column)) sprintf("%.17g", as.numeric(column)) else as.character(column)
+    if (is.numeric(column) || is.factor(column)) number_text(column) else as.character(column)
   })
   lines <- utils::capture.output(utils::write.csv(as.data.frame(cells, check.names = FALSE), row.names = FALSE))
   request <- list(model = model$id, csv = paste(lines, collapse = "\n"), columns = as_object(lapply(columns, I)), decimal = ".")

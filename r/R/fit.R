@@ -1,8 +1,8 @@
 # Submitting a job, and waiting for it.
 
 INFORMATIVE <- c(
-  "approximate", "chain_restarted", "max_treedepth", "old_syntax", "rows_dropped", "stanc", "started_again",
-  "summaries_held", "table_read", "unused_data"
+  "approximate", "chain_restarted", "max_treedepth", "new_groups", "old_syntax", "prior_only", "prior_sensitive",
+  "rows_dropped", "stanc", "started_again", "summaries_held", "table_read", "unused_data"
 )
 FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
 
@@ -12,13 +12,15 @@ stanserve_fit <- function(model, data = list(), ..., family = NULL, priors = NUL
   request <- model_fields(model)
   if (!is.null(request$formula)) {
     if (length(columns) + length(inputs) > 0) stop_with("invalid_request", "A formula takes neither `columns` nor `inputs`.")
-    request <- c(request, formula_table(request$formula, data))
+    used <- formula_columns(request$formula, data)
+    request <- c(request, list(table = formula_table(used), coords = formula_levels(request$formula, used)))
   } else if (is.data.frame(data)) {
     route <- paste(c("models", if (!is.null(request$model)) utils::URLencode(request$model, reserved = TRUE)), collapse = "/")
     described <- if (is.null(request$model)) send_json(client, route, "POST", to_json(request)) else send_json(client, route)
     request <- c(request, model_table(client, described, data, columns))
     request$data[names(inputs)] <- Map(stan_value, inputs, names(inputs))
   } else {
+    if (length(columns) > 0) stop_with("invalid_request", "`columns` goes with a data frame, and not with a list.")
     request$data <- stan_data(c(unclass(data), inputs))
   }
   request$coords[names(coords)] <- lapply(coords, function(values) I(as.vector(values)))
@@ -29,6 +31,8 @@ stanserve_fit <- function(model, data = list(), ..., family = NULL, priors = NUL
 
 model_fields <- function(model) {
   if (inherits(model, "formula")) {
+    printing <- options(PLAIN_NUMBERS)
+    on.exit(options(printing))
     return(list(formula = paste(trimws(deparse(model, 500L, control = "digits17")), collapse = " ")))
   }
   if (!is.character(model) || length(model) == 0) {

@@ -10,7 +10,16 @@ print.stanserve_fit <- function(x, ...) {
   invisible(x)
 }
 
+# A generic makes its methods take `...`, where a slip in a name would go unnoticed.
+refuse_more <- function(method, ...) {
+  if (...length() > 0) {
+    name <- c(names(list(...)), "")[1]
+    stop_with("invalid_request", paste0(method, "() of a fit does not take ", if (nzchar(name)) paste0("`", name, "`.") else "so many arguments."))
+  }
+}
+
 summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, above = NULL, ...) {
+  refuse_more("summary", ...)
   fit <- stanserve_wait(object)
   query <- as_object(list(variables = variables, quantiles = quantiles, above = above))
   rows <- httr2::resp_body_json(send(fit$client, job_route(fit, "summary"), query = query), simplifyVector = TRUE)$variables
@@ -19,6 +28,7 @@ summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, ab
 }
 
 as_draws.stanserve_fit <- function(x, variables = NULL, ...) {
+  refuse_more("as_draws", ...)
   fit <- stanserve_wait(x)
   path <- tempfile(fileext = ".csv")
   on.exit(unlink(path))
@@ -32,13 +42,21 @@ predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "
   fit <- stanserve_wait(object)
   request <- list(method = "generate", fit = fit$job$id)
   if (!is.null(fit$job$formula)) {
+    if (!is.null(variables)) stop_with("invalid_request", "For a formula, `type` takes the place of `variables`.")
     variables <- c(response = "y_rep", mean = "y_mean")[[match.arg(type)]]
-    if (!is.null(newdata)) request$table <- formula_table(fit$job$formula, newdata)$table
+    if (!is.null(newdata)) request$table <- formula_table(formula_columns(fit$job$formula, newdata))
+  } else if (!missing(type)) {
+    stop_with("invalid_request", "For a model or a program, `variables` takes the place of `type`.")
   } else if (is.data.frame(newdata)) {
     stop_with("invalid_request", "For a model or a program, `newdata` is a list of the inputs that change, with their sizes.")
   } else if (!is.null(newdata)) {
     request$data <- stan_data(newdata)
   }
   predicted <- stanserve_wait(submit(fit$client, request, variables, list(...)))
-  if (summary) summary.stanserve_fit(predicted) else as_draws.stanserve_fit(predicted)
+  if (!summary) {
+    return(as_draws.stanserve_fit(predicted))
+  }
+  rows <- summary.stanserve_fit(predicted)
+  if (is.data.frame(newdata)) row.names(rows) <- attr(newdata, "row.names")
+  rows
 }

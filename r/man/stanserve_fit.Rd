@@ -21,8 +21,8 @@ stanserve_job(id, client = stanserve_client())
 }
 \arguments{
 \item{model}{A formula in lme4's notation, a model's name, Stan code, or the path of a \code{.stan} file.}
-\item{data}{A data frame, or a list of a model's inputs. In a list, a factor becomes its codes. For a formula, a
-  factor's first level is the baseline.}
+\item{data}{A data frame, or a list of a model's inputs. In a list, a factor becomes its codes. For a formula, the
+  baseline is R's. Contrasts that do more than choose a baseline, as an ordered factor's do, are refused.}
 \item{...}{Options, such as \code{chains} and \code{adapt_delta}, and the fields \code{seed}, \code{method},
   \code{timeout}, \code{keep_draws}, \code{webhook}, \code{prior_only} and \code{drop_missing}.}
 \item{family}{For a formula: \code{"gaussian"}, \code{"student"}, \code{"bernoulli"}, \code{"binomial"},

@@ -21,6 +21,8 @@
 \item{newdata}{For a formula, a data frame, which needs no outcome. Otherwise a list of the inputs that change.}
 \item{type}{For a formula: a new observation, or its expected value.}
 \item{summary}{Whether to return a summary, or the draws.}
-\item{...}{For \code{predict}: \code{seed} or \code{drop_missing}.}
+\item{...}{For \code{predict}: \code{seed} or \code{drop_missing}, under which a row with a missing value
+  keeps its place and is \code{NA}. The other methods take nothing more.}
 }
-\value{A data frame with a row a variable, or a \code{posterior::draws_df}.}
+\value{A data frame with a row a variable, or a \code{posterior::draws_df}. A prediction's summary has the row
+names of \code{newdata}.}

@@ -12,8 +12,9 @@ test_that("a formula agrees with lm, under R's own order of levels", {
   expect_equal(posterior::ndraws(posterior::as_draws_array(fit)), 4000)
   new <- data.frame(wt = 3, cyl = "6")
   expect_equal(predict(fit, new, type = "mean")$mean, unname(predict(classical, new)), tolerance = 0.01)
+  expect_equal(row.names(predict(fit, cars[c(9, 2), ])), c("Merc 230", "Mazda RX4 Wag"))
   expect_output(print(stanserve_job(fit$job$id)), "Converged: yes")
-  expect_true(stanserve_fit(am ~ wt, mtcars, family = binomial, priors = c(wt = "normal(0, 5)"))$job$converged)
+  expect_true(stanserve_fit(am ~ wt, mtcars, family = binomial, priors = c(wt = "normal(0, 50)"), seed = 1)$job$converged)
 })
 
 test_that("R's data arrives as it is", {
@@ -49,6 +50,11 @@ test_that("problems and doubts are conditions with classes", {
   client <- stanserve_client(Sys.getenv("STANSERVE_CLOSED_URL", "127.0.0.1:1"), "s3cret", patience = 0.1)
   expect_error(stanserve_job("x", client), class = "stanserve_unavailable")
   expect_false(grepl("s3cret", rawToChar(serialize(client, NULL, ascii = TRUE))))
+})
+
+test_that("a warning that only informs casts no doubt", {
+  raised <- expect_warning(stanserve_fit(mpg ~ wt, mtcars, prior_only = TRUE, seed = 1), "priors alone", class = "stanserve_warning")
+  expect_false(inherits(raised, "stanserve_convergence_warning"))
 })
 
 test_that("an interrupt cancels the job, and the generator is left alone", {
