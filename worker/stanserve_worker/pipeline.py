@@ -13,6 +13,8 @@ from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.naming import Naming
+from stanserve_core.results.stated_priors import StatedPriors
+from stanserve_worker.assessment.sensitivity import prior_warnings
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.tuples import data_file
@@ -48,8 +50,11 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         watch.start_clock(record.job.timeout, record.spent)
         folder = cleanup.enter_context(scratch.folder(resources.settings.scratch_dir))
         (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, record.job.variables))
-        naming = Naming.of(data)
+        naming, stated = Naming.of(data), StatedPriors.of(data)
         del data
+        needed, kept = stated.outputs(task.model), record.job.variables
+        if stated.priors and task.extends and kept is not None and not needed.issubset(kept):
+            task.extends.results = None  # The fit lacks draws that the priors are judged by, so they are made again.
         fit = _named_fit(resources, claim, task)
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
         workspace = Workspace(
@@ -69,6 +74,8 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
 
         # Advance and assess: the method runs the model, and judges what it wrote.
         result = run_method(workspace)
+        if stated.priors and record.job.method == "sample" and result.draws:
+            result.summary.warnings += prior_warnings(result.draws, stated.priors, needed, cores)
 
         # Publish.
         outcome = _publish(workspace, result)

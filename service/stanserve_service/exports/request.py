@@ -8,7 +8,7 @@ from stanserve.shared.problems import StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.programs import data as stan_data
-from stanserve_core.results.naming import NAMING, Naming
+from stanserve_core.results.naming import Naming
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.setup import Stan
 from stanserve_service.formulas.preparing import Stored
@@ -43,7 +43,7 @@ def repeatable_request(store: ArtifactStore, library: Library, record: Record) -
         request |= model.source.model_dump()
         if job.variables is None:
             request["variables"] = [name for name in model.signature.outputs if name not in model.on_demand]
-    data.pop(NAMING, None)
+    data = {name: value for name, value in data.items() if not name.startswith(".")}  # Those are no inputs.
     return orjson.dumps(request | {"options": options, "data": orjson.Fragment(stan_data.to_json(data))})
 
 

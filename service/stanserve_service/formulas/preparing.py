@@ -24,6 +24,7 @@ from stanserve_service.formulas.families import Family
 from stanserve_service.formulas.frame import Frame, make_frame, refuse
 from stanserve_service.formulas.priors import Priors, choose_priors, cor_labels, sd_labels
 from stanserve_service.formulas.reduction import Rows, reduce
+from stanserve_service.formulas.stated import stated_priors
 from stanserve_service.items import Completed
 from stanserve_service.prior_only import PRIOR_ONLY
 
@@ -121,6 +122,7 @@ def prepare_fit(
     nothing = coded.rows.take(slice(0))
     data = _fitting_data(stored, coded, priors, coded.rows, coded.rows if shows_rows else nothing)
     data |= stored.line() | _naming(coded.design, priors).line()
+    data |= {} if regression.prior_only else stated_priors(coded.design, priors, regression.priors).line()
     return Completed(data, priors.texts, [PRIOR_ONLY] * regression.prior_only + coded.notices)
 
 

@@ -11,6 +11,7 @@ from stanserve.shared.problems import Notice, StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
+from stanserve_core.results.stated_priors import StatedPriors
 from stanserve_service.prior_only import PRIOR_ONLY
 from stanserve_service.priors import (
     bernoulli,
@@ -67,6 +68,7 @@ class Deriver:
 
     def __init__(self, model: Model, common: Data) -> None:
         self._rule = RULES[model.priors] if model.priors else None
+        self._defaults = model.defaults
         self._common = _arrays(common) if self._rule else {}
         self._memory: dict[Any, Any] = {}
         self._of_common_data: Derived | None = None
@@ -90,7 +92,14 @@ class Deriver:
             raise StanserveError("invalid_data", detail) from None
         data = {name: orjson.dumps(np.asarray(v).tolist()) for name, v in choice.inputs.items() if name not in given}
         starts = [{name: np.asarray(v).tolist() for name, v in start.items() if np.size(v)} for start in choice.starts]
-        return Derived(data, starts, choice.priors, [] if given.values[self._rule.size] else [PRIOR_ONLY])
+        if not given.values[self._rule.size]:
+            return Derived(data, starts, choice.priors, [PRIOR_ONLY])
+        stated = [prior for names, prior in choice.settable.items() if any(self._is_set(given, name) for name in names)]
+        return Derived(data | StatedPriors(priors=stated).line(), starts, choice.priors)
+
+    def _is_set(self, given: Given, name: str) -> bool:
+        """Stored and repeated requests hold the model's fixed defaults too, so it is the value that tells."""
+        return name in given and float(given.values[name]) != self._defaults.get(name)
 
 
 def _arrays(data: Data) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from stanserve_core.results.layout import Floats
-from stanserve_service.priors.rules import Choice, Given, Rule, describe, refuse
+from stanserve_service.priors.rules import Choice, Given, Rule, describe, prior_on, refuse
 
 # The log of the most often that a test may refuse data drawn from the model.
 _LOG_CHANCE = math.log(1e-6)
@@ -29,7 +29,10 @@ def _choose(given: Given) -> Choice:
             "Use the model normal_mixture, which estimates each component's mean and sd."
         )
         raise refuse("x", detail)
-    return Choice({"ratio[2]": describe("beta", phi, phi), "mu": describe("normal", 0, mu_sd)})
+    priors = {"ratio[2]": describe("beta", phi, phi), "mu": describe("normal", 0, mu_sd)}
+    return Choice(
+        priors, settable={("phi",): prior_on("ratio", "dirichlet", phi), ("mu_sd",): prior_on("mu", "normal", 0, mu_sd)}
+    )
 
 
 def _misfit(x: Floats, phi: float) -> str | None:

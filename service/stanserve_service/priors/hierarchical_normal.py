@@ -14,6 +14,7 @@ from stanserve_service.priors.rules import (
     centred,
     describe,
     describe_normal,
+    prior_on,
     refuse,
 )
 
@@ -61,7 +62,8 @@ def _choose(given: Given) -> Choice:
     mu, sd, _ = mu_given(typical)
     inputs = {"mu_mean": mu_mean, "mu_sd": mu_sd, "tau_scale": tau_scale, "mu_offset": mu_mean + mu, "mu_unit": sd}
     priors = {"mu": describe_normal(mu_mean, mu_sd), "tau": "half-" + describe("cauchy", 0, tau_scale)}
-    return Choice(priors, inputs, starts)
+    on_mu, on_tau = prior_on("mu", "normal", mu_mean, mu_sd), prior_on("tau", "cauchy", 0, tau_scale)
+    return Choice(priors, inputs, starts, {("mu_sd",): on_mu, ("tau_scale",): on_tau})
 
 
 RULE = Rule(

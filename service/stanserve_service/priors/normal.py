@@ -12,6 +12,7 @@ from stanserve_service.priors.rules import (
     centred,
     describe,
     describe_normal,
+    prior_on,
 )
 
 _PRIORS = ("mu_sd", "vari_shape", "vari_scale")
@@ -64,7 +65,9 @@ def _choose(given: Given) -> Choice:
     ]
     inputs = {"mu_mean": mu_mean, "mu_sd": mu_sd, "vari_shape": shape, "vari_scale": scale}
     inputs |= {"mu_offset": main.mu, "mu_unit": max(main.width, abs(main.mu - other.mu) / 2)}
-    return Choice({"mu": describe_normal(mu_mean, mu_sd), "vari": describe("inv_gamma", shape, scale)}, inputs, starts)
+    priors = {"mu": describe_normal(mu_mean, mu_sd), "vari": describe("inv_gamma", shape, scale)}
+    on_mu, on_vari = prior_on("mu", "normal", mu_mean, mu_sd), prior_on("vari", "inv_gamma", shape, scale)
+    return Choice(priors, inputs, starts, {("mu_sd",): on_mu, ("vari_shape", "vari_scale"): on_vari})
 
 
 RULE = Rule(_choose, required=("n", "x"), optional=_PRIORS, internal=("mu_mean", "mu_offset", "mu_unit"))

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanserve_core.results.layout import Floats
-from stanserve_service.priors.rules import START_DISTANCES, Choice, Given, Rule, centred, describe, describe_normal
+from stanserve_service.priors.rules import (
+    START_DISTANCES,
+    Choice,
+    Given,
+    Rule,
+    centred,
+    describe,
+    describe_normal,
+    prior_on,
+)
 
 _PRIORS = ("mu_sd", "vari_shape", "vari_scale")
 _MOST_COMPONENTS = 50
@@ -53,7 +62,12 @@ def _choose(given: Given) -> Choice:
         "sigma^2": describe("inv_gamma", shape, scale),
     }
     starts = [_start(fits[i % len(fits)], distance, n, unit) for i, distance in enumerate(START_DISTANCES) if fits]
-    return Choice(priors, inputs | {"x_centre": mean, "x_unit": unit}, starts)
+    settable = {
+        ("phi",): prior_on("weight", "dirichlet", phi),
+        ("mu_sd",): prior_on("mu", "normal", mu_mean, mu_sd),
+        ("vari_shape", "vari_scale"): prior_on("sigma", "inv_gamma_of_square", shape, scale),
+    }
+    return Choice(priors, inputs | {"x_centre": mean, "x_unit": unit}, starts, settable)
 
 
 def _start(fit: _Mixture, distance: float, n: int, unit: float) -> dict[str, Any]:

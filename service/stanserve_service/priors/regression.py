@@ -6,8 +6,19 @@ from typing import Any
 import numpy as np
 
 from stanserve_core.results.layout import Floats
+from stanserve_core.results.stated_priors import StatedPrior
 from stanserve_service.priors.design import EPSILON, Design, constant_columns
-from stanserve_service.priors.rules import START_DISTANCES, WIDTH, Choice, Given, Rule, centred, describe, refuse
+from stanserve_service.priors.rules import (
+    START_DISTANCES,
+    WIDTH,
+    Choice,
+    Given,
+    Rule,
+    centred,
+    describe,
+    prior_on,
+    refuse,
+)
 
 _MOST_PRIORS_SHOWN = 12
 
@@ -48,7 +59,15 @@ def _choose(given: Given) -> Choice:
     derived_arrays = {"A_size": estimates.shape, "scaled_penalty": penalty, "A_offset": estimates}
     derived_arrays |= {"n_collinear": directions.shape[1], "directions": directions, "loadings": loadings}
     starts = [] if noise_sd else _starts(design, y, estimates, noise, rates, directions.shape[1], fit_intercept)
-    return Choice(priors, derived | derived_arrays, starts)
+    return Choice(
+        priors, derived | derived_arrays, starts, {("lambda",): _penalty(strength, ridge)} if strength else {}
+    )
+
+
+def _penalty(strength: float, ridge: int) -> StatedPrior:
+    if ridge:
+        return prior_on("A", "normal", 0, (2 * strength) ** -0.5)
+    return prior_on("A", "double_exponential", 0, 1 / strength)
 
 
 def _strength(given: Given) -> float | None:

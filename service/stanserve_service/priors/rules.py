@@ -9,6 +9,7 @@ import numpy as np
 
 from stanserve.shared.problems import StanserveError, listed
 from stanserve_core.results.layout import Floats
+from stanserve_core.results.stated_priors import Distribution, StatedPrior
 
 # A weak prior is this many times as wide as the data.
 WIDTH = 10
@@ -77,6 +78,8 @@ class Choice:
     # Values for chains to start from in turn. Stan cannot give a bounded parameter an offset or a multiplier,
     # so its own random starts would put a standard deviation near 1 in any units.
     starts: Sequence[dict[str, Any]] = ()
+    # The priors that a user can set, by the inputs that set each.
+    settable: Mapping[tuple[str, ...], StatedPrior] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,10 @@ def centred(values: Floats) -> tuple[Any, Floats]:
     shifted = values - values[0]
     mean = shifted.mean(axis=0)
     return values[0] + mean, shifted - mean
+
+
+def prior_on(output: str, distribution: Distribution, *arguments: float) -> StatedPrior:
+    return StatedPrior(output=output, distribution=distribution, arguments=arguments)
 
 
 def describe(family: str, *arguments: float) -> str:
