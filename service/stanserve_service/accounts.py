@@ -19,6 +19,7 @@ from stanserve_core.settings import Settings
 from stanserve_core.store.backends import Folder
 
 _LAST_GOOD = "accounts.json"
+_SHORTEST_SECRET = 24  # In bytes, as Standard Webhooks asks.
 
 
 def digest_of(key: bytes) -> str:
@@ -42,6 +43,8 @@ def secret_bytes(secret: str) -> bytes:
 def _as_secret(secret: str) -> str:
     if not re.fullmatch(r"whsec_[A-Za-z\d+/]+={0,2}", secret) or len(secret.rstrip("=")) % 4 == 3:
         raise ValueError("it must be whsec_ followed by base64, such as `openssl rand -base64 24` prints")
+    if len(secret_bytes(secret)) < _SHORTEST_SECRET:
+        raise ValueError(f"it must encode at least {_SHORTEST_SECRET} bytes, as `openssl rand -base64 24` does")
     return secret
 
 
@@ -112,10 +115,11 @@ class Accounts:
             self._load()
         except StanserveError as error:
             # An API that is restarted while the file is broken goes on as the one before it did.
-            if not (last_good := settings.data_dir / _LAST_GOOD).exists():
-                raise
+            try:
+                self._terms = _AccountsFile.model_validate_json((settings.data_dir / _LAST_GOOD).read_bytes()).root
+            except (OSError, ValueError):
+                raise error from None
             logs.warning("accounts.refused", reason=str(error))
-            self._terms = _AccountsFile.model_validate_json(last_good.read_bytes()).root
         self._index()
 
     def with_key(self, key: bytes) -> Account | None:

@@ -3,11 +3,14 @@
 import asyncio
 import base64
 import hmac
+import random
 import secrets
 import ssl
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import httpx
@@ -26,6 +29,16 @@ _TIMEOUT_SECONDS = 10
 _MOST_IN_FLIGHT = 8  # For each owner, so that one's dead receiver does not delay another's calls.
 # The pauses grow from a second to an hour, so these attempts take about a day.
 _MOST_ATTEMPTS = 32
+_LONGEST_PAUSE_SECONDS = 3600
+# A pause is lengthened by up to this share, so that calls that failed together do not return together.
+_JITTER = 0.2
+
+
+@dataclass(frozen=True)
+class _Failure:
+    reason: str
+    is_final: bool = False
+    retry_after: float = 0
 
 
 def check_url(url: str, settings: Settings) -> None:
@@ -99,8 +112,8 @@ class Deliverer:
                 kind = name.partition(":")[0]
                 work = job_record(fields).job if kind == "job" else batch_record(fields)
                 secret = await run_in_threadpool(signing_secret, self._ledger, self._accounts.of_owner(fields["owner"]))
-                error = await self._call(http, fields["webhook"], *_message(kind, work, secret))
-                settled = _settled(error, 1 + (work.webhook.attempts if work.webhook else 0))
+                failure = await self._call(http, fields["webhook"], *_message(kind, work, secret))
+                settled = _settled(failure, 1 + (work.webhook.attempts if work.webhook else 0))
                 which = {"name": name, "owner": fields["owner"], "ended": fields["ended"]}
                 await run_in_threadpool(self._ledger.call, "settle_webhook", **which, **settled)
         except Exception:
@@ -108,7 +121,7 @@ class Deliverer:
         finally:
             self._in_flight[fields["owner"]] -= 1
 
-    async def _call(self, http: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> str | None:
+    async def _call(self, http: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> _Failure | None:
         """Return why the call failed, if it did. The reply's body is never read, and a redirect is a failure."""
         try:
             check_url(url, self._settings)
@@ -118,15 +131,34 @@ class Deliverer:
                 reply = await http.send(request, stream=True)
                 await reply.aclose()
         except StanserveError as error:
-            return str(error)
+            return _Failure(str(error))
         except TimeoutError:
-            return f"The receiver did not answer within {_TIMEOUT_SECONDS} s."
+            return _Failure(f"The receiver did not answer within {_TIMEOUT_SECONDS} s.")
         except httpx.HTTPError as error:
-            return f"The receiver could not be reached ({type(error).__name__})."
-        return None if reply.is_success else f"The receiver answered {reply.status_code}."
+            return _Failure(f"The receiver could not be reached ({type(error).__name__}).")
+        if reply.is_success:
+            return None
+        return _Failure(
+            f"The receiver answered {reply.status_code}.",
+            is_final=reply.status_code == httpx.codes.GONE,
+            retry_after=requested_pause(reply.headers.get("Retry-After", "")),
+        )
 
 
-def _settled(error: str | None, attempts: int) -> dict[str, Any]:
-    status = "delivered" if error is None else "pending" if attempts < _MOST_ATTEMPTS else "failed"
-    delivery = orjson.dumps({"status": status, "attempts": attempts, "error": error}).decode()
-    return {"delivery": delivery, "again_in": 1000 * min(3 ** (attempts - 1), 3600) if status == "pending" else None}
+def requested_pause(retry_after: str) -> float:
+    """Return the seconds that a Retry-After header asks for, as a number or a date, or 0 if it is neither."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            return max(0, mktime_tz(date) - time.time())
+    return 0
+
+
+def _settled(failure: _Failure | None, attempts: int) -> dict[str, Any]:
+    status, again_in = "failed" if failure else "delivered", None
+    if failure and not failure.is_final and attempts < _MOST_ATTEMPTS:
+        seconds = min(max(3 ** (attempts - 1), failure.retry_after), _LONGEST_PAUSE_SECONDS)
+        status, again_in = "pending", round(1000 * seconds * random.uniform(1, 1 + _JITTER))
+    delivery = {"status": status, "attempts": attempts, "error": failure and failure.reason}
+    return {"delivery": orjson.dumps(delivery).decode(), "again_in": again_in}
