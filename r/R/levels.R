@@ -22,7 +22,8 @@ is_call_to <- function(expression, names) is.call(expression) && deparse1(expres
 
 # Returns a variable's values if R takes it for a factor, and otherwise NULL.
 factor_values <- function(variable, columns) {
-  if (!all(all.vars(variable) %in% names(columns)) || !(is.name(variable) || is_call_to(variable, "factor"))) {
+  may_be_factor <- is.name(variable) || (is_call_to(variable, "factor") && length(variable) == 2)
+  if (!may_be_factor || !all(all.vars(variable) %in% names(columns))) {
     return(NULL)
   }
   values <- tryCatch(eval(variable, columns, baseenv()), error = function(error) NULL)
@@ -118,7 +119,7 @@ refuse_contrasts <- function(predictor, contrasts) {
     way_out <- 'options(contrasts = c("contr.treatment", "contr.poly"))'
   }
   refuse_coding(predictor$variable, paste0(
-    cause, ", but stanserve_fit() can only compare each level with a baseline. For that, run `", way_out,
-    "`. To keep these contrasts, use stanserve_brm()."
+    cause, ", but stanserve_fit() can only compare each level with a baseline. stanserve_brm() takes any contrasts. ",
+    "For a baseline, first run: ", way_out
   ))
 }

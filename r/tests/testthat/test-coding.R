@@ -31,7 +31,7 @@ test_that("other contrasts are refused, with a way out that works", {
     earlier <- options("contrasts")
     on.exit(options(earlier))
     refusal <- expect_error(stanserve_fit(formula, data), reason, class = "stanserve_invalid_data")
-    eval(str2lang(sub(".*run `(.*)`\\..*", "\\1", conditionMessage(refusal))))
+    eval(str2lang(sub(".*first run: ", "", conditionMessage(refusal))))
     expect_as_lm(formula, data)
   }
   ranked <- transform(warpbreaks, tension = ordered(tension))
@@ -39,6 +39,7 @@ test_that("other contrasts are refused, with a way out that works", {
   expect_way_out(breaks ~ factor(tension), ranked, "contr.poly")
   expect_error(stanserve_fit(breaks ~ (tension | wool), ranked), "contr.poly")
   expect_error(stanserve_fit(breaks ~ 0 + wool + tension, ranked), "contr.poly")
+  expect_error(stanserve_fit(breaks ~ factor(), ranked), "one argument", class = "stanserve_error")
   summed <- warpbreaks
   contrasts(summed$tension) <- contr.sum(3)
   expect_way_out(breaks ~ tension, summed, "tension has contrasts of its own")
