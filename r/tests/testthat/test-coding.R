@@ -39,7 +39,7 @@ test_that("other contrasts are refused, with a way out that works", {
   expect_way_out(breaks ~ factor(tension), ranked, "contr.poly")
   expect_error(stanserve_fit(breaks ~ (tension | wool), ranked), "contr.poly")
   expect_error(stanserve_fit(breaks ~ 0 + wool + tension, ranked), "contr.poly")
-  expect_error(stanserve_fit(breaks ~ factor(), ranked), "one argument", class = "stanserve_error")
+  expect_error(stanserve_fit(breaks ~ factor(), ranked), "nothing in its brackets", class = "stanserve_error")
   summed <- warpbreaks
   contrasts(summed$tension) <- contr.sum(3)
   expect_way_out(breaks ~ tension, summed, "tension has contrasts of its own")
