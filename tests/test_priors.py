@@ -184,9 +184,9 @@ def test_any_numbers_get_finite_inputs_or_a_refusal(stan, values, more):
 @pytest.mark.parametrize(
     ("model", "data", "expected"),
     [
-        ("normal", sample([40, 50, 60]), {"mu": "normal(50, 100)", "vari": "inv_gamma(0.05, 5)"}),
+        ("normal", sample([40, 40, 50, 60, 60]), {"mu": "normal(50, 100)", "vari": "inv_gamma(0.05, 5)"}),
         ("normal", sample([40, 50, 60], mu_sd=7, vari_shape=3), {"mu": "normal(0, 7)", "vari": "inv_gamma(3, 300)"}),
-        ("normal", sample([1e8 - 1, 1e8 + 20, 1e8 + 41]), {"mu": "normal(100000020, 210)"}),
+        ("normal", sample([1e8 - 1, 1e8 + 20, 1e8 + 41]), {"mu": "normal(100000020, 840)"}),
         ("hierarchical_normal", groups([1, 9], [1, 1], tau_scale=2), {"tau": "half-cauchy(0, 2)"}),
         ("linear_regression", regression(X, Y, **{"lambda": 4}), {"A": "double_exponential(0, 0.25)"}),
         ("linear_regression", regression(X, Y, ridge=1, **{"lambda": 2}), {"A": "normal(0, 0.5)", "intercept": "flat"}),
@@ -243,7 +243,7 @@ def test_a_request_holds_only_what_was_sent_and_each_item_has_its_own_priors(api
     items = [{"data": {"x": x}} for x in ([40, 50, 60], [0.4, 0.5, 0.6])]
     batch = api.wait(api.create("batches", {"model": "normal", "data": {"n": 3}, "items": items, "options": QUICK}))
     jobs = sorted(api.read(batch["links"]["jobs"])["jobs"], key=lambda job: job["item"])
-    assert [job["priors"]["mu"] for job in jobs] == ["normal(50, 100)", "normal(0.5, 1)"]
+    assert [job["priors"]["mu"] for job in jobs] == ["normal(50, 400)", "normal(0.5, 4)"]
     request = api.read(jobs[1]["links"]["request"])
     assert (request["data"], request["options"]["inits"]) == ({"n": 3, "x": [0.4, 0.5, 0.6]}, 2)
     assert api.draws(api.run(**request)) == api.draws(jobs[1])
@@ -265,3 +265,40 @@ def test_inits_name_the_parameters_in_the_datas_units(api, model, data, inits):
     draws = fitted(api, model, data, options={"algorithm": "fixed_param", "iter_sampling": 1, "inits": inits})
     for name, value in inits.items():
         np.testing.assert_allclose(draws[name], [value] * 4, atol=1e-9)
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_the_fewest_values_have_students_interval_too(api, n):
+    line = np.polyfit(X[: n + 1, 0], ONE[: n + 1, 0], 1, cov=True)
+    cases = [
+        ("normal", sample(X[:n, 0]), "mu", X[:n, 0].mean(), stats.sem(X[:n, 0])),
+        ("linear_regression", regression(X[: n + 1, :1], ONE[: n + 1]), "A", line[0][0], line[1][0, 0] ** 0.5),
+    ]
+    for model, data, name, estimate, error in cases:
+        draws = fitted(api, model, data, options={"iter_sampling": 10_000})[name]
+        assert np.mean(np.abs(draws - estimate) > error * stats.t.ppf(0.975, n - 1)) == pytest.approx(0.05, abs=0.008)
+
+
+@pytest.mark.parametrize(("count", "spread"), [(5, 10), (6, 0.001), (6, 1)])
+def test_a_small_component_that_stands_apart_has_students_interval(api, count, spread):
+    small = 100 + spread * NOISE[:count, 0]
+    draws = fitted(api, "normal_mixture", sample(np.r_[X.ravel(), small]), options={"iter_sampling": 4000})
+    interval = stats.t.interval(0.95, count - 1, small.mean(), stats.sem(small))
+    assert np.ptp(np.quantile(draws["mu"][:, 1], [0.025, 0.975])) == pytest.approx(np.ptp(interval), rel=0.08)
+
+
+def test_components_that_the_data_does_not_need_keep_a_firm_prior(stan):
+    for seed in range(100):
+        x = np.random.default_rng(seed).normal(size=8 + seed)
+        assert derive(stan, "normal_mixture", sample(x)).priors["sigma^2"].startswith("inv_gamma(1,")
+
+
+def test_an_extension_keeps_the_priors_that_its_fit_was_given(service, api):
+    """The fit stands in for one of a release whose rule chose another prior."""
+    fit = api.run(model="normal", data=sample([40, 45, 50, 55, 60]), options=QUICK)
+    stored = service.data / f"store/jobs/{fit['id']}/input.jsonl"
+    stored.write_text(stored.read_text().replace('{"mu_mean":50.0}', '{"mu_mean":5000.0}'))
+    longer = api.run(model="normal", options={"extend": fit["id"]})
+    assert '{"mu_mean":5000.0}' in (service.data / f"store/jobs/{longer['id']}/input.jsonl").read_text()
+    assert longer["priors"] == fit["priors"]
+    assert api.read(longer["links"]["request"])["data"] == api.read(fit["links"]["request"])["data"]

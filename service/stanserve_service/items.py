@@ -36,7 +36,11 @@ Pending = tuple[dict[str, str], Callable[[], Completed]]
 class Completer:
     """Checks the data of a model's jobs, and derives the inputs that they leave out."""
 
-    def __init__(self, model: Model, defaults: Data, common: Checked, *, derives: bool) -> None:
+    def __init__(
+        self, model: Model, defaults: Data, common: Checked, *, derives: bool, priors: dict[str, str] | None = None
+    ) -> None:
+        """`priors` are those in force where nothing is derived."""
+        self._settled = Derived(priors=priors or {})
         self._model, self._defaults, self._common = model, defaults, common
         known = {name: value for name, value in (defaults | common.data).items() if name in model.signature.inputs}
         self._deriver = Deriver(model, known) if derives else None
@@ -48,7 +52,7 @@ class Completer:
         if (keys := tuple(sent)) not in self._warnings:
             unused = own.unused + (common.unused[:20] if sent else common.unused)
             self._warnings[keys] = check_complete(self._model, self._defaults, common.data | own.data, unused)
-        derived = self._deriver.derive(own.data) if self._deriver else Derived()
+        derived = self._deriver.derive(own.data) if self._deriver else self._settled
         return Completed(own.data | derived.lines(), derived.priors, derived.warnings + self._warnings[keys])
 
 

@@ -87,7 +87,7 @@ class Planner:
         options = options.resolve(context)
         self._require_capacity(options)
         spec = _spec(request, options, context, needs.job if needs else None)
-        if needs and (fit or is_formula):  # A shipped model's extension is completed anew, with its warnings.
+        if needs:
             spec.warnings += prior_only.inherited(needs.job, defaults)
         task = inputs.Task(model=model, options=options.model_dump(), left_out=options.left_out(), extends=extension)
         task.fit, task.has_own_program = fit.record if fit else None, bool(fit and request.program is not None)
@@ -106,7 +106,10 @@ class Planner:
             task.rewritten, defaults = held.model, defaults | held.data
             spec.warnings += held.notices
             naming = labelling.inherited(naming, model, has_new_data=bool(replaced))
-        completer = Completer(model, defaults, given, derives=fit is None)  # Prediction keeps what its fit derived.
+        if extension and record:
+            defaults |= inputs.load_derived(self.store, record)
+        # A job that uses or extends a fit keeps what was derived for that, even if the rules have since changed.
+        completer = Completer(model, defaults, given, derives=needs is None, priors=spec.priors)
         pending: list[Pending] = [
             (item.labels, functools.partial(completer.complete, item.data)) for item in request.listed_items or [Item()]
         ]

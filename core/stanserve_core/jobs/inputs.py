@@ -87,6 +87,12 @@ def load_as_sent(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
     return task, {name: value for name, value in data.items() if name not in derived["names"]}
 
 
+def load_derived(store: ArtifactStore, record: Record) -> Data:
+    """Return the lines that `load_as_sent` leaves out."""
+    _, data, derived = _read(store, record)
+    return derived_lines({name: data[name] for name in derived["names"]}, derived["starts"])
+
+
 def _with_starts(inits: Any, starts: list[dict[str, Any]], chains: int | None) -> Any:
     """Fill in the parameters that `inits` does not name. A radius of the user's own choosing stands."""
     if not isinstance(inits, dict | list):

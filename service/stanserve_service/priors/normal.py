@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stanserve_service.priors.rules import (
     START_DISTANCES,
+    WEAK_SHAPE,
     WIDTH,
     Choice,
     Given,
@@ -13,11 +14,10 @@ from stanserve_service.priors.rules import (
     describe,
     describe_normal,
     prior_on,
+    widening,
 )
 
 _PRIORS = ("mu_sd", "vari_shape", "vari_scale")
-# The prior on the variance weighs as much as twice this many measurements.
-_WEAK_SHAPE = 0.05
 # A mode with less than a thousandth of the other's mass can be neglected.
 _NEGLIGIBLE_LOG_MASS = 7
 
@@ -38,11 +38,11 @@ def _choose(given: Given) -> Choice:
     if not squares:
         given.require(_PRIORS, "x needs at least two different values for the priors to be scaled by it.")
     variance = squares / max(n - 1, 1)
-    shape = shape or _WEAK_SHAPE
+    shape = shape or WEAK_SHAPE / widening(n - 1)
     scale = scale or shape * variance
     mu_mean = 0.0 if mu_sd else float(mean)
     # A given prior may say that the variance is far larger than it looks.
-    mu_sd = mu_sd or WIDTH * math.sqrt(max(variance, (2 * scale + squares) / (2 * shape + n - 1)))
+    mu_sd = mu_sd or WIDTH * widening(n - 1) * math.sqrt(max(variance, (2 * scale + squares) / (2 * shape + n - 1)))
 
     def climb(mu: float) -> _Mode:
         for _ in range(50):

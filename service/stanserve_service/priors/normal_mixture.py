@@ -8,6 +8,7 @@ import numpy as np
 from stanserve_core.results.layout import Floats
 from stanserve_service.priors.rules import (
     START_DISTANCES,
+    WEAK_SHAPE,
     Choice,
     Given,
     Rule,
@@ -20,8 +21,10 @@ from stanserve_service.priors.rules import (
 _PRIORS = ("mu_sd", "vari_shape", "vari_scale")
 _MOST_COMPONENTS = 50
 _MOST_POINTS = 2000
-# The prior on each variance weighs as much as twice this many points.
-_WEAK_SHAPE = 1.0
+# A component that may be empty has only its prior, so that weighs as much as twice this many points.
+_FIRM_SHAPE = 1.0
+# Every component is needed if the log likelihood falls by this much with one fewer, which chance seldom gives.
+_NEEDED = 10
 # A fit whose log likelihood is this far below the best one's gets no chain.
 _NEGLIGIBLE = 3
 
@@ -31,6 +34,7 @@ class _Mixture(NamedTuple):
     weights: Floats
     means: Floats
     variances: Floats
+    memberships: Floats  # [component, point], for the points that `_spaced` keeps.
 
 
 def _choose(given: Given) -> Choice:
@@ -47,11 +51,10 @@ def _choose(given: Given) -> Choice:
         unit = math.sqrt(scale / shape)
     else:
         unit = float(deviations.std())
-        fits = _fit(np.sort(deviations / unit), components)
-        shape = shape or _WEAK_SHAPE
-        # The inverse gamma keeps any component from collapsing onto a few equal values. Scaled by the
-        # narrowest component, it widens none.
-        scale = scale or shape * unit**2 * float(fits[0].variances.min())
+        standard = np.sort(deviations / unit)
+        fits = _fit(standard, components)
+        shape, standard_scale = _variance_prior(standard, fits[0], shape)
+        scale = scale or unit**2 * standard_scale
     mu_mean = 0.0 if mu_sd else float(mean)
     mu_sd = mu_sd or float(np.ptp(x))
 
@@ -70,6 +73,25 @@ def _choose(given: Given) -> Choice:
     return Choice(priors, inputs | {"x_centre": mean, "x_unit": unit}, starts, settable)
 
 
+def _variance_prior(x: Floats, fit: _Mixture, shape: float | None) -> tuple[float, float]:
+    """Return an inverse gamma's shape and scale. It lies at the narrowest component's variance, so as to widen none."""
+    components, points, distinct = len(fit.means), _spaced(x), np.unique(x)
+    own = [points[fit.memberships.argmax(axis=0) == number] for number in range(components)]
+    if min(len(np.unique(values)) for values in own) < 3 or (
+        components > 1 and fit.log_likelihood - _fit(x, components - 1)[0].log_likelihood < _NEEDED
+    ):
+        shape = shape or _FIRM_SHAPE
+        return shape, shape * float(fit.variances.min())
+    shape = shape or WEAK_SHAPE
+    # The step of rounded data keeps a component from collapsing onto some equal values.
+    step = float(np.diff(distinct).min()) if len(distinct) < len(x) else 0
+    return shape, max(shape * min(float(values.var(ddof=1)) for values in own), step**2 / 4)
+
+
+def _spaced(x: Floats) -> Floats:
+    return np.asarray(x[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).round().astype(int)])
+
+
 def _start(fit: _Mixture, distance: float, n: int, unit: float) -> dict[str, Any]:
     sds, errors = np.sqrt(fit.variances), (1 + n * fit.weights) ** -0.5
     # Stan needs the means strictly in order.
@@ -85,7 +107,7 @@ def _fit(x: Floats, components: int) -> list[_Mixture]:
     distinct = np.unique(x)
     # Rounded data cannot show a component that is narrower than its steps.
     floor = float(np.median(np.diff(distinct))) ** 2
-    n, x = len(x), x[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).round().astype(int)]
+    n, x = len(x), _spaced(x)
     shares = np.arange(1, components) / components
     widest = np.diff(distinct).argsort()[::-1][: components - 1]
     cuts = [np.quantile(x, shares), x[0] + np.ptp(x) * shares, np.sort(distinct[widest]), _split(x, components)]
@@ -107,7 +129,7 @@ def _fit(x: Floats, components: int) -> list[_Mixture]:
         totals = memberships.sum(axis=1, keepdims=True)
         memberships /= totals
     scores = (peaks + np.log(totals)).mean(axis=(1, 2)) * n
-    fits = sorted(map(_Mixture, scores, weights, means, variances), key=lambda fit: -fit.log_likelihood)
+    fits = sorted(map(_Mixture, scores, weights, means, variances, memberships), key=lambda fit: -fit.log_likelihood)
     # Chains start in every fit that matters, so that R-hat shows whether they mix.
     return [fit for fit in fits if fit.log_likelihood > fits[0].log_likelihood - _NEGLIGIBLE]
 

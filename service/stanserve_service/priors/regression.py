@@ -18,6 +18,7 @@ from stanserve_service.priors.rules import (
     describe,
     prior_on,
     refuse,
+    widening,
 )
 
 _MOST_PRIORS_SHOWN = 12
@@ -39,7 +40,7 @@ def _choose(given: Given) -> Choice:
     noise = np.full(outputs, noise_sd) if noise_sd else _estimate_noise(given, design, y, estimates, residuals)
 
     if strength is None:
-        rates = _weak_rates(design, y, noise)
+        rates = _weak_rates(design, y, noise) / (1 if noise_sd else widening(design.residual_freedom))
         penalty = 0.5 * rates**2 if ridge else rates
         priors = _describe_weak(rates, ridge)
     else:

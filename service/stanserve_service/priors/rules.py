@@ -13,6 +13,8 @@ from stanserve_core.results.stated_priors import Distribution, StatedPrior
 
 # A weak prior is this many times as wide as the data.
 WIDTH = 10
+# An inverse gamma prior of this shape weighs as much as a tenth of an observation.
+WEAK_SHAPE = 0.05
 # How far from the estimate each of four chains starts, in rough posterior standard deviations.
 START_DISTANCES = (0.5, -1.5, 1.5, -0.5)
 
@@ -89,6 +91,11 @@ class Rule:
     optional: Sequence[str] = ()  # Inputs that it derives if they are left out.
     internal: Sequence[str] = ()  # Inputs that it always derives, and that users never see.
     size: str = "n"  # The input that counts the observations.
+
+
+def widening(freedom: int) -> float:
+    """Return how much weaker a prior must be to leave alone the long tails of Student's t with so few degrees."""
+    return {1: 30, 2: 4, 3: 2}.get(freedom, 1)
 
 
 def centred(values: Floats) -> tuple[Any, Floats]:
