@@ -55,11 +55,11 @@ def test_a_mistake_in_held_data_points_at_the_users_line(api, fit):
     assert (problem["variable"], program("centred").splitlines()[problem["line"] - 1]) == ("y", "  vector[n] y;")
 
 
-def verdict(stan, transformed, generated, functions="", replaced=("n", "x", "X", "y", "g")):
+def verdict(stan, transformed, generated, functions="", replaced=("n", "x", "X", "y", "g"), model=""):
     text = f"""functions {{ {functions} }}
         data {{ int n, K, J, H; vector[n] x, y; matrix[n, K] X; array[n] int g; vector[H] later; }}
         transformed data {{ {transformed} }} parameters {{ real a; vector[K] b; vector[J] u; }}
-        generated quantities {{ {generated} }}"""
+        model {{ {model} }} generated quantities {{ {generated} }}"""
     model = analyse(stan.confinement, Source(program=text))
     fitted = dict.fromkeys(model.inputs, b"3") | {"n": b"30"}
     try:
@@ -153,8 +153,106 @@ def test_only_summaries_of_what_was_replaced_count(stan):
     assert verdict(stan, transformed, generated, replaced=["x"]) == "held"
 
 
-@pytest.mark.parametrize("name", ["language", "linking", "moody", "shapes", "centred"])
+@pytest.mark.parametrize("name", ["language", "linking", "moody", "shapes", "centred", "origins", "sparse"])
 def test_a_program_is_written_back_with_the_same_inputs_and_outputs(stan, name):
     model = analyse(stan.confinement, Source(program=program(name)))
     written, _ = rewrite(trace(stan.confinement, model, frozenset(), lambda _: {}), (), ())
     assert analyse(stan.confinement, Source(program=written)).signature == model.signature
+
+
+FIRST = "real first(vector v) { return v[1]; } vector since(vector v) { return v - first(v); }"
+OBSERVED = "y ~ normal(a, 1);"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        *[
+            (f"vector[n] z = x - {origin};", ROWS)
+            for origin in (
+                *(
+                    "x[1]",
+                    "x[n]",
+                    "x[size(x)]",
+                    "x[n %/% 2]",
+                    "x[K]",
+                    "first(x)",
+                    "rep_vector(x[1], n)",
+                    "head(x, 1)[1]",
+                ),
+                *("mean(tail(x, 3))", "sum(segment(x, 2, 2))", "mean(x[(n - 2):n])", "reverse(x)[1]", "x[1:1][1]"),
+            )
+        ],
+        *[
+            (f"matrix[n, K] Z = X - rep_matrix({origin}, n);", "vector[n] out = Z * b;")
+            for origin in ("X[1]", "X[1, :]", "row(X, n)", "sub_row(X, 1, 1, K)", "to_row_vector(block(X, 1, 1, 1, K))")
+        ],
+        ("vector[n] z = since(x);", ROWS),
+        ("", "vector[n] out = a * x - a * x[1];"),
+        ("vector[n] z; for (i in 1:n) { real start = x[1]; z[i] = x[i] / start; }", ROWS),
+        ("vector[n] z; for (i in 1:30) z[i] = x[i] - x[1];", ROWS),
+        ("vector[n] z; for (i in 1:n) z[i] = x[i] > x[1] + 5;", ROWS),
+        ("matrix[n, K] Z; for (k in 1:K) Z[:, k] = X[:, k] - X[1, k];", "vector[n] out = Z * b;"),
+        ("vector[n] z = since(x);", ROWS.replace("out", "fitted") + "vector[H] out = a * (later - x[1]);"),
+        ("", "vector[n] out; for (i in 1:n) out[i] = u[g[i] - g[1] + 1];"),
+    ],
+)
+def test_an_origin_is_held(stan, transformed, generated):
+    assert verdict(stan, transformed, generated, FIRST, model=OBSERVED) == "held"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        ("vector[n] z = x - X[1, 1];", ROWS),
+        ("vector[n] z = y / y[1];", ROWS),
+        ("vector[n] z; real start; for (i in 1:n) { if (i == 1) start = x[i]; z[i] = x[i] - start; }", ROWS),
+        ("", "vector[n] out = y[1] * exp(a * (x - x[1]));"),
+        ("", "vector[n] mu = X * b; vector[n] out = mu - mu[1];"),
+        ("real last; for (i in 1:n) last = x[i]; vector[n] z = x - last;", ROWS),
+        ("real base = 0; for (k in 1:3) base += x[k] / 3; vector[n] z = x - base;", ROWS),
+    ],
+)
+def test_a_fixed_row_that_could_be_meant_either_way_is_refused(stan, transformed, generated):
+    assert verdict(stan, transformed, generated, model=OBSERVED) == "refused"
+
+
+@pytest.mark.parametrize(
+    ("transformed", "generated"),
+    [
+        ("", "vector[n] out = y[1] * exp(a * x);"),
+        ("", "vector[n] out; for (i in 1:n) out[i] = normal_lpdf(y[i] - (y[1] + a * i) | 0, 1);"),
+        ("", "vector[n] out; out[1] = x[1]; for (i in 2:n) out[i] = a * out[i - 1] + X[i, 1];"),
+        ("vector[n] z = x - append_row(x[1], head(x, n - 1));", ROWS),
+        ("vector[n] z; for (i in 1:n) z[i] = x[i] - (i == 1 ? x[1] : x[i - 1]);", ROWS),
+        (
+            "vector[n] lag; for (i in 1:n) if (i == 1) lag[i] = x[1]; else lag[i] = x[i - 1]; vector[n] z = x - lag;",
+            ROWS,
+        ),
+        ("vector[n] z; real previous = x[1]; for (i in 1:n) { z[i] = x[i] - previous; previous = x[i]; }", ROWS),
+        ("vector[n] z; real previous = x[1]; for (i in 1:30) { z[i] = x[i] - previous; previous = x[i]; }", ROWS),
+        ("vector[n] z; real level = x[1]; for (i in 1:n) { level = 0.7 * level + 0.3 * x[i]; z[i] = level; }", ROWS),
+        ("vector[n] z; int i = 1; while (i <= n) { z[i] = x[i] * X[i, 1]; i += 1; }", ROWS),
+        ("vector[n] z; for (i in 1:n) z[i] = x[i] - x[g[i]];", ROWS),
+        ("vector[n] z; real last; for (i in 1:n) { if (i == 1) last = x[i]; z[i] = x[i] - last; last = x[i]; }", ROWS),
+        ("vector[n] z = x * later[1];", ROWS),
+        ("", "vector[H] out = y[n] + a * (later - x[n]);"),
+    ],
+)
+def test_a_series_own_first_value_or_lag_follows_the_new_data(stan, transformed, generated):
+    replaced = ("n", "x", "X", "y", "g", "later")
+    assert verdict(stan, transformed, generated, replaced=replaced, model=OBSERVED) == "untouched"
+
+
+def test_every_way_of_taking_an_origin_keeps_the_fits(api):
+    def data(t):
+        return {"n": len(t), "t": t, "T": [[1, each] for each in t], "y": [5 + 2 * (each - 2000) for each in t]}
+
+    fit = api.run(program=program("origins"), data=data(list(range(2000, 2020))), options=SHORT)
+    for new in ([2020], [2030, 2031, 2035]):
+        job = api.run(method="generate", fit=fit["id"], data=data(new))
+        found = api.draws(job)
+        np.testing.assert_allclose(found["columns"][0][0], np.tile(np.array(new) - 2000, (8, 1)).T)
+        assert found["steps"][0][0] == np.diff(new, prepend=new[0]).tolist()
+        assert np.mean(found["expected"], axis=(0, 1)) == pytest.approx(data(new)["y"], abs=1)
+        assert "t[1]" in next(each["message"] for each in job["warnings"] if each["code"] == "summaries_held")

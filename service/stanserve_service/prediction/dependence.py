@@ -3,6 +3,9 @@
 A *summary* is a value computed across the rows of replaced data, such as a mean. A *statistic* is a value made only of
 summaries and constants. Where a statistic meets anything else, that use of it is a *hold*: a place where the program
 can be made to use the value that it had in the fit.
+
+A *fixed row* is one that is taken by its position, such as the first or the last, and not by a loop's turn. An
+operation that joins it to all the rows of some input is a *meeting*. `fixed_rows` decides what each meeting means.
 """
 
 from collections.abc import Sequence
@@ -13,6 +16,7 @@ from stanserve_service.prediction.syntax import Expression, Kind, Statement
 
 _SIZES = {"size": 0, "rows": 0, "cols": 1, "dims": 0}
 _WINDOWS = ("head", "tail", "segment", "sub_col")
+_JOINING = ("append_row", "append_col", "append_array")
 _ALONG = {"columns_dot_product": 0, "columns_dot_self": 0, "rows_dot_product": 1, "rows_dot_self": 1, "crossprod": 0}
 # Each part of these functions' results depends on all the rows of their argument, and none is a centre or a scale.
 _MIXING = "qr qr_Q qr_R qr_thin qr_thin_Q qr_thin_R svd svd_U svd_V sort_asc sort_desc softmax log_softmax".split()
@@ -26,6 +30,7 @@ class Summary:
     inputs: frozenset[str]
     # A whole number that counts rows. As a size, an index or a condition it is bookkeeping, and must follow the data.
     is_tally: bool = field(default=False, compare=False)
+    is_fixed_row: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,22 @@ class Hold:
 
     summary: Summary
     expression: Expression | None
+
+
+@dataclass(frozen=True)
+class FixedRow:
+    text: str
+    inputs: frozenset[str]
+    position: str  # The same wherever the program takes this row of these inputs, under whatever name.
+    varies: bool
+    expression: Expression | None
+
+
+@dataclass(frozen=True)
+class Meeting:
+    row: FixedRow
+    rows_of: str  # The input whose rows it meets.
+    is_centring: bool  # Whether they are measured from it by `-` or `/`, with no parameter added to it.
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,12 @@ class Value:
     moments: frozenset[Summary] = frozenset()
     recentred: frozenset[Summary] = frozenset()
     outcomes: frozenset[str] = frozenset()  # The inputs whose density it holds.
+    measures: frozenset[str] = frozenset()  # Whether that is a "density" or a "probability".
+    trials: frozenset[str] = frozenset()  # The inputs that give a binomial's trials.
+    rows_of: frozenset[str] = frozenset()  # The inputs whose rows it runs over, along an axis or turn by turn.
+    moves: frozenset[Statement] = frozenset()  # The loops with whose turns it changes.
+    fixed_rows: frozenset[FixedRow] = frozenset()  # Those that have not met any rows yet.
+    meetings: frozenset[Meeting] = frozenset()
     # The variables whose value from a loop's previous turn it depends on, and the loops that have been adding to it.
     carried: frozenset[tuple[Statement, str]] = frozenset()
     growing: frozenset[Statement] = frozenset()
@@ -76,6 +103,10 @@ def combine(values: Sequence[Value], expressions: Sequence[Expression | None] = 
         for name in _FIELDS:
             merged[name] |= getattr(value, name)
     result = Value(**merged | changes)
+    if result.fixed_rows and result.rows_of:
+        # Put among its own input's rows, as at the start of a lagged series, it is just one of them.
+        apart = frozenset(row for row in result.fixed_rows if not row.inputs & result.rows_of)
+        result = replace(result, fixed_rows=apart)
     if result.is_constant:
         return result
     holds = set(result.holds)
@@ -88,6 +119,50 @@ def combine(values: Sequence[Value], expressions: Sequence[Expression | None] = 
     met = result.summaries | {hold.summary for hold in result.tested}
     applied = result.applied | met if result.has_rows else result.applied
     return replace(result, summaries=frozenset(), holds=frozenset(holds), applied=applied, counts_rows=counts_rows)
+
+
+def meet(values: Sequence[Value], *, is_centring: bool = False) -> list[Value]:
+    """The operands of an operation, once the fixed rows of each have met the rows of the others."""
+    met = list(values)
+    for place, value in enumerate(values):
+        others = [*values[:place], *values[place + 1 :]] if value.fixed_rows else []
+        if names := {name for other in others for name in other.rows_of}:
+            meetings = {
+                Meeting(row, name, is_centring and row.varies == value.varies)
+                for row in value.fixed_rows
+                for name in names
+            }
+            is_spread = not value.moves and any(other.row_axes for other in others)
+            of_one_row = value.of_one_row and not is_spread
+            met[place] = replace(
+                value, fixed_rows=frozenset(), meetings=value.meetings | meetings, of_one_row=of_one_row
+            )
+    return met
+
+
+def as_fixed_row(value: Value, whole: Value, text: str, position: str, expression: Expression | None) -> Value:
+    """Mark a value that was taken from the rows of `whole` as no longer running over them."""
+    value = replace(value, rows_of=frozenset())
+    if not (inputs := whole.rows_of & whole.inputs):
+        return value
+    # The first of `t - t[1]` is not the first of `t`.
+    position = text if whole.meetings or whole.holds else position
+    return replace(value, fixed_rows=value.fixed_rows | {FixedRow(text, inputs, position, whole.varies, expression)})
+
+
+def as_own_row(value: Value) -> Value:
+    """A fixed row that starts a series is that series' own, and stands for no others."""
+    inputs = {name for row in value.fixed_rows for name in row.inputs}
+    return replace(value, fixed_rows=frozenset(), rows_of=value.rows_of | inputs)
+
+
+def _taken(node: Expression, result: Value, whole: Value, places: Sequence[tuple[Expression, Value]]) -> Value:
+    """Finish a value that takes one row, or a few, at these places."""
+    moves = frozenset().union(whole.moves if whole.of_one_row else (), *(value.moves for _, value in places))
+    if moves or result.row_axes or any(value.varies for _, value in places):
+        return replace(result, moves=moves)
+    position = ", ".join("end" if value.counts_rows else str(part) for part, value in places)
+    return as_fixed_row(replace(result, moves=moves), whole, str(node), position, node)
 
 
 def holds_of(value: Value, expression: Expression | None) -> frozenset[Hold]:
@@ -116,14 +191,17 @@ def as_condition(value: Value, expression: Expression) -> Value:
     """What the statements that run under a condition take from it."""
     value = as_bookkeeping(value)
     tested = value.tested | holds_of(value, expression)
-    return replace(value, summaries=frozenset(), tested=tested, row_axes=frozenset())
+    return replace(
+        value, summaries=frozenset(), tested=tested, row_axes=frozenset(), rows_of=frozenset(), moves=frozenset()
+    )
 
 
 def across_rows(value: Value, text: str, is_tally: bool = False) -> Value:
     """The result of reducing a value's rows to something that has none."""
     if value.varies or not value.inputs:
         # A total of predictions is meant to cover the new rows.
-        return replace(value, row_axes=frozenset(), counts_rows=is_tally and not value.varies, recentred=frozenset())
+        total = replace(value, row_axes=frozenset(), rows_of=frozenset(), recentred=frozenset())
+        return replace(total, counts_rows=is_tally and not value.varies)
     summary = Summary(text, value.inputs, is_tally)
     kept = Value(value.inputs, counts_rows=is_tally, carried=value.carried, growing=value.growing)
     if value.of_one_row:
@@ -133,6 +211,7 @@ def across_rows(value: Value, text: str, is_tally: bool = False) -> Value:
 
 def index(node: Expression, whole: Value, indices: Sequence[Value]) -> Value:
     axes, kept, of_one_row = set(), 0, whole.of_one_row
+    places = []
     for axis, (part, value) in enumerate(zip(node.parts[1:], indices, strict=True)):
         # A window of a few rows, such as the latest, counts as one row.
         is_window = part.form == "range" and not value.row_axes
@@ -141,18 +220,22 @@ def index(node: Expression, whole: Value, indices: Sequence[Value]) -> Value:
             axes.add(kept)
         elif axis in whole.row_axes:
             of_one_row = True
+            places.append((part, value))
         of_one_row |= value.of_one_row
         kept += part.kind.rank
     axes |= {axis - len(indices) + kept for axis in whole.row_axes if axis >= len(indices)}
     values = [whole, *map(as_bookkeeping, indices)]
-    return combine(values, node.parts, row_axes=frozenset(axes), of_one_row=of_one_row)
+    result = combine(values, node.parts, row_axes=frozenset(axes), of_one_row=of_one_row)
+    return _taken(node, result, whole, places) if places else result
 
 
 def index_range(node: Expression, bounds: Sequence[Value], sizes: frozenset[str]) -> Value:
     """A range has a row axis unless it is a window, which moves with a loop or with the end of the data."""
-    value = combine([replace(bound, summaries=frozenset(), holds=frozenset()) for bound in bounds])
+    none: frozenset[Any] = frozenset()
+    value = combine([replace(bound, summaries=none, holds=none, fixed_rows=none, rows_of=none) for bound in bounds])
     moves = value.of_one_row or (node.name.startswith("{}") and bounds[0].counts_rows)
-    is_window = moves and value.inputs <= sizes
+    is_single = len(bounds) == 2 and str(node.parts[0]) == str(node.parts[1])
+    is_window = is_single or (moves and value.inputs <= sizes)
     return replace(value, row_axes=frozenset() if is_window else frozenset({0}))
 
 
@@ -162,6 +245,7 @@ def operate(node: Expression, values: Sequence[Value]) -> Value:
         return replace(values[0], row_axes=frozenset(1 - axis for axis in values[0].row_axes))
     if node.name == "?":
         return combine([as_bookkeeping(values[0]), *values[1:]], node.parts)
+    values = meet(values, is_centring=node.name in ("-", "/", "./"))
     if node.name == "*" and all(kind.rank for kind in kinds):
         return _matrix_product(node, *values)
     result = combine(values, node.parts)
@@ -191,8 +275,15 @@ def call_builtin(node: Expression, values: Sequence[Value], sizes: frozenset[str
     if name in ("col", "row"):
         return _slice(node, *values)
 
-    axes = _result_axes(node, values)
-    is_window = name in _WINDOWS and not (values[-1].inputs - sizes or values[-1].counts_rows)
+    axes, whole = _result_axes(node, values), values[0] if values else Value()
+    window = _window(node, values, sizes)
+    # A whole number that goes into making a container is a size or a place, unless it is what is repeated.
+    values = [
+        replace(value, fixed_rows=frozenset()) if rank and _is_whole(part) and (place or name[:4] != "rep_") else value
+        for place, (part, value) in enumerate(zip(node.parts, values, strict=True))
+    ]
+    if name not in _JOINING:
+        values = meet(values, is_centring=name in ("subtract", "divide", "elt_divide"))
     if rank:  # A count of rows that goes into making a container is its size.
         values = [
             _as_size(value) if value.counts_rows and _is_whole(part) else value
@@ -203,8 +294,8 @@ def call_builtin(node: Expression, values: Sequence[Value], sizes: frozenset[str
         return combine([result, Value(varies=True)], [node])
     if not axes:
         return result
-    if is_window:
-        return replace(result, row_axes=frozenset(), of_one_row=True)
+    if window:
+        return _taken(node, replace(result, row_axes=frozenset(), of_one_row=True), whole, window)
     if name in _MIXING and result.inputs and not result.varies:
         return replace(result, holds=result.holds | {Hold(Summary(str(node), result.inputs), None)})
     if name in _ALONG and _ALONG[name] + node.parts[0].kind.rank - 2 not in values[0].row_axes | values[-1].row_axes:
@@ -215,6 +306,23 @@ def call_builtin(node: Expression, values: Sequence[Value], sizes: frozenset[str
     if name in ("mean", "sd") and result.varies and result.inputs:
         return replace(reduced, moments=frozenset({Summary(str(node), result.inputs)}))
     return reduced
+
+
+def _window(node: Expression, values: Sequence[Value], sizes: frozenset[str]) -> list[tuple[Expression, Value]]:
+    """The arguments that place a window, if the call takes only a few of the rows."""
+    arguments = list(zip(node.parts, values, strict=True))
+    if node.name == "sub_row" and values[0].row_axes == {0}:
+        return arguments[1:2]
+    if node.name == "block" and len(values[0].row_axes) == 1:
+        places = arguments[1 + min(values[0].row_axes) :: 2]
+    elif node.name in _WINDOWS:
+        places = arguments[1::2] if node.name == "sub_col" else arguments[1:]
+    else:
+        return []
+    length = places[-1][1]
+    if length.inputs - sizes or length.counts_rows:
+        return []
+    return [(places[0][0], replace(length, counts_rows=True))] if node.name == "tail" else places
 
 
 def _slice(node: Expression, matrix: Value, position: Value) -> Value:
@@ -231,7 +339,7 @@ def _is_whole(node: Expression) -> bool:
 
 
 def _as_size(value: Value) -> Value:
-    return Value(inputs=value.inputs, of_one_row=value.of_one_row, varies=value.varies)
+    return Value(inputs=value.inputs, of_one_row=value.of_one_row, varies=value.varies, moves=value.moves)
 
 
 def _result_axes(node: Expression, values: Sequence[Value]) -> frozenset[int]:
@@ -249,6 +357,13 @@ def _result_axes(node: Expression, values: Sequence[Value]) -> frozenset[int]:
 
 def with_outcome(node: Expression, values: Sequence[Value], result: Value) -> Value:
     """Note the inputs that a call gives the density of, if it is a density of data."""
-    if node.name.endswith(_DENSITIES) and not values[0].varies:
-        return replace(result, outcomes=result.outcomes | values[0].inputs)
-    return result
+    if not node.name.endswith(_DENSITIES) or values[0].varies or not values[0].inputs:
+        return result
+    if node.name.endswith("pmf"):
+        result = replace(result, measures=frozenset({"probability"}))
+    elif node.name.endswith("pdf") and not (node.form == "function" and result.measures):
+        # A function of reals must be named _lpdf, even if all that it calls is a probability.
+        result = replace(result, measures=frozenset({"density"}))
+    if node.form == "builtin" and node.name.startswith(("binomial_", "beta_binomial_")):
+        result = replace(result, trials=result.trials | values[1].inputs)
+    return replace(result, outcomes=result.outcomes | values[0].inputs)

@@ -1,6 +1,6 @@
 """Keeps a prediction from re-standardising: a summary of replaced data is held at the fit's value, or refused."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stanserve.shared.problems import Notice, StanserveError, clip, listed
@@ -10,6 +10,7 @@ from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model, Source, Upgrade, digest
 from stanserve_core.toolchain.confinement import Confinement
 from stanserve_service.prediction.dependence import Hold, Summary, Value, holds_of
+from stanserve_service.prediction.fixed_rows import FixedRows
 from stanserve_service.prediction.holding import TWIN, CannotHold, rewrite
 from stanserve_service.prediction.syntax import Program
 from stanserve_service.prediction.tracing import OUTPUT_BLOCKS, TooIntricate, Trace, trace
@@ -42,15 +43,19 @@ def hold_summaries(
         raise StanserveError("invalid_request", detail) from None
 
     asked = [name for name in outputs if name in model.signature.outputs and name not in model.totals]
-    needs = {name: _holds(traced.values[name]) for name in asked}
+    fixed_rows = FixedRows(traced, row_axes(traced.program, fitted, replaced))
+    computed = traced.program.declarations("transformed data", *OUTPUT_BLOCKS)
+    holds_in = {name: _holds(traced.values[name], fixed_rows) for name in computed}
+    needs = {name: holds_in[name] for name in asked}
+    unaffected = [name for name in asked if not needs[name]]
     # Only what the program applies to its rows is known to be a centre or a scale. A total or a sufficient statistic
     # may be meant to follow the new data, and holding it would be as wrong as the opposite.
     results = [traced.target, *(traced.values[name] for name in traced.program.declarations(*OUTPUT_BLOCKS))]
     applied = {summary for value in results for summary in value.applied}
     for name, holds in needs.items():
         for hold in holds:
-            if hold.expression is None or hold.summary not in applied:
-                raise _refusal(traced, name, hold.summary, [other for other in asked if not needs[other]])
+            if hold.expression is None or not (hold.summary.is_fixed_row or hold.summary in applied):
+                raise _refusal(traced, holds_in, name, hold.summary, unaffected)
     every = [(name, hold) for name, holds in needs.items() for hold in holds]
     if not every:
         return Held()
@@ -60,7 +65,7 @@ def hold_summaries(
         rewritten = _as_model(confinement, model, program, twinned)
     except (CannotHold, StanserveError) as error:
         name, hold = next((each for each in every if each[1].expression is error.args[0]), every[0])
-        raise _refusal(traced, name, hold.summary, [other for other in asked if not needs[other]]) from None
+        raise _refusal(traced, holds_in, name, hold.summary, unaffected) from None
     names = listed(sorted({hold.summary.text for _, hold in every}))
     notice = Notice(code="summaries_held", message=f"These keep the values that they had in the fit: {names}.")
     return Held(rewritten, {name + TWIN: fitted[name] for name in twinned}, [notice])
@@ -84,9 +89,9 @@ def row_axes(program: Program, fitted: Data, replaced: Collection[str]) -> dict[
     return {name: max(range(len(inputs[name].sizes)), key=lambda axis: claim(name, axis)) for name in containers}
 
 
-def _holds(value: Value) -> list[Hold]:
+def _holds(value: Value, fixed_rows: FixedRows) -> list[Hold]:
     holds = value.holds | value.tested | holds_of(value, None) | {Hold(summary, None) for summary in value.recentred}
-    return sorted(holds, key=lambda hold: (hold.summary.text, hold.expression is None))
+    return sorted(holds | fixed_rows.holds(value), key=lambda hold: (hold.summary.text, hold.expression is None))
 
 
 def _as_model(confinement: Confinement, model: Model, program: str, twinned: Iterable[str]) -> Model:
@@ -101,13 +106,15 @@ def _as_model(confinement: Confinement, model: Model, program: str, twinned: Ite
     return model.model_copy(update=changes)
 
 
-def _refusal(traced: Trace, output: str, summary: Summary, unaffected: list[str]) -> StanserveError:
-    values = {name: traced.values[name] for name in traced.program.declarations("transformed data", *OUTPUT_BLOCKS)}
-    carriers = [name for name, value in values.items() if summary in {hold.summary for hold in _holds(value)}]
+def _refusal(
+    traced: Trace, holds_in: Mapping[str, list[Hold]], output: str, summary: Summary, unaffected: list[str]
+) -> StanserveError:
+    carriers = [name for name, holds in holds_in.items() if summary in {hold.summary for hold in holds}]
+    kind = "fixed row" if summary.is_fixed_row else "summary"
     through = [name for name in carriers[: carriers.index(output)] if name != summary.text]
     inputs = [name for name in sorted(summary.inputs) if traced.values[name].row_axes] or sorted(summary.inputs)
     detail = (
-        f"{output} depends on {clip(summary.text, 100)}, a summary of {listed(inputs)}"
+        f"{output} depends on {clip(summary.text, 100)}, a {kind} of {listed(inputs)}"
         + (f", which also reaches {listed(through)}" if through else "")
         + f". The new data would change it, and it cannot safely be held at the fit's value. {_WAY_OUT}"
         + (f" Or ask only for outputs that do not depend on it: {listed(unaffected)}." if unaffected else "")

@@ -129,8 +129,10 @@ def read_program(printed: str) -> Program:
         found = blocks[block.replace(" ", "") + "block"]
         return list(dict(found[0])["stmts"]) if found else []
 
-    functions = [_function(dict(dict(each)["stmt"][1:])) for each in content("function")]
-    defined = [function for function in functions if function.body]
+    functions = [dict(dict(each)["stmt"][1:]) for each in content("function")]
+    defined = [
+        _function(each) for each in functions if dict(each["body"])["stmt"] != "Skip"
+    ]  # Not those only declared.
     return Program(defined, {block: _statements(*content(block)) for block in BLOCKS})
 
 
@@ -155,6 +157,11 @@ def _slots(parts: list[Any]) -> str:
     return ", ".join("{}" for _ in parts)
 
 
+def _members(parts: list[Any]) -> str:
+    """A tuple of one needs a comma, or its brackets would only group."""
+    return _slots(parts) + "," * (len(parts) == 1)
+
+
 def _stan_name(constructor: str) -> str:
     """Turn a name such as `URowVector` into `row_vector`."""
     return re.sub(r"(?<!^)(?=[A-Z])", "_", constructor[1:]).lower()
@@ -166,7 +173,7 @@ def _kind(node: Any) -> Kind:
             inner = _kind(element)
             return Kind(inner.base, inner.arrays + 1)
         case ["UTuple", slots]:
-            return Kind(f"tuple({', '.join(str(_kind(slot)) for slot in slots)})")
+            return Kind(f"tuple({_members(slots).format(*map(_kind, slots))})")
     return Kind(_stan_name(node) if isinstance(node, str) else "function")
 
 
@@ -203,7 +210,8 @@ def _expression(node: Any) -> Expression:
             return Expression("other", "slot", f"{{}}.{slot}", [_expression(whole)], kind)
         case [container, elements]:
             opening, closing = _BRACKETS[container]
-            return Expression("other", "", opening + _slots(elements) + closing, list(map(_expression, elements)), kind)
+            slots = _members(elements) if container == "TupleExpr" else _slots(elements)
+            return Expression("other", "", opening + slots + closing, list(map(_expression, elements)), kind)
     raise ValueError("stanc printed an unknown kind of expression")
 
 
@@ -224,7 +232,7 @@ def _target(node: Any) -> Expression:
     if node[0] == "LValue":
         return _expression(node[1])
     slots = list(map(_target, dict(node[1:])["lvals"]))
-    return Expression("other", "unpack", f"({_slots(slots)})", slots)
+    return Expression("other", "unpack", f"({_members(slots)})", slots)
 
 
 def _printed(node: Any) -> Expression:
@@ -252,7 +260,7 @@ def _type(node: Any, constraint: Any) -> tuple[Expression, list[Expression]]:
         slots, inner = zip(*map(_type, rest[0], constraints), strict=True)
         # A tuple's slots are not told apart, so it counts as having the axes of the first slot that has any.
         sizes = arrays + next(filter(None, inner), [])
-        return Expression("other", "", f"{prefix}tuple({_slots(list(slots))})", [*arrays, *slots]), sizes
+        return Expression("other", "", f"{prefix}tuple({_members(list(slots))})", [*arrays, *slots]), sizes
     sizes = [_expression(size) for size in rest if isinstance(size, list)]
     label, *bounds = [constraint] if isinstance(constraint, str) else constraint
     written = sizes[:1] if label in _SQUARE_TYPES else sizes
@@ -335,10 +343,11 @@ def _statement(node: Any) -> Statement:
             return Statement("jump", f"{node.lower()};")
         case ["TargetPE" | "JacobianPE" as total, value]:
             return Statement("target", f"{total.removesuffix('PE').lower()} += {{}};", [_expression(value)])
-        case ["Tilde", [_, outcome], [_, name], _, [_, arguments], _]:
+        case ["Tilde", [_, outcome], [_, name], origin, [_, arguments], _]:
             # Truncation is left out: it changes only the target, which prediction does not compute.
             parts = [_expression(outcome), *map(_expression, arguments)]
-            density = Expression("builtin", f"{_name(name)}_lpdf", f"{{}} ~ {_name(name)}({_slots(arguments)})", parts)
+            suffix = "_lpmf" if "FnLpmf" in str(origin) else "_lpdf"
+            density = Expression("builtin", _name(name) + suffix, f"{{}} ~ {_name(name)}({_slots(arguments)})", parts)
             return Statement("target", "{};", [density])
         case ["NRFunApp", origin, name, arguments]:
             return Statement("effect", "{};", [_call(origin, _name(name), arguments, Kind())])

@@ -69,7 +69,11 @@ class Trace:
             axes = self._row_axes(declared.sizes) | ({row_axes[name]} if name in row_axes else set())
             is_count = name in self._sizes
             self.values[name] = Value(
-                own, axes, of_one_row=bool(own) and not axes and not is_count, counts_rows=is_count
+                own,
+                axes,
+                of_one_row=bool(own) and not axes and not is_count,
+                counts_rows=is_count,
+                rows_of=frozenset({name} if axes else ()),
             )
         for block in BLOCKS[1:]:
             self._run(program.blocks[block], Value())
@@ -105,12 +109,12 @@ class Trace:
                 return dependence.with_outcome(node, parts, self._call(node, parts))
         if node.name == "slot" and not node.kind.rank and parts[0].row_axes:
             return replace(parts[0], row_axes=frozenset(), of_one_row=True)
-        value = combine(parts, node.parts)
+        value = combine(dependence.meet(parts), node.parts)
         is_list = node.name != "slot" and node.kind.rank
         return replace(value, row_axes=frozenset(axis + 1 for axis in value.row_axes)) if is_list else value
 
     def _call(self, node: Expression, arguments: list[Value]) -> Value:
-        together = combine(arguments, node.parts)
+        together = combine(dependence.meet(arguments), node.parts)
         function = self._overload(node)
         if function in self._calling or not (together.inputs or together.has_rows or together.counts_rows):
             return combine([together, Value(varies=node.name.endswith("_rng"))], [node])
@@ -169,6 +173,7 @@ class Trace:
         old = self.values[name]
         is_copy = source.form in ("variable", "index")
         carried = control.carried if is_copy else control.carried | value.carried
+        is_one_row = not value.row_axes
         value = combine([value, control], [source])
         if not old.row_axes:
             value = replace(value, growing=value.growing | {loop for loop, variable in carried if variable == name})
@@ -179,9 +184,11 @@ class Trace:
                 self._evaluate(part) for node in target.walk() if node.form == "index" for part in node.parts[1:]
             ]
             where = combine([as_bookkeeping(replace(each, row_axes=frozenset())) for each in indices])
+            if old.row_axes and is_one_row and not where.moves:
+                value = dependence.as_own_row(value)
             value = combine([value, where, old], [source], row_axes=old.row_axes or value.row_axes)
             if old.row_axes:  # Rows that are filled one by one make a whole again.
-                value = replace(value, of_one_row=False, counts_rows=False)
+                value = replace(value, of_one_row=False, counts_rows=False, moves=frozenset())
         is_output = name in self._outputs and not self._calling
         self.values[name] = settle(value, source) if is_output and not value.growing else value
 
@@ -191,11 +198,25 @@ class Trace:
         within = combine([as_condition(condition, statement.parts[0]), control])
         before = dict(self.values)
         self._run(statement.bodies[0], within)
+        for name in self._set_in_one_turn(statement) & before.keys():
+            value = replace(self.values[name], moves=frozenset())
+            self.values[name] = dependence.as_fixed_row(value, value, name, name, None)
         taken, self._scope.values = self.values, before
         for otherwise in statement.bodies[1:]:
             self._run(otherwise, within)
         self._merge(taken)
         return within if any(each.form in ("return", "jump") for each in statement.walk()) else control
+
+    def _set_in_one_turn(self, branch: Statement) -> set[str]:
+        """The variables that a loop sets only in a branch such as `if (i == 1)`."""
+        condition = branch.parts[0]
+        loops = [self._evaluate(side).moves for side in condition.parts] if condition.name == "==" else []
+        if sum(map(bool, loops)) != 1 or not any(side.form == "counter" for side in condition.parts):
+            return set()
+        own = {step for each in branch.bodies[0] for step in each.walk() if step.form == "assign"}
+        every = {step for moves in loops for loop in moves for step in loop.walk() if step.form == "assign"}
+        names = {target.name for step in own for target in step.targets if target.form == "variable"}
+        return names - {target.root for step in every - own for target in step.targets}
 
     def _loop(self, statement: Statement, bounds: list[Value], control: Value) -> None:
         extent = combine(bounds)
@@ -207,28 +228,40 @@ class Trace:
         within = combine([control, Value(turn.inputs & self._sizes, of_one_row=over_rows)])
         if statement.form == "foreach":
             turn = replace(bounds[0], row_axes=frozenset(), of_one_row=bounds[0].has_rows)
-        changed = {target.root for each in statement.walk() if each.form == "assign" for target in each.targets}
+        turn = replace(turn, moves=extent.moves | {statement})
+        targets = [target for each in statement.walk() if each.form == "assign" for target in each.targets]
+        changed = {target.root for target in targets}
         changed = (changed & self.values.keys()) - {each.name for each in statement.walk()}
+        # What each turn replaces whole is the state of a recursion, as in `previous = t[i]`.
+        replaced = {target.name: target.kind for target in targets if target.form == "variable"}
+        states = {name for name in changed & replaced.keys() if not self.values[name].row_axes}
+        stepped = states if over_rows else {name for name in states if name not in _only_added_to(statement)}
 
         before = None
         while before != {name: self.values[name] for name in changed}:
             before = {name: self.values[name] for name in changed}
             for name in changed if over_rows else ():
                 self.values[name] = replace(before[name], carried=before[name].carried | {(statement, name)})
+            for name in states:
+                state = dependence.as_own_row(self.values[name]) if name in stepped else self.values[name]
+                self.values[name] = replace(state, moves=state.moves | {statement})
             self.values[statement.name] = turn
             if statement.form == "while":
                 within = combine([as_condition(self._evaluate(statement.parts[0]), statement.parts[0]), within])
             within = self._run(statement.bodies[0], within)
             self._merge(before)
         for name in changed:
-            self.values[name] = self._after_loop(statement, name, control)
+            value = self._after_loop(statement, name, control)
+            if name in states and not replaced[name].rank and not value.moves:
+                value = dependence.as_fixed_row(value, value, name, name, None)  # It is left with its last turn's.
+            self.values[name] = value
 
     def _after_loop(self, loop: Statement, name: str, control: Value) -> Value:
         """A variable that a loop has added its rows to is a summary of them."""
         value = self.values[name]
         is_total = loop in value.growing and not value.row_axes
         carried = frozenset(each for each in value.carried if each[0] is not loop)
-        value = replace(value, carried=carried, growing=value.growing - {loop})
+        value = replace(value, carried=carried, growing=value.growing - {loop}, moves=value.moves - {loop})
         if not is_total:
             return value
         targets = [target for each in loop.walk() if each.form == "assign" for target in each.targets]
@@ -241,6 +274,15 @@ class Trace:
         for name, value in other.items():
             if self.values.get(name, value) != value:
                 self.values[name] = combine([self.values[name], value], counts_rows=False)
+
+
+def _only_added_to(loop: Statement) -> set[str]:
+    """The variables whose every new value in a loop is made from their last."""
+    steps = [each for each in loop.walk() if each.form == "assign"]
+    fresh = {
+        each.targets[0].root for each in steps if each.targets[0].root not in {n.name for n in each.parts[1].walk()}
+    }
+    return {each.targets[0].root for each in steps} - fresh
 
 
 def _runs_over_rows(loop: Statement, bounds: Sequence[Value]) -> bool:
