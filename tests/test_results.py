@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import stats
 
 from harness import COIN, SHORT, program
 from stanserve.shared.problems import StanserveError
@@ -229,3 +230,66 @@ def test_a_chain_that_cannot_write_its_draws_fails_as_a_full_disk(stan, executab
         )
     error = failures.explain(1, done.returncode, done.stdout.splitlines(), True, stan.settings)
     assert (done.returncode, error.problem.code) == (1, "storage_full")
+
+
+def assert_selects(api, job, asked, name):
+    """The summary, each format of draws and a plot all take `asked` for the one column of this name."""
+    row = api.rows(job)[name]
+    assert api.read(job["links"]["summary"], variables=asked)["variables"] == [row]
+    (values,) = api.draws(job, variables=asked).values()
+    assert np.mean(values) == pytest.approx(row["mean"])
+    assert table(api, job, variables=asked, labels=True)[row["label"]].mean() == pytest.approx(row["mean"])
+    plot = api.get(f"{job['links']['self']}/plots/forest", params={"format": "svg", "variables": asked})
+    assert f"<!-- {row['label']} -->" in plot.text
+
+
+def test_a_formulas_label_selects_its_own_row_whatever_else_it_looks_like(api, tmp_path):
+    rng = np.random.default_rng(1)
+    columns = {name: rng.normal(size=36).tolist() for name in ("y", "log_lik", "y_mean")}
+    columns |= {"b": list("123") * 12, "group_sd": list("01") * 18, "town": list("uvwxyz") * 6}
+    columns["g"] = rng.choice(["a", "b c d", "bc d"], 36).tolist()
+    formula = "y ~ log_lik + y_mean + b + group_sd + g + (1 | town)"
+    job = api.run(formula=formula, table=columns, options=SHORT, variables=["b", "group_sd", "y_mean", "log_lik"])
+    for place, label in enumerate(["log_lik", "y_mean", "b[2]", "b[3]", "group_sd[1]", "g[b c d]", "g[bc d]"], 2):
+        assert_selects(api, job, label, f"b[{place}]")
+    assert_selects(api, job, "b[ 2 ]", "b[4]")
+    for part in ("summary", "draws"):
+        assert "could be any of" in api.get(job["links"][part], params={"variables": "g[bcd]"}).json()["detail"]
+    (tmp_path / "one.nc").write_bytes(api.download(job, "draws", format="netcdf", variables="log_lik"))
+    assert list(arviz.from_netcdf(tmp_path / "one.nc").posterior) == ["log_lik"]
+
+
+def test_numbers_as_coords_select_by_label_and_never_head_another_column(api):
+    data = {"J": 3, "y": [28, 8, -3], "sigma": [1, 1, 1]}
+    naming = {"dims": {"theta": ["school"]}, "coords": {"school": [3, 1, 2]}}
+    job = api.run(model="hierarchical_normal", data=data, options=SHORT, **naming)
+    assert_selects(api, job, "theta[1]", "theta[2]")
+    assert table(api, job, variables="theta[1]")["theta[2]"].tolist() == table(api, job)["theta[2]"].tolist()
+
+
+def test_columns_that_share_a_label_are_both_plotted_and_are_chosen_by_name(api):
+    data = {"n": 2, "N": 2, "M": 2, "x": [[1, 2], [3, 1]], "y": [[1, 2], [2, 5]], "noise_sd": 1}
+    naming = {"dims": {"A": ["to", "from"]}, "coords": {"to": ["a", "a,b"], "from": ["b,c", "c"]}}
+    job = api.run(model="linear_regression", data=data, options=SHORT, **naming)
+    assert "A[2,2]" in api.get(job["links"]["draws"], params={"variables": "A[a,b,c]"}).json()["detail"]
+    plot = api.get(f"{job['links']['self']}/plots/forest", params={"format": "svg", "variables": "A"}).text
+    assert "A[a,b,c] (A[1,1])" in plot and "A[a,b,c] (A[2,2])" in plot
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("source", ["formula", "model"])
+def test_arviz_pairs_the_log_likelihood_with_the_observations(api, source, tmp_path):
+    x, y = np.random.default_rng(1).normal(size=(2, 30, 1)).tolist()
+    if source == "formula":
+        columns, name = {"x": np.ravel(x).tolist(), "height": np.ravel(y).tolist()}, "height"
+        job = api.run(formula="height ~ x", table=columns, variables=["b", "sigma", "log_lik"])
+    else:
+        data, name = {"n": 30, "N": 1, "M": 1, "x": x, "y": y}, "y"
+        job = api.run(model="linear_regression", data=data, variables=["A", "y_rep", "log_lik"])
+    (tmp_path / "fit.nc").write_bytes(api.download(job, "draws", format="netcdf"))
+    opened = arviz.from_netcdf(tmp_path / "fit.nc")
+    assert opened.log_likelihood[name].dims == opened.posterior_predictive[name].dims
+    assert opened.log_likelihood[name].values.reshape(4, -1, 30).tolist() == api.draws(job)["log_lik"]
+    normal = stats.norm(np.mean(y), np.std(y))
+    assert arviz.loo(opened).elpd_loo == pytest.approx(normal.logpdf(y).sum(), abs=5)
+    assert np.ravel(arviz.loo_pit(opened, y=name)) == pytest.approx(normal.cdf(y).ravel(), abs=0.2)

@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stanserve.shared.shapes import Cells
+from stanserve.shared.shapes import Cells, Shape
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Axis, Layout, Variable
 from stanserve_service.predictive_check import Check
@@ -28,17 +29,37 @@ def stream(draws: Draws, whole: Draws, checks: Sequence[Check], warmup: bool, sc
     """Write `draws`, which are some of `whole`, with the checks' observations and replicates."""
     import h5netcdf  # Loading HDF5 takes time and memory that most APIs never need to spend.
 
+    # A formula's coefficient may be labelled log_lik too.
+    log_lik = next((v for v in whole.layout.variables if v.name == "log_lik" and v in draws.layout.variables), None)
+    likelihood, checks = _paired(log_lik, checks) if log_lik else (None, checks)
     # HDF5 seeks as it writes, so the file is made whole before any of it is sent.
     with tempfile.TemporaryFile(dir=scratch) as content:
         with h5netcdf.File(content, "w") as file:
             writer = _Writer(file, whole.layout, scratch)
             for variable in draws.layout.variables:
-                writer.add_variable(draws, variable, warmup)
+                if likelihood and variable == log_lik:
+                    writer.add_variable(draws, variable, warmup, "log_likelihood", likelihood)
+                else:
+                    group = "sample_stats" if variable.role == "statistic" else "posterior"
+                    writer.add_variable(draws, variable, warmup, group, variable)
             for check in checks:
                 writer.add_check(whole, check)
         content.seek(0)
         while chunk := content.read(2**20):
             yield chunk
+
+
+def _paired(log_lik: Variable, checks: Sequence[Check]) -> tuple[Variable, Sequence[Check]]:
+    """ArviZ pairs a log likelihood with its observations by their name and axes, so give it those of its check."""
+    fitting = [each for each in checks if each.observed is not None and each.outcome.shape.width == log_lik.shape.width]
+    if len(fitting) != 1 or log_lik.shape.element != "real":
+        return log_lik, checks
+    (own,) = fitting
+    outcome = own.outcome
+    if not outcome.axes and outcome.shape.sizes == log_lik.shape.sizes:
+        outcome = outcome.model_copy(update={"axes": log_lik.axes})
+    shown = outcome.model_copy(update={"shape": Shape(sizes=outcome.shape.sizes)})
+    return shown, [replace(each, outcome=outcome) if each is own else each for each in checks]
 
 
 def _leaves(variable: Variable) -> Iterator[Leaf]:
@@ -75,15 +96,14 @@ class _Writer:
     def _free(self, name: str) -> str:
         return name + "__" if name in self._axis_names else name  # No name in Stan ends so.
 
-    def add_variable(self, draws: Draws, variable: Variable, warmup: bool) -> None:
+    def add_variable(self, draws: Draws, variable: Variable, warmup: bool, group: str, shown: Variable) -> None:
+        """Write a variable's values under the name, shape and axes of `shown`."""
         skipped = self._layout.warmup if warmup else 0
         stretches = [("warmup_", range(skipped)), ("", range(skipped, skipped + self._layout.draws))]
-        group = "sample_stats" if variable.role == "statistic" else "posterior"
-        group = "log_likelihood" if variable.name == "log_lik" else group
         targets = [
-            (self._declare(prefix + group, variable, leaf, len(rows)), leaf[2], rows)
+            (self._declare(prefix + group, shown, leaf, len(rows)), leaf[2], rows)
             for prefix, rows in stretches
-            for leaf in _leaves(variable)
+            for leaf in _leaves(shown)
             if rows
         ]
         for chain, first, slab in draws.slabs([variable], self._scratch, warmup=warmup, cells=_SLAB_CELLS):

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stanserve.shared.problems import StanserveError, clip, suggestion
 from stanserve.shared.summary import COLUMNS, Row, finite_or_none
 from stanserve_core.cores import OneCore
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Floats
-from stanserve_core.results.selection import names_in, squeezed
+from stanserve_core.results.selection import Column, match
 
 ABOVE = "p_above"
 
@@ -52,18 +51,15 @@ class Questions:
         return np.column_stack(answers)
 
     def _chosen(self, fit: Fit) -> Iterator[Row]:
-        labels = {squeezed(row.label) for row in fit.summary.rows() if row.label}
-        unmet = set(wanted := set(filter(None, map(squeezed, names_in(self.variables, labels)))))
-        chosen: list[Row] = []
-        known: dict[str, None] = {}
-        for row in fit.summary.rows():
-            whole = row.name.partition("[")[0].partition(".")[0]
-            known[row.label if row.label and "[" not in row.label else whole] = None
-            if names := wanted & {row.name, squeezed(row.label or ""), "" if whole in labels else whole}:
-                chosen.append(row)
-                unmet -= names
-        for name in sorted(unmet):
-            raise StanserveError(
-                "invalid_request", f"The summary has no variable {clip(name)}. {suggestion(name, known)}"
-            )
-        yield from chosen
+        variables = dict.fromkeys(map(_variable_of, fit.summary.rows()))
+        columns = (
+            Column(_variable_of(row), row.name, row.label, place) for place, row in enumerate(fit.summary.rows())
+        )
+        matches = match(self.variables, variables, columns)
+        whole = {each.text for each in matches if each.column is None}
+        places = {each.column.place for each in matches if each.column}
+        return (row for place, row in enumerate(fit.summary.rows()) if place in places or _variable_of(row) in whole)
+
+
+def _variable_of(row: Row) -> str:
+    return row.name.partition("[")[0].partition(".")[0]

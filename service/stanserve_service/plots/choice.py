@@ -1,5 +1,6 @@
 """Which columns a plot shows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,6 +47,11 @@ def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
 
     shown = places[: _ROOM[kind][bool(wanted)]]
     read = {place: draws.read(range(place, place + 1)).reshape(layout.chains, -1) for place in sorted(shown)}
+    repeated = {label for label, count in Counter(names[place] for place in shown).items() if count > 1}
+    if repeated:  # Columns that share a label are told apart by their names.
+        own_names = (name for variable in layout.variables for name in variable.column_names())
+        pairs = zip(names, own_names, strict=True)
+        names = [f"{label} ({name})" if label in repeated and label != name else label for label, name in pairs]
     columns = {names[place]: np.where(np.isfinite(read[place]), read[place], np.nan) for place in shown}
     first = 0 if kind == "trace" else layout.warmup
     omitted = {name: count for name, values in columns.items() if (count := int(np.isnan(values[:, first:]).sum()))}
