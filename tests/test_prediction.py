@@ -7,7 +7,12 @@ import pytest
 from scipy import stats
 
 from harness import COIN, SHORT, codes, program
+from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.models import Source
 from stanserve_service.comparison import stacking_weights
+from stanserve_service.formulas.preparing import Stored
+from stanserve_service.prediction.comparable import KeptRows
+from stanserve_service.prediction.observations import observations
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -201,3 +206,110 @@ def test_new_data_that_changes_no_input_is_refused(api, method, data):
         api.refusal(request | {"items": [{"data": data}]}, "batches"),
     ):
         assert (problem["code"], "no input flips" in problem["detail"]) == ("invalid_data", True)
+
+
+@pytest.fixture(scope="module")
+def towns(api):
+    table = {"town": list("abcdef") * 6, "y": (np.tile(np.arange(6) * 10, 6) + Y[:36, 0]).tolist()}
+    return [api.run(formula="y ~ 1 + (1 | town)", table=table, seed=seed)["id"] for seed in (1, 2)]
+
+
+def test_predictions_share_no_random_numbers_unless_all_is_the_same(api, towns):
+    def predicted(fit, town, **seed):
+        job = api.wait(api.submit(method="generate", fit=fit, table={"town": [town]}, **seed))
+        return np.ravel(api.draws(job)["y_rep"])
+
+    first, second = towns
+    seeded = predicted(first, "north", seed=5)
+    assert seeded.tolist() == predicted(first, "north", seed=5).tolist()
+    others = [predicted(first, "south", seed=5), predicted(second, "north", seed=5)]
+    unseeded = [predicted(first, "north") for _ in range(2)]
+    # Predictions from one fit share its intercept, which is about a seventh of their variance.
+    assert np.triu(np.corrcoef([seeded, *others, *unseeded]), 1).max() < 0.5
+
+
+def test_each_batch_of_predictions_has_its_own_seed_and_evaluations_repeat(api, towns):
+    request = {"method": "generate", "fit": towns[0], "items": [{"table": {"town": ["north"]}}]}
+    assert len({api.wait(api.create("batches", request))["seed"] for _ in range(2)}) == 2
+    held_out = {"method": "evaluate", "fit": towns[0], "table": {"town": ["north"], "y": [20]}}
+    first, second = (api.summary(api.wait(api.submit(**held_out)))["evaluation"] for _ in range(2))
+    assert first == second
+
+
+def compared(api, *requests):
+    jobs = [api.run(method="evaluate", fit=api.run(**each, options=SHORT)["id"])["id"] for each in requests]
+    return api.get("/v1/compare", params={"jobs": ",".join(jobs)}).json().get("detail", "ranked")
+
+
+FLIPS = [0, 0, 0, 1, 1] * 8
+COUNTED = """data { int n; array[n] int y, size; } parameters { real<lower=0, upper=1> p; } model { %s }
+    generated quantities { vector[n] log_lik; for (i in 1:n) log_lik[i] = %s; }"""
+
+
+def test_a_density_is_not_ranked_against_a_probability(api):
+    gaussian, student, bernoulli, poisson = (
+        {"formula": "y ~ 1", "table": {"y": FLIPS}, "family": family}
+        for family in ("gaussian", "student", "bernoulli", "poisson")
+    )
+    coin, normal = ({"model": model, "data": {"n": 40, "x": FLIPS}} for model in ("bernoulli", "normal"))
+    assert compared(api, gaussian, student, normal) == compared(api, bernoulli, poisson, coin) == "ranked"
+    for pair in ((gaussian, bernoulli), (student, poisson), (normal, coin), (gaussian, coin)):
+        assert "a density, and job" in compared(api, *pair)
+
+
+@pytest.mark.parametrize(
+    ("model", "log_lik", "measure", "has_trials"),
+    [
+        ("", "normal_lpdf(y[i] | p, 1)", "density", False),
+        ("", "log_mix(p, poisson_lpmf(y[i] | 1), poisson_lpmf(y[i] | 2))", "probability", False),
+        ("", "binomial_lpmf(y[i] | size[i], p)", "probability", True),
+        ("y ~ binomial(size, p);", "y[i] * log(p) + (size[i] - y[i]) * log1m(p)", "probability", True),
+        ("y ~ normal(p, 1);", "-square(y[i] - p) / 2", "density", False),
+        (
+            "y ~ normal(p, 1);",
+            "log_diff_exp(normal_lcdf(y[i] | p - 0.5, 1), normal_lcdf(y[i] | p + 0.5, 1))",
+            None,
+            False,
+        ),
+    ],
+)
+def test_a_program_shows_its_measure_and_its_trials(stan, model, log_lik, measure, has_trials):
+    analysed = analyse(stan.confinement, Source(program=COUNTED % (model, log_lik)))
+    found = observations(stan.confinement, analysed, {"n": b"2", "y": b"[0,1]", "size": b"[3,3]"}, "log_lik")
+    assert (found.measure, found.trials is not None) == (measure, has_trials)
+
+
+def test_successes_out_of_different_trials_are_not_ranked(api):
+    table = {"y": FLIPS, "one": [1] * 40, "five": [5] * 40}
+    plain, one, five = (
+        {"formula": f"{outcome} ~ 1", "table": table, "family": "binomial"}
+        for outcome in ("y", "y | trials(one)", "y | trials(five)")
+    )
+    assert compared(api, plain | {"family": "bernoulli"}, one) == "ranked"
+    assert "different numbers of trials" in compared(api, one, five)
+
+
+GAPS = {"y": FLIPS, "a": [None, *X[1:, 0]], "b": [X[0, 1], None, *X[2:, 1]], "c": [None, *Y[1:, 0]]}
+
+
+def without_gaps(terms, table=GAPS):
+    return {"formula": f"y ~ {terms}", "table": table, "family": "bernoulli", "drop_missing": True}
+
+
+def test_fits_that_dropped_different_rows_are_not_ranked_even_if_their_outcomes_coincide(api):
+    refusal = compared(api, without_gaps("a"), without_gaps("b"))
+    assert "left out row 1 and" in refusal and "left out row 2" in refusal
+    assert "left out none" in compared(api, without_gaps("a"), without_gaps("1"))
+    cleaned = {name: cells[1:] for name, cells in GAPS.items()}
+    assert compared(api, without_gaps("a"), without_gaps("c"), without_gaps("1", cleaned)) == "ranked"
+
+
+def test_without_a_record_of_the_dropped_rows_the_columns_must_show_that_they_are_the_same():
+    def rows(**table):
+        return KeptRows.of(Stored.model_construct(table=table, dropped=[]), has_dropped=True)
+
+    flips, a, b = [0, 0, 1], [1, 2, 3], [4, 5, 6]
+    assert rows(y=flips, a=a).may_differ_from(rows(y=flips, b=b))
+    assert rows(y=flips, a=a).may_differ_from(rows(y=flips, a=[0, 2, 3], b=b))
+    assert not rows(y=flips, a=a).may_differ_from(rows(y=flips, a=a, b=b))
+    assert not rows(y=[7, 8, 9], a=a).may_differ_from(rows(y=[7, 8, 9], b=b))

@@ -6,8 +6,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel, Field
 
-from stanserve.shared.problems import Notice, absent_when_none, listed
-from stanserve_core.jobs import inputs
+from stanserve.shared.problems import Notice, absent_when_none
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.options.base import refuse
 from stanserve_core.results.fits import Fit
@@ -15,7 +14,7 @@ from stanserve_core.results.layout import Floats
 from stanserve_core.results.standard_error import standard_error
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.confinement import Confinement
-from stanserve_service.prediction.observations import Observations, observations
+from stanserve_service.prediction.comparable import require_comparable
 
 
 class Ranked(BaseModel):
@@ -59,22 +58,6 @@ def _terms(evaluated: Fit) -> list[float | None]:
     return terms
 
 
-def _require_same_observations(confinement: Confinement, evaluated: Sequence[Fit]) -> None:
-    seen: list[tuple[Fit, Observations]] = []
-    for fit in evaluated:
-        task, data = inputs.load(fit.store, fit.record)
-        ours = observations(confinement, task.model, data, task.options["log_lik"])
-        for other, theirs in seen:
-            if ours.differ_from(theirs):
-                how = "are in another order than" if ours.together.values == theirs.together.values else "differ from"
-                raise refuse(
-                    f"Fits can only be compared on the same observations, but the values of {listed(ours.inputs)} in "
-                    f"job {fit.job.id} {how} those of {listed(theirs.inputs)} in job {other.job.id}. To compare a "
-                    "model of a transformed outcome, give it the same data and write its density on that scale."
-                )
-        seen.append((fit, ours))
-
-
 def stacking_weights(elpd: Floats) -> Floats:
     """For [fit, observation], the mixture of the fits that predicts best."""
     densities = np.exp(elpd - elpd.max(axis=0))
@@ -97,10 +80,7 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
     if len({each.job.options.get("folds") for each in evaluated}) > 1:
         raise refuse("These were not all cross-validated with the same options.folds. Evaluate them alike.")
     terms = [_terms(each) for each in evaluated]
-    if len(set(map(len, terms))) > 1:
-        counts = ", ".join(f"{id} has {len(own)}" for id, own in zip(ids, terms, strict=True))
-        raise refuse(f"Fits can only be compared on the same observations, but {counts}.")
-    _require_same_observations(confinement, evaluated)
+    require_comparable(confinement, evaluated, list(map(len, terms)))
 
     elpd = np.array(terms, dtype=float)
     order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), stacking_weights(elpd)

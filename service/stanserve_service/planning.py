@@ -207,7 +207,8 @@ def _shown(options: dict[str, Any]) -> dict[str, Any]:
 
 def _spec(request: JobRequest, options: Options, context: Context, earlier: Spec | None) -> Spec:
     """`earlier` is the fit that the job uses or extends."""
-    usual_seed = earlier.seed if earlier else secrets.randbits(32)
+    # An extension goes on with its fit's seed, and an evaluation is a measure that should repeat.
+    usual_seed = earlier.seed if earlier and request.method != "generate" else secrets.randbits(32)
     if isinstance(options, EvaluateOptions) and options.folds:
         usual_seed = 0  # Then fits that are to be compared get the same folds.
     model, source = context.model, earlier or request

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
+from stanserve_core.results.layout import Floats
 from stanserve_core.toolchain.confinement import Confinement
+from stanserve_service.prediction.dependence import Value
 from stanserve_service.prediction.summaries import row_axes
 from stanserve_service.prediction.tracing import TooIntricate, trace
 
@@ -20,8 +21,8 @@ class Fingerprint:
     order: bytes | None  # None for a matrix, which programs may read in different orders.
 
     @classmethod
-    def of(cls, values: np.typing.NDArray[np.float64]) -> "Fingerprint":
-        def digest(numbers: np.typing.NDArray[np.float64]) -> bytes:
+    def of(cls, values: Floats) -> "Fingerprint":
+        def digest(numbers: Floats) -> bytes:
             return hashlib.sha256((numbers + 0.0).tobytes()).digest()
 
         return cls(digest(np.sort(values, axis=None)), digest(values) if values.squeeze().ndim <= 1 else None)
@@ -37,6 +38,9 @@ class Observations:
     inputs: dict[str, Fingerprint]
     is_certain: bool
     together: Fingerprint  # One program may split what another takes whole.
+    # "density" or "probability", and a binomial's trials. Each is None where the program does not show just one.
+    measure: str | None
+    trials: Fingerprint | None
 
     def differ_from(self, other: "Observations") -> bool:
         if not (self.inputs and other.inputs):
@@ -51,19 +55,31 @@ class Observations:
 def observations(confinement: Confinement, model: Model, data: Data, log_lik: str) -> Observations:
     data = {name: value for name, value in data.items() if name in model.inputs}
     containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
-    names, is_certain = _outcome_names(confinement, model, data, log_lik)
-    arrays = {name: np.array(json.loads(data[name]), dtype=float) for name in containers if name in names}
-    together = Fingerprint.of(np.concatenate([np.empty(0), *(values.ravel() for values in arrays.values())]))
-    return Observations({name: Fingerprint.of(values) for name, values in arrays.items()}, is_certain, together)
+    shown = _likelihood(confinement, model, data, log_lik)
+
+    def read(names: frozenset[str]) -> dict[str, Floats]:
+        return {name: np.array(json.loads(data[name]), dtype=float) for name in containers if name in names}
+
+    arrays, trials = read(shown.outcomes or shown.inputs), list(read(shown.trials).values())
+    return Observations(
+        {name: Fingerprint.of(values) for name, values in arrays.items()},
+        bool(shown.outcomes),
+        Fingerprint.of(np.concatenate([np.empty(0), *(values.ravel() for values in arrays.values())])),
+        min(shown.measures) if len(shown.measures) == 1 else None,
+        Fingerprint.of(trials[0]) if len(trials) == 1 else None,
+    )
 
 
-def _outcome_names(confinement: Confinement, model: Model, data: Data, log_lik: str) -> tuple[Iterable[str], bool]:
-    if replicated := [name for name in data if f"{name}_rep" in model.on_demand]:
-        return replicated, True
+def _likelihood(confinement: Confinement, model: Model, data: Data, log_lik: str) -> Value:
+    """What the pointwise log likelihood is of. Where it is written out by hand, the model block may show that."""
+    if replicated := frozenset(name for name in data if f"{name}_rep" in model.on_demand):
+        measures = {"probability" if model.inputs[name].type == "int" else "density" for name in replicated}
+        return Value(outcomes=replicated, measures=frozenset(measures))
     try:
         traced = trace(confinement, model, frozenset(data), lambda program: row_axes(program, data, data))
     except TooIntricate:
-        return data, False
-    value = traced.values[log_lik]
-    certain = value.outcomes or traced.target.outcomes & value.inputs
-    return certain or value.inputs, bool(certain)
+        return Value(inputs=frozenset(data))
+    value, target = traced.values[log_lik], traced.target
+    if value.outcomes or not target.outcomes & value.inputs:
+        return value
+    return replace(target, outcomes=target.outcomes & value.inputs, trials=target.trials & value.inputs)

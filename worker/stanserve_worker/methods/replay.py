@@ -1,6 +1,12 @@
 """Runs a program's later blocks on a fit's draws (see driver/replay.hpp)."""
 
+import hashlib
+
+import orjson
+
 from stanserve.shared.problems import Notice, StanserveError
+from stanserve_core.jobs import inputs
+from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
 from stanserve_core.results.layout import Variable
@@ -8,27 +14,32 @@ from stanserve_worker.chains import failures
 from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace
 
-# Apart from the streams of the fit's own chains, which a job shares a seed with by default.
-_FIRST_STREAM = 2**20
+# Apart from the streams of the fit's own chains, which a job may share a seed with. Stan's streams have 32 bits.
+_STREAMS = range(2**20, 2**32)
 
 
 def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
     """Return the named variables for each of the fit's draws, and the warnings that go with them."""
     parameters, layout = fit.parameters(workspace.model), fit.draws.layout
     paths = [workspace.folder / f"draws-{chain}.bin" for chain in range(layout.chains)]
+    # Jobs are often all given one seed. Their noise is still independent, since the data and draws choose the streams.
+    data = _data_digest(workspace)
+    digests = [hashlib.sha256(b"%d %d %s" % (fit.job.seed, chain, data)) for chain in range(layout.chains)]
     for chain, _, slab in fit.draws.slabs(parameters, workspace.folder):
         workspace.cores.tick()
+        digests[chain].update(content := slab.tobytes())
         with paths[chain].open("ab") as file:
-            file.write(slab.tobytes())
+            file.write(content)
+    streams = [_STREAMS[int.from_bytes(digest.digest()) % len(_STREAMS)] for digest in digests]
     # Random transformed data must be the fit's, whatever seed this job has.
     commands = [
         Command(
-            ["method=replay", f"data_seed={fit.job.seed}", f"stream={_FIRST_STREAM + chain}", f"draws={layout.draws}"],
+            ["method=replay", f"data_seed={fit.job.seed}", f"stream={stream}", f"draws={layout.draws}"],
             {"draws.bin": path, "keep.txt": "\n".join(names).encode()},
             iterations=layout.draws,
             outputs=names,
         )
-        for chain, path in enumerate(paths)
+        for path, stream in zip(paths, streams, strict=True)
     ]
     outputs = execute(workspace, commands)
     _require_same_sizes(parameters, workspace.reader(outputs[0].folder).declared)
@@ -40,6 +51,18 @@ def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, lis
         message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
         warnings.insert(0, Notice(code="fit_not_converged", message=message))
     return collect(workspace, outputs, layout.draws), warnings
+
+
+def _data_digest(workspace: Workspace) -> bytes:
+    """A formula's table counts too, since two new groups can come to the same inputs."""
+    jobs, store = OwnedJobs(workspace.resources.ledger, [workspace.owner]), workspace.resources.store
+    _, data = workspace.watch.retry_until_reachable(lambda: inputs.load(store, jobs.job(workspace.job.id)))
+    digest = hashlib.sha256()
+    for name in sorted(data.keys() & workspace.task.model.inputs.keys()):
+        digest.update(b"%s=%s\n" % (name.encode(), data[name]))
+    if inputs.FORMULA in data:
+        digest.update(orjson.dumps(orjson.loads(data[inputs.FORMULA])["table"], option=orjson.OPT_SORT_KEYS))
+    return digest.digest()
 
 
 def _require_same_sizes(parameters: list[Variable], declared: list[Variable]) -> None:
