@@ -19,7 +19,7 @@ inline surface surface_of(const model_base& model, bool jacobian, stan::rng_t& r
     return found;
   };
   auto evaluate = [&model, jacobian](const VectorXd& at) {
-    point found{at};
+    surface_point found{at};
     try {
       auto log_density = [&](column<var> theta) { return density(model, jacobian, theta, nullptr); };
       stan::math::gradient(log_density, at, found.height, found.slope);
@@ -27,7 +27,7 @@ inline surface surface_of(const model_base& model, bool jacobian, stan::rng_t& r
         return found;
     } catch (const std::exception&) {  // The check goes far afield, where a model may fail in any way.
     }
-    return point{at, VectorXd::Zero(at.size()), -INFINITY};
+    return surface_point{at, VectorXd::Zero(at.size()), -INFINITY};
   };
   auto constrain = [&model, &random](VectorXd at) {
     VectorXd values;

@@ -13,13 +13,13 @@ namespace stanserve {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-struct point {
+struct surface_point {
   VectorXd at, slope;  // On the unconstrained scale.
   double height;       // The log density, or minus infinity where the model rejects the point.
 };
 
 struct surface {
-  std::function<point(const VectorXd&)> evaluate;
+  std::function<surface_point(const VectorXd&)> evaluate;
   std::function<VectorXd(const VectorXd&)> constrain;
   // For each unconstrained and each constrained value, the number of the variable that it is part of.
   std::vector<int> free_owners, declared_owners;
@@ -27,7 +27,7 @@ struct surface {
 
 class summit {
  public:
-  point top;
+  surface_point top;
   // Unconstrained coordinates: where the density was still rising when the search gave up; along which it never
   // falls; in which the top is a kink or the edge of a rejected region; and in which it lies on a declared bound.
   std::set<int> rising, flat, sharp, bounded;
@@ -35,7 +35,7 @@ class summit {
   summit(const surface& density, const VectorXd& start, int iterations)
       : top(density.evaluate(start)), density_(density), size_(start.size()), iterations_(iterations) {
     for (int round = 0; round < most_rounds && std::abs(top.height) < 1e100; ++round) {
-      point before = top;
+      surface_point before = top;
       fall_ = std::max(0.01, 1e-10 * std::abs(top.height));
       rising = flat = sharp = bounded = {};
       measure_axes();
@@ -54,7 +54,9 @@ class summit {
   }
 
   // Whether the difference is more than an optimiser that has converged leaves behind.
-  bool is_above(const point& one, const point& other) const { return one.height > other.height + fall_ / 10; }
+  bool is_above(const surface_point& one, const surface_point& other) const {
+    return one.height > other.height + fall_ / 10;
+  }
 
  private:
   static constexpr int most_rounds = 12;
@@ -71,19 +73,19 @@ class summit {
   VectorXd curvatures_;
 
   struct side {
-    point end;
+    surface_point end;
     double distance;
     bool falls, blocked;
   };
 
   // Finds how far one coordinate can move before the density has fallen by about `fall_`.
-  side probe(int axis, double sign, double step, point& best) const {
+  side probe(int axis, double sign, double step, surface_point& best) const {
     side found{top, 0, false, false};
     double too_far = INFINITY;
     for (int turn = 0; turn < 60 && found.distance < 0.999 * too_far; ++turn) {
       VectorXd at = top.at;
       at[axis] += sign * step;
-      point here = density_.evaluate(at);
+      surface_point here = density_.evaluate(at);
       double drop = top.height - here.height;
       if (here.height > best.height + fall_ / 1e4)
         best = here;
@@ -119,7 +121,7 @@ class summit {
         reach_[i] = reach_[i - 1], scale_[i] = scale_[i - 1];
         continue;
       }
-      point best = top;
+      surface_point best = top;
       double guess = follows && scale_[i - 1] > 0 ? reach_[i - 1] : 0.01 * std::max(std::abs(top.at[i]), 1.0);
       side up = probe(i, 1, guess, best), down = probe(i, -1, up.falls ? up.distance : guess, best);
       double span = up.distance + down.distance, drops = 2 * top.height - up.end.height - down.end.height;
@@ -224,7 +226,7 @@ class summit {
   VectorXd scaled(const VectorXd& change) const { return (scale_.array() > 0).select(change.cwiseQuotient(scale_), 0); }
 
   // L-BFGS, from the known curvatures and at right angles to `across`, until it stalls or is high enough.
-  point climb(point here, const VectorXd& across, int iterations, double enough) const {
+  surface_point climb(surface_point here, const VectorXd& across, int iterations, double enough) const {
     auto level = [&](const VectorXd& v) -> VectorXd { return v - across * across.dot(v); };
     VectorXd stretch = curvatures_.unaryExpr([](double c) { return std::abs(c) > 1e-9 ? 1 / std::abs(c) - 1 : 0; });
     for (int k = 0; k < stretch.size(); ++k)
@@ -241,7 +243,7 @@ class summit {
         const auto& [s, y] = history[k];
         step += (shares[k] - y.dot(step) / s.dot(y)) * s;
       }
-      point next = density_.evaluate(here.at + scale_.cwiseProduct(step));
+      surface_point next = density_.evaluate(here.at + scale_.cwiseProduct(step));
       for (int cuts = 0; !(next.height > here.height + 1e-4 * step.dot(slope)); ++cuts) {
         if (cuts == 30 || step.dot(slope) < 1e-9 * fall_)
           return here;
@@ -262,10 +264,10 @@ class summit {
   void follow(VectorXd direction) {
     const VectorXd centre = density_.constrain(top.at);
     std::set<int> involved;
-    point here = top;
+    surface_point here = top;
     double step = std::sqrt(fall_);
     for (int turn = 0, low = 0; turn < 60 && step < 1e8; ++turn) {
-      point next = density_.evaluate(here.at + step * scale_.cwiseProduct(direction));
+      surface_point next = density_.evaluate(here.at + step * scale_.cwiseProduct(direction));
       next = climb(next, direction, 100, top.height - fall_ / 1e4);
       if (is_above(next, top)) {
         top = climb(next, VectorXd::Zero(size_), iterations_, INFINITY);
