@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import calibration
-from harness import codes, eventually, target
+from harness import codes, eventually, program, target
 
 
 def correlated(size, seed=1):
@@ -46,6 +46,7 @@ def test_steps_that_are_divided_leave_the_tails_right(api, request_, exact):
     job = api.run(**request_, options={"adapt_delta": 0.6, "iter_sampling": 200_000, "thin": 20, "effort": 1})
     sample_stats, shares = api.stats(job), np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
     assert np.mean(np.array(sample_stats["n_leapfrog__"]) > 2 ** (np.array(sample_stats["treedepth__"]) + 1)) > 0.02
+    assert 0 < diagnostics(api, job)["irreversible_steps"] < 4 * 200_000
     found = np.mean(np.concatenate(api.draws(job)["x"])[:, :1] < exact.ppf(shares), axis=0)
     assert (np.abs(found - shares) < 5 * np.sqrt(shares * (1 - shares) / 30_000)).all(), found
 
@@ -113,6 +114,19 @@ def test_a_funnel_is_tried_again_within_the_effort_and_never_passes(api):
         assert (first["changes"], second["changes"]) == ({}, {"adapt_delta": 0.95}) and "diverged" in second["reason"]
         assert sum(each["gradients"] for each in found["tries"]) == found["gradients"] <= 6 * first["gradients"]
         assert job["converged"] is False and "Divergences gather where x[1] is below" in job["warnings"][0]["message"]
+
+
+def test_a_mode_that_an_earlier_try_saw_fails_a_later_one_and_its_extensions(api):
+    """With this seed, the first try's chains are in both modes, and the second's all mix well in one."""
+    model = {"program": program("two_modes")}
+    job = api.run(**model, data={"centre": 4}, seed=1844961087)
+    first, second = diagnostics(api, job)["tries"]
+    assert first["max_r_hat"] > 1.5 and second["max_r_hat"] < 1.01
+    for _ in range(3):
+        (place,) = diagnostics(api, job)["unreached"]
+        assert job["converged"] is False and "unreached_region" in codes(job)
+        assert (place["name"], place["side"]) == ("x", "above") and 3 < place["value"] < 6
+        job = api.run(**model, options={"extend": job["id"], "iter_sampling": 10})
 
 
 def test_a_later_try_changes_nothing_that_was_set(api):

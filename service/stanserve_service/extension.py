@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import orjson
 
 from stanserve.shared.problems import StanserveError, listed
+from stanserve.shared.summary import Diagnostics
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
 from stanserve_core.options.base import refuse
@@ -17,6 +18,7 @@ from stanserve_service.formulas import preparing
 from stanserve_service.requests import BatchRequest, JobRequest
 
 _OWN_OPTIONS = {"extend", "iter_sampling", "target_ess"}
+_APART_R_HAT = 1.1
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,26 @@ def longer_run(
         raise refuse("A fit of a formula is extended with the `variables` that it had.")
     has_draws = job.keep_draws and variables == job.variables
     has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
-    had_divergences = any(each.divergences for each in diagnostics.tries or ())
     return LongerRun(
         request.model_copy(update={"seed": job.seed, "variables": variables}),
         whole,
         fitted,
-        inputs.Extension(results=fit.record.results if has_draws else None, had_divergences=had_divergences),
+        _extension(fit.record.results if has_draws else None, diagnostics, task.extends),
+    )
+
+
+def _extension(results: str | None, diagnostics: Diagnostics, before: inputs.Extension | None) -> inputs.Extension:
+    """Hand on what the fit's tries saw. `before` is what the fit was handed, if it is an extension itself."""
+    tries = diagnostics.tries or []
+    unplaced_r_hat = before.unplaced_r_hat if before else None
+    if diagnostics.unreached is None:  # The fit was stored before places were recorded.
+        earlier = [each.max_r_hat for each in tries if each.max_r_hat][:-1]
+        unplaced_r_hat = max((r_hat for r_hat in earlier if r_hat > _APART_R_HAT), default=None)
+    return inputs.Extension(
+        results=results,
+        had_divergences=any(each.divergences for each in tries) or bool(before and before.had_divergences),
+        unreached=diagnostics.unreached or [],
+        unplaced_r_hat=unplaced_r_hat,
     )
 
 

@@ -60,6 +60,18 @@ class Try(BaseModel):
     min_ess: float | None = Field(None, description="The smaller of bulk and tail.")
 
 
+class Place(BaseModel):
+    """Where the chains of an earlier try went, along one column."""
+
+    name: str
+    label: str
+    side: Literal["below", "above"] = Field(description="On which side of the draws it lies.")
+    value: float
+    least_share: float | None = Field(
+        None, description="For a tail in which that try diverged: the share of the draws that must pass `value`."
+    )
+
+
 class Diagnostics(BaseModel):
     """Counts cover every transition after warmup, even if thinned. What an algorithm does not report is null."""
 
@@ -72,12 +84,16 @@ class Diagnostics(BaseModel):
     min_ess_tail: float | None = None
     divergences: int | None = None
     max_treedepth_hits: int | None = None
+    irreversible_steps: int | None = Field(
+        None, description="Divided steps that could not be retraced. Each ended its trajectory, and biases nothing."
+    )
     ebfmi: list[float | None] | None = Field(None, description="By chain.")
     step_sizes: list[float | None] | None = Field(None, description="By chain.")
     timings: list[Timing] | None = Field(None, description="By chain.")
     metric_ranks: list[int] | None = Field(None, description="By chain: the directions that its metric stretches.")
     gradients: int | None = Field(None, description="Every evaluation, over all chains and tries, with warmup.")
     tries: list[Try] | None = Field(None, description="The draws are those of the last that was completed.")
+    unreached: list[Place] | None = Field(None, description="Where earlier tries went, and these draws do not.")
 
 
 class Evaluation(BaseModel):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel
 
+from stanserve.shared.summary import Place
 from stanserve_core.jobs.records import Record
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
@@ -29,7 +30,10 @@ class Extension(BaseModel):
     """The fit that a job goes on from. The job's options describe the whole run, so it can do without the fit."""
 
     results: str | None  # The fit's prefix in the store, or None if it lacks draws that are needed.
-    had_divergences: bool  # Whether a try before the fit's last one diverged.
+    # What the fit's tries saw, with those of any fit that it extended in turn.
+    had_divergences: bool
+    unreached: list[Place] = []
+    unplaced_r_hat: float | None = None  # Of a try whose chains were apart, in a fit that did not record where.
 
 
 class Task(BaseModel):

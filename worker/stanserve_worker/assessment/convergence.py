@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanserve.shared.problems import Notice, listed
-from stanserve.shared.summary import Diagnostics, finite_or_none
+from stanserve.shared.summary import Diagnostics, Place, finite_or_none
 from stanserve_core.cores import Cores
+from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats
 from stanserve_worker.assessment import statistics
 from stanserve_worker.assessment.columns import Columns
 from stanserve_worker.assessment.divergences import Region, locate
+from stanserve_worker.assessment.evidence import Evidence
 from stanserve_worker.chains.events import Advanced
 
 MAX_R_HAT = 1.01
@@ -21,8 +23,6 @@ MIN_ESS_PER_CHAIN = 100
 MIN_EBFMI = 0.3
 # Chains that disagree this much, though each mixes well alone, are in separate modes.
 _MODES_R_HAT, _MODES_OWN_ESS = 1.1, 50
-# A later try must put at least this share of its draws where an earlier one put a hundredth of its own.
-_LEAST_REACH = 0.005
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,6 @@ class Transitions:
     reports: Sequence[Advanced]
     count: int
     last_rejection: str | None = None
-    follows_divergences: bool = False  # Whether an earlier try diverged.
-    earlier_region: Region | None = None  # Where it did.
 
 
 @dataclass(frozen=True)
@@ -61,14 +59,18 @@ def needed_ess(chains: int, target_ess: int | None) -> int:
     return max(MIN_ESS_PER_CHAIN * chains, target_ess or 0)
 
 
-def assess(draws: Draws, columns: Columns, transitions: Transitions, options: SampleOptions, cores: Cores) -> Verdict:
+def assess(
+    draws: Draws, columns: Columns, transitions: Transitions, earlier: Evidence, options: SampleOptions, cores: Cores
+) -> Verdict:
     found = _measure(draws, columns, transitions, options)
     region = locate(draws, cores) if found.divergences else None
     modes = _separate_modes(draws, columns)
+    found.unreached = earlier.unreached(draws, cores)
     failures = [
-        *_divergence_failures(draws, transitions, options, region or transitions.earlier_region),
+        *_divergence_failures(transitions, earlier, found.unreached, options, region),
         *_energy_failures(found),
         *_mixing_failures(draws, columns, needed_ess(options.chains, options.target_ess), modes),
+        *earlier.failures(found.unreached),
     ]
     found.converged = not failures
     remarks = []
@@ -107,23 +109,27 @@ def _measure(draws: Draws, columns: Columns, transitions: Transitions, options: 
         found.step_sizes = [finite_or_none(report.step_size) for report in reports]
     if options.algorithm == "nuts":
         found.max_treedepth_hits = sum(report.treedepth_hits for report in reports)
+    if options.metric in OWN_METRICS:
+        found.irreversible_steps = sum(report.irreversible_steps for report in reports)
     return found
 
 
 def _divergence_failures(
-    draws: Draws, transitions: Transitions, options: SampleOptions, region: Region | None
+    transitions: Transitions, earlier: Evidence, unreached: list[Place], options: SampleOptions, own: Region | None
 ) -> Iterator[Notice]:
     """After a try that diverged, it is not enough for a later one to show no divergence, which may be luck.
 
     It must also never come close to one, and must go as far into the troubled tail as the earlier try did.
     """
     rough = sum(report.rough for report in transitions.reports)
+    tails = [f"{place.label} {place.side} {place.value:.4g}" for place in unreached if place.least_share]
+    region = next((each for each in (own, *reversed(earlier.divergent_regions)) if each and not each.is_guess), None)
     if count := sum(report.divergences for report in transitions.reports):
         found = f"{count} of {transitions.count} transitions diverged"
-    elif transitions.follows_divergences and rough:
+    elif earlier.has_divergences and rough:
         found = f"An earlier try diverged, and with smaller steps {rough} transitions still came close"
-    elif transitions.follows_divergences and region and region.share_within_reach(draws) < _LEAST_REACH:
-        found = "An earlier try diverged, and this one only kept away from where it did"
+    elif tails:
+        found = f"An earlier try diverged, and this one only kept away from where it did ({listed(tails)})"
     else:
         return
     if options.adapt_delta is None:

@@ -6,13 +6,18 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
+from stanserve.shared.summary import Place
 from stanserve_core.cores import Cores
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.layout import Floats
 
+# The share of its draws that a later try must put where an earlier one put a hundredth of its own. Less is asked where
+# the tail is only a guess: two good runs then differ by that much about once in a hundred times.
+_LEAST_SHARE, _LEAST_SHARE_OF_GUESS = 0.005, 0.002
+
 
 class Region(BaseModel):
-    """One tail of one parameter, which holds most of the divergent draws."""
+    """One tail of one parameter, which the divergent draws lean towards most."""
 
     name: str
     column: int
@@ -22,11 +27,14 @@ class Region(BaseModel):
     # How far into that tail the draws went: the value that only a hundredth of them passed.
     reach: float
     is_of_formula: bool
+    is_guess: bool = False  # Whether the divergences are so few or so scattered that chance could explain it.
 
-    def share_within_reach(self, draws: Draws) -> float:
-        """Return the share of another try's draws that went further into the tail than `reach`."""
-        values = draws.gather([range(self.column, self.column + 1)])
-        return float(np.mean(values <= self.reach if self.side == "below" else values >= self.reach))
+    def place(self, draws: Draws) -> Place:
+        """Return what a later try's draws must reach."""
+        variable = next(each for each in draws.layout.variables if self.column in draws.spans[each.name])
+        name = variable.column_names()[draws.spans[variable.name].index(self.column)]
+        least_share = _LEAST_SHARE_OF_GUESS if self.is_guess else _LEAST_SHARE
+        return Place(name=name, label=self.name, side=self.side, value=self.reach, least_share=least_share)
 
     def describe(self) -> str:
         if self.is_of_formula:
@@ -42,7 +50,7 @@ class Region(BaseModel):
 
 
 def locate(draws: Draws, cores: Cores) -> Region | None:
-    """Return the tail of the parameter whose divergent draws have the most extreme ranks, unless chance explains it."""
+    """Return the tail of the parameter whose divergent draws have the most extreme ranks."""
     diverged = draws.column("divergent__").ravel() > 0
     # A formula's parameters are hidden, and what they stand for has plain labels.
     parameters = [
@@ -62,8 +70,6 @@ def locate(draws: Draws, cores: Cores) -> Region | None:
 
     offsets = np.concatenate(list(draws.by_block(mean_ranks, parameters, cores))) - 0.5
     worst = int(np.abs(offsets).argmax())
-    if abs(offsets[worst]) * math.sqrt(12 * diverged.sum()) < math.sqrt(2 * math.log(20 * len(places))):
-        return None
     values, is_low = draws.gather([range(places[worst], places[worst] + 1)]).ravel(), offsets[worst] < 0
     return Region(
         name=[name for variable in parameters for name in variable.column_labels()][worst],
@@ -73,4 +79,5 @@ def locate(draws: Draws, cores: Cores) -> Region | None:
         is_positive=bool(values.min() > 0),
         is_of_formula=any(variable.has_plain_labels for variable in parameters),
         reach=np.quantile(values, 0.01 if is_low else 0.99),
+        is_guess=abs(offsets[worst]) * math.sqrt(12 * diverged.sum()) < math.sqrt(2 * math.log(20 * len(places))),
     )

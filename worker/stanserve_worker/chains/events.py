@@ -40,6 +40,7 @@ class Advanced(_Report):
     gradients: _Count
     divergences: _Count
     rough: _Count  # Transitions in which the integrator could barely follow the density.
+    irreversible_steps: _Count = 0  # A stored report may lack it.
     treedepth_hits: _Count
     failed_draws: _Count
     ebfmi: float

@@ -19,13 +19,14 @@ struct chain_settings {
 
 // Counts over every transition after warmup, whether or not its draw is kept.
 struct tally {
-  double transitions, divergences, treedepth_hits, rough, failed_draws;
+  double transitions, divergences, treedepth_hits, rough, irreversible_steps, failed_draws;
   double last_energy, mean_energy, energy_squares, energy_jumps;
 
   void add(const transition& done, int max_treedepth) {
     divergences += done.diverged;
     treedepth_hits += max_treedepth > 0 && done.depth >= max_treedepth;
     rough += done.is_rough;
+    irreversible_steps += done.is_irreversible;
     if (++transitions > 1)
       energy_jumps += (done.energy - last_energy) * (done.energy - last_energy);
     double deviation = done.energy - mean_energy;

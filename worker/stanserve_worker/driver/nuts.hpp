@@ -156,8 +156,10 @@ class nuts {
     }
     for (int fewer = 1; fewer < parts; fewer *= 2) {
       returning_ = moving;
-      if (move_in_parts(returning_, -time, fewer))
+      if (move_in_parts(returning_, -time, fewer)) {
+        done_.is_irreversible = true;
         return false;
+      }
     }
     return true;
   }

@@ -45,6 +45,7 @@ struct transition {
   int depth = 0, steps = 0;
   bool diverged = false;
   bool is_rough = false;  // Whether the integrator could barely follow the density, as before a divergence.
+  bool is_irreversible = false;  // Whether the trajectory ended at a step that could not be retraced.
 };
 
 // What a window of warmup showed, by the names of stanserve_worker.chains.events.Window.

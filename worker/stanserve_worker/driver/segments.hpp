@@ -105,6 +105,7 @@ inline event& describe_progress(event& report, const chain& run) {
   report.number("iteration", run.iteration).number("gradients", gradients_evaluated);
   report.number("divergences", counts.divergences).number("treedepth_hits", counts.treedepth_hits);
   report.number("rough", counts.rough).number("ebfmi", counts.energy_jumps / counts.energy_squares);
+  report.number("irreversible_steps", counts.irreversible_steps);
   report.number("step_size", run.step_size).number("failed_draws", counts.failed_draws);
   report.number("warmup_seconds", run.warmup_seconds).number("sampling_seconds", run.sampling_seconds);
   report.text("last_rejection", run.last_rejection).text("first_failure", run.first_failure);

@@ -5,6 +5,7 @@ from contextlib import closing
 from stanserve.shared.problems import StanserveError
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.toolchain.confinement import Killed
+from stanserve_worker.assessment.visits import Visits
 from stanserve_worker.methods.sample import report, target, tries
 from stanserve_worker.methods.sample.judging import Judgement, judge
 from stanserve_worker.methods.sample.running import OutOfEffort, Sampling
@@ -47,7 +48,7 @@ def _best_effort(sampling: Sampling) -> Judgement:
         if remedy is None:
             state.history = history
             return judgement
-        sampling.try_again(history, remedy, judgement.verdict)
+        sampling.try_again(history, remedy, judgement.verdict, Visits.of(judgement.draws, sampling.workspace.cores))
 
 
 def _complete_try(sampling: Sampling) -> Judgement:

@@ -6,6 +6,7 @@ from stanserve.shared.problems import StanserveError
 from stanserve_core.results.draws import Draws
 from stanserve_worker.assessment import convergence
 from stanserve_worker.assessment.columns import Columns, reported, summarise
+from stanserve_worker.assessment.evidence import Evidence
 from stanserve_worker.chains import failures
 from stanserve_worker.methods.sample.running import Sampling
 
@@ -35,7 +36,17 @@ def judge(sampling: Sampling) -> Judgement:
         reports=[chain.report for chain in current.chains if chain.report],
         count=current.length * options.chains,
         last_rejection=rejection and failures.plain(rejection),
-        follows_divergences=current.follows_divergences,
-        earlier_region=current.divergent_region,
     )
-    return Judgement(draws, columns, convergence.assess(draws, columns, transitions, options, workspace.cores))
+    verdict = convergence.assess(draws, columns, transitions, _evidence(sampling), options, workspace.cores)
+    return Judgement(draws, columns, verdict)
+
+
+def _evidence(sampling: Sampling) -> Evidence:
+    state, extension = sampling.state, sampling.workspace.task.extends
+    return Evidence(
+        has_divergences=state.current.follows_divergences,
+        divergent_regions=state.current.divergent_regions,
+        stays=state.visits,
+        places=extension.unreached if extension else (),
+        unplaced_r_hat=extension.unplaced_r_hat if extension else None,
+    )

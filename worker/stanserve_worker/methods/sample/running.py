@@ -10,6 +10,7 @@ from stanserve.shared.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import SampleOptions
 from stanserve_worker.assessment.convergence import Verdict
+from stanserve_worker.assessment.visits import Visits
 from stanserve_worker.chains import slabs
 from stanserve_worker.chains.checkpoints import LocalFile, Snapshot
 from stanserve_worker.chains.console import ChainLog
@@ -81,7 +82,7 @@ class Sampling:
             return False
         return True
 
-    def try_again(self, history: list[Try], remedy: Remedy, verdict: Verdict) -> None:
+    def try_again(self, history: list[Try], remedy: Remedy, verdict: Verdict, visits: Visits) -> None:
         """Make the current try the previous one, and set up the next."""
         ended, options = self.state.current, self.options.model_copy(update=remedy.changes)
         following = beginning.new_try(options)
@@ -92,10 +93,11 @@ class Sampling:
         following.number, following.remedy, following.changes = ended.number + 1, remedy, ended.changes | remedy.changes
         following.budget = tries.remaining_gradients(options, history)
         following.follows_divergences = ended.follows_divergences or bool(verdict.diagnostics.divergences)
-        following.divergent_region = verdict.divergent_region or ended.divergent_region
+        following.divergent_region, following.older_regions = verdict.divergent_region, ended.divergent_regions
         for chain in self.state.previous.chains if self.state.previous else ():
             self._remove_files(chain)
         self.state.current, self.state.previous, self.state.history = following, ended, history
+        self.state.visits.append(visits)
         for log in self._logs:
             log.note(f"Try {following.number}. {remedy.reason}")
 

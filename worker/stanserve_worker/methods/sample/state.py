@@ -8,6 +8,7 @@ from stanserve.shared.problems import Notice
 from stanserve.shared.summary import Try
 from stanserve_worker.assessment.convergence import Verdict
 from stanserve_worker.assessment.divergences import Region
+from stanserve_worker.assessment.visits import Visits
 from stanserve_worker.chains.state import Chain
 
 Unfinished = Literal["out_of_time", "out_of_effort", "failed"]
@@ -30,13 +31,18 @@ class TryState(BaseModel):
     limits: list[int] | None = None  # Each chain's count of gradients at which it stops for now.
     # What the chains' own counts lack: those of abandoned starts, less those that an earlier try has counted.
     other_gradients: int = 0
-    # Whether a try before this one diverged, and where, if that is known.
+    # Whether a try before this one diverged, and where the last one did, if that is known.
     follows_divergences: bool = False
     divergent_region: Region | None = None
+    older_regions: list[Region] = []  # Where those before that did.
 
     @property
     def gradients(self) -> int:
         return self.other_gradients + sum(chain.gradients for chain in self.chains)
+
+    @property
+    def divergent_regions(self) -> list[Region]:
+        return [*self.older_regions, *filter(None, [self.divergent_region])]
 
     def record(self, ending: Verdict | Unfinished) -> Try:
         """Return the try's entry in the summary."""
@@ -46,7 +52,8 @@ class TryState(BaseModel):
             "gradients": self.gradients,
         }
         if isinstance(ending, str):
-            return Try(outcome=ending, **common)
+            divergences = sum(chain.report.divergences for chain in self.chains if chain.report)
+            return Try(outcome=ending, divergences=divergences, **common)
         return Try(
             outcome="not_converged" if ending.failures else "converged",
             warnings=[failure.code for failure in ending.failures],
@@ -61,6 +68,7 @@ class SamplingState(BaseModel):
     current: TryState
     previous: TryState | None = None  # The last complete try, kept in case the current one cannot be completed.
     history: list[Try] = []
+    visits: list[Visits] = []  # Of each try before the current one.
     notices: list[Notice] = []
     logs: list[str] = []  # Each chain's, as of the last checkpoint.
 
@@ -72,4 +80,4 @@ class SamplingState(BaseModel):
         """Give up the current try for the one before."""
         assert self.previous is not None
         self.history.append(self.current.record(why))
-        self.current, self.previous = self.previous, None
+        self.current, self.previous, self.visits = self.previous, None, self.visits[:-1]

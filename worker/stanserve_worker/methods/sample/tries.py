@@ -7,6 +7,7 @@ from stanserve.shared.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import STANS_WARMUP, SampleOptions
 from stanserve_worker.assessment.convergence import MAX_R_HAT, Symptoms, needed_ess
+from stanserve_worker.assessment.evidence import UNREACHED
 from stanserve_worker.methods.sample.state import Remedy
 
 _SMALLER_STEPS = (0.95, 0.99)
@@ -29,6 +30,8 @@ def next_remedy(
 ) -> Remedy | None:
     """Return the changes for another try, or None. `options` are those of the try that has just ended."""
     if history[-1].outcome == "converged" or options.algorithm == "fixed_param" or symptoms.has_separate_modes:
+        return None
+    if history[-1].warnings == [UNREACHED]:  # The chains mix well where they are, so they will not get there.
         return None
     # How many times over the chains could be run again as they were.
     affordable = remaining_gradients(options, history) / max(1, symptoms.gradients)
