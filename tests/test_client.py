@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -200,6 +202,21 @@ def test_a_new_table_fills_the_inputs_from_the_fits_columns(client, houses, tmp_
     assert predicts_prices(fetched, NEW_HOUSES, columns={"x": ["size", "age"]})
 
 
+@pytest.mark.filterwarnings("ignore::stanserve.StanWarning")
+def test_a_model_says_what_it_predicts_without_changing_its_id_and_earlier_fits_gain_by_it(tmp_path, stan, houses):
+    shutil.copytree(PROGRAMS.parents[1] / "stan_models/linear_regression", folder := tmp_path / "models/own")
+    notes = (folder / "model.toml").read_text()
+    (folder / "model.toml").write_text(re.sub("predicts.*", "", notes))
+    with Service(tmp_path / "service", models_dir=folder.parent) as service, Client(service.url) as client:
+        fit = client.sample("own", houses, columns=HOUSE_COLUMNS, seed=1)
+        with pytest.raises(InvalidData, match="no column for the input y"):
+            fit.generate(NEW_HOUSES)
+        service.stop()
+        (folder / "model.toml").write_text(notes)
+        service.start()
+        assert client.model("own").id == fit.job.model_id and predicts_prices(fit, NEW_HOUSES)
+
+
 def test_a_new_table_is_read_for_the_model_that_was_fitted(tmp_path, stan):
     (folder := tmp_path / "models/own").mkdir(parents=True)
     (folder / "model.stan").write_text((PROGRAMS.parents[1] / "stan_models/bernoulli/model.stan").read_text())
@@ -322,6 +339,17 @@ def test_results_of_the_priors_alone_say_so_and_are_no_failure(client, command, 
         client.batch(done.stderr.split()[1].rstrip(":")).summary()
     assert [warning.category for warning in caught] == [StanWarning]
     assert "succeeded, priors only" in command("jobs --limit 1").stdout
+
+
+def test_a_batchs_summary_names_the_items_that_are_sensitive_to_a_prior(client):
+    x = np.linspace(-1, 1, 40)
+    tables = [{"x": x * scale, "y": 5 * x * scale + np.cos(40 * x)} for scale in (1000, 0.3)]
+    batch = client.submit_batch("y ~ x", tables, priors={"x": "normal(0, 0.5)"}, seed=1)
+    with pytest.warns(
+        StanWarning, match="sensitive to a prior in 1 of 2 items: 1. Item 1: .* posterior of x"
+    ) as caught:
+        batch.summary()
+    assert [warning.category for warning in caught] == [StanWarning]
 
 
 def test_a_batch_reads_a_folder_or_json_lines(command, tmp_path):

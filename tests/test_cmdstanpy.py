@@ -1,12 +1,12 @@
-"""CmdStan's own files, cmdstanpy's habits, the client for asyncio, and the client by itself."""
+"""CmdStan's own files, cmdstanpy's habits, and the client by itself."""
 
-import asyncio
 import csv
 import inspect
 import io
 import json
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from harness import COIN, eventually, program, target
-from stanserve import AsyncClient, Client, InvalidData, InvalidRequest, JobFailed
+from harness import COIN, program, target
+from stanserve import Client, InvalidData, InvalidRequest, JobFailed
 from stanserve.fit import Fit
 
 ROOT = Path(__file__).parents[1]
@@ -50,7 +50,8 @@ def test_cmdstans_readers_open_its_format_exactly(api, stan, tmp_path, options):
     expected, files = np.array(api.draws(job)["x"]), sorted(map(str, tmp_path.glob("*.csv")))
     fit = cmdstanpy.from_output_files(tmp_path)
     assert fit.stan_variable("x").tolist() == np.concatenate(expected).tolist()
-    assert (fit.step_size is None or fit.step_size.tolist()) == (api.summary(job)["diagnostics"]["step_sizes"] or True)
+    step_sizes = None if options.get("algorithm") == "fixed_param" else fit.step_size.tolist()
+    assert step_sizes == api.summary(job)["diagnostics"]["step_sizes"]
     np.testing.assert_allclose(arviz.from_cmdstan(files).posterior["x"], expected, rtol=1e-14)
     summarise = stan.confinement.toolchain.cmdstan / "bin/stansummary"
     subprocess.run([summarise, "-s", "12", "-c", tmp_path / "summary", *files], check=True, capture_output=True)
@@ -153,21 +154,13 @@ def test_a_retried_batchs_fits_come_back_to_life(client):
         client.submit("bernoulli", frame, columns={"x": 1})
 
 
-def test_asyncio_runs_many_fits_at_once_and_canceling_a_task_cancels_its_job(service, api):
-    async def work():
-        async with AsyncClient(service.url) as client:
-            fits = await asyncio.gather(
-                *(client.sample("bernoulli", {"n": 1, "x": [k % 2]}, seed=k) for k in range(60))
-            )
-            means = [(await fit.stan_variable("theta")).mean() for fit in fits[:2]]
-            loss = (await fits[1].evaluate({"x": [0]})).test_loss
-            table = await (await client.submit_batch("bernoulli", [COIN["data"]] * 2, seed=1)).summary()
-            with pytest.raises(TimeoutError):
-                await asyncio.wait_for(client.sample(**COIN, iter_warmup=10**9, labels={"task": "canceled"}), 0.5)
-            return means, loss, len(table)
-
-    assert asyncio.run(work()) == (pytest.approx([1 / 3, 2 / 3], abs=0.03), pytest.approx(np.log(3), abs=0.1), 4)
-    eventually(lambda: api.read("/v1/jobs", label="task=canceled", status="canceled")["jobs"])
+def test_a_label_that_is_another_elements_name_picks_the_labelled_column(client):
+    naming = {"dims": {"x": ["place"]}, "coords": {"place": [3, 1, 2]}}
+    fit = client.sample(SHAPED["program"], SHAPED["data"], seed=1, **naming)
+    x = fit.stan_variable("x")
+    assert fit.draws_pd("x[1]").to_dict("list") == {"x[2]": x[:, 1].tolist()}
+    assert fit.draws_pd(["x[1]", "x[2]", "x[3]"]).to_numpy().tolist() == x[:, [1, 2, 0]].tolist()
+    assert list(fit.draws_pd(["x[2]", "lp__", "x"])) == ["x[3]", "lp__", "x[1]", "x[2]"]
 
 
 def test_the_client_works_without_the_server_or_anything_of_unix(service, tmp_path):
@@ -175,15 +168,21 @@ def test_the_client_works_without_the_server_or_anything_of_unix(service, tmp_pa
         tomllib.loads(path.read_text())["project"] for path in (ROOT / "client/pyproject.toml", ROOT / "pyproject.toml")
     )
     assert own["version"] == whole["version"]
-    # Importing any of these now fails, as it would on Windows with only the client installed.
-    absent = "stanserve_core stanserve_service stanserve_worker fastapi redis rq scipy orjson cmdstanpy resource pwd"
+    # The packages that a computer with only the client has; and Windows lacks two of Python's own modules.
+    (packages := tmp_path / "packages").mkdir()
+    (packages / "stanserve").symlink_to(ROOT / "client/stanserve")
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not path.name.startswith(("stanserve", "fastapi", "redis", "rq", "scipy", "orjson", "cmdstanpy")):
+            (packages / path.name).symlink_to(path)
     script = (
-        f"import sys; sys.modules.update(dict.fromkeys({absent!r}.split())); from stanserve.cli import main; main()"
+        "import sys; sys.path.append('packages'); sys.modules.update(resource=None, pwd=None); "
+        "from stanserve.cli import main; main()"
     )
     (tmp_path / "t.csv").write_text("x,y\n1,2\n2,3\n3,7\n4,8\n5,9\n6,13\n")
 
     def run(*arguments):
-        return subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        command = [sys.executable, "-S", "-c", script, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert "Converged" in run("fit", "y ~ x", "--data", "t.csv", "--url", service.url).stdout
-    assert "Only the client is installed" in run("serve").stderr
+    assert "Only the client is installed" in run("serve", "--port", "0").stderr

@@ -88,6 +88,7 @@ def test_a_model_is_built_listed_used_and_deleted(service, api):
     assert api.read("/v1/models")["models"][6]["id"] == created["id"]
     assert api.read("/v1/jobs", model=created["id"])["jobs"] == []
 
+    assert any(created["id"].encode() in content for content in service.contents())
     job = api.submit(model=created["id"], options=SHORT)
     assert api.delete(path).status_code == 204
     assert api.draws(api.wait(job))["k"][0][0] == 3

@@ -46,7 +46,9 @@ def test_links_redirects_pages_and_the_client_keep_the_prefix(proxy):
     with httpx.Client(base_url=proxy, trust_env=False, follow_redirects=True, timeout=60) as web:
         assert [web.get(f"/stan/{path}").status_code for path in ("v1/jobs", "metrics", "readyz")] == [401, 401, 200]
         for page in map(web.get, ("/stan/", "/stan/docs")):
-            for asset in re.findall(r"""(?:src=|href=|url: )["']([^"':#]+)["']""", page.text):
+            assets = re.findall(r"""(?:src=|href=|url: )["']([^"':#]+)["']""", page.text)
+            assert assets, page.text
+            for asset in assets:
                 assert web.get(page.url.join(asset)).is_success, asset
         assert web.get("/stan/openapi.json").json()["servers"] == [{"url": "/stan"}]
         web.headers.update({"Authorization": "Bearer key", "Prefer": "wait=60"})

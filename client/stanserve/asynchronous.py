@@ -1,157 +1,155 @@
-"""The client for asyncio. Waiting for a job holds no thread; every other call is the ordinary client's, in a thread."""
+"""The client for asyncio. The blocking classes say what each method does; these only make it awaitable."""
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
+from stanserve import suspension
 from stanserve.batch import Batch
 from stanserve.client import Client
-from stanserve.errors import Error
 from stanserve.fit import Fit
-from stanserve.programs import ModelSource
-from stanserve.shared import jobs as records
-from stanserve.shared.summary import Evaluation, Summary
-from stanserve.sources import DataSource
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_POLL_SECONDS = 30
+B = TypeVar("B")
+R_co = TypeVar("R_co", covariant=True)
+_Awaited = Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]
 
 
-def _in_thread(
-    method: Callable[Concatenate[Any, P], R], *, waits: bool = True
-) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
-    """Return the awaitable form of a method of the object that an asynchronous one has as `blocking`."""
+class _Method(Protocol[P, R_co]):
+    """Concatenate would not match a method that takes any keyword, since that could be `self`."""
 
+    def __call__(_, self: Any, *arguments: P.args, **named: P.kwargs) -> R_co: ...
+
+
+@overload
+def _awaited(method: _Method[P, Fit]) -> "_Awaited[P, AsyncFit]": ...
+@overload
+def _awaited(method: _Method[P, Batch]) -> "_Awaited[P, AsyncBatch]": ...
+@overload
+def _awaited(method: _Method[P, Iterator[Fit] | list[Fit]]) -> "_Awaited[P, list[AsyncFit]]": ...
+@overload
+def _awaited(method: _Method[P, Iterator[R]]) -> _Awaited[P, list[R]]: ...
+@overload
+def _awaited(method: _Method[P, R]) -> _Awaited[P, R]: ...
+def _awaited(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    async def awaitable(self: Any, /, *arguments: P.args, **named: P.kwargs) -> R:
-        if waits:
-            await self.wait()
-        return await asyncio.to_thread(method, self.blocking, *arguments, **named)
+    async def awaitable(self: _Twin[Any], /, *arguments: Any, **named: Any) -> Any:
+        call = suspension.AwaitedCall()
+
+        def run() -> Any:
+            suspension.current.set(call)  # In the thread's own copy of the context.
+            result = method(self.blocking, *map(_blocking, arguments), **{k: _blocking(v) for k, v in named.items()})
+            return self if result is self.blocking else _asynchronous(result)
+
+        try:
+            while True:
+                try:
+                    return await asyncio.to_thread(run)
+                except suspension.Suspended as suspended:
+                    call.replies[suspended.path] = await suspended.poll()
+        except asyncio.CancelledError:
+            await asyncio.shield(asyncio.to_thread(call.abandon))
+            raise
 
     return awaitable
 
 
-class AsyncFit:
+def _blocking(argument: Any) -> Any:
+    return argument.blocking if isinstance(argument, _Twin) else argument
+
+
+def _asynchronous(result: Any) -> Any:
+    if isinstance(result, Iterator | list):
+        return list(map(_asynchronous, result))
+    return AsyncFit(result) if isinstance(result, Fit) else AsyncBatch(result) if isinstance(result, Batch) else result
+
+
+def _plain(_: type[B], read: Callable[[B], R]) -> R:
+    """Return a property for an attribute that makes no request. The class only gives the lambda its type."""
+    return cast(R, property(lambda twin: read(twin.blocking)))
+
+
+def _fetched(read: Callable[[Fit], R]) -> _Awaited[[], R]:
+    """Return a method for a property that makes a request."""
+    return _awaited(lambda self: read(self))
+
+
+class _Twin(Generic[B]):
+    def __init__(self, blocking: B) -> None:
+        self.blocking = blocking
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.blocking!r})"
+
+
+class AsyncFit(_Twin[Fit]):
     """A Fit whose methods are awaited. Properties that would make a request, such as `report`, are methods here."""
 
-    def __init__(self, client: "AsyncClient", blocking: Fit) -> None:
-        self.blocking = blocking
-        self._client = client
+    id = _plain(Fit, lambda fit: fit.id)
+    job = _plain(Fit, lambda fit: fit.job)
+    columns = _plain(Fit, lambda fit: fit.columns)
+    model = _plain(Fit, lambda fit: fit.model)
+    is_final = _plain(Fit, lambda fit: fit.is_final)
+    priors = _plain(Fit, lambda fit: fit.priors)
 
-    @property
-    def id(self) -> str:
-        return self.blocking.id
+    status = _fetched(lambda fit: fit.status)
+    report = _fetched(lambda fit: fit.report)
+    diagnostics = _fetched(lambda fit: fit.diagnostics)
+    column_names = _fetched(lambda fit: fit.column_names)
+    metric_type = _fetched(lambda fit: fit.metric_type)
+    step_size = _fetched(lambda fit: fit.step_size)
+    inv_metric = _fetched(lambda fit: fit.inv_metric)
 
-    @property
-    def job(self) -> records.Job:
-        return self.blocking.job
-
-    async def refresh(self, wait: float = 0) -> bool:
-        """Return whether the job has ended, after waiting for at most some seconds."""
-        if not self.blocking.is_final:
-            reply = await self._client.blocking.transport.poll(self.job.links["self"], wait)
-            self.blocking.job = records.Job.model_validate(reply)
-        return self.job.status in records.ENDED
-
-    async def wait(self) -> Self:
-        while not await self.refresh(_POLL_SECONDS):
-            pass
-        self.blocking.report_ending()
-        return self
-
-    async def follow(self) -> Self:
-        """Wait, and cancel the job if this task is canceled."""
-        try:
-            return await self.wait()
-        except asyncio.CancelledError:
-            with suppress(Error):
-                await asyncio.shield(self.cancel())
-            raise
-
-    async def report(self) -> Summary:
-        await self.wait()
-        return await asyncio.to_thread(lambda: self.blocking.report)
-
-    async def extend(self, iter_sampling: int | None = None, **arguments: Any) -> "AsyncFit":
-        await self.wait()
-        return await self._client.run(self.blocking.model, extend=self.id, iter_sampling=iter_sampling, **arguments)
-
-    async def generate(self, data: DataSource = None, **arguments: Any) -> "AsyncFit":
-        return await self._client.run(await self.wait(), data, method="generate", **arguments)
-
-    async def evaluate(self, data: DataSource = None, **arguments: Any) -> Evaluation:
-        evaluated = await self._client.run(await self.wait(), data, method="evaluate", **arguments)
-        evaluation = (await evaluated.report()).evaluation
-        assert evaluation is not None
-        return evaluation
-
-    async def retry(self, timeout: float | None = None) -> Self:
-        await asyncio.to_thread(self.blocking.retry, timeout)
-        return self
-
-    cancel = _in_thread(Fit.cancel, waits=False)
-    delete = _in_thread(Fit.delete, waits=False)
-    logs = _in_thread(Fit.logs, waits=False)
-    summary = _in_thread(Fit.summary)
-    summary_text = _in_thread(Fit.summary_text)
-    diagnose = _in_thread(Fit.diagnose)
-    stan_variable = _in_thread(Fit.stan_variable)
-    stan_variables = _in_thread(Fit.stan_variables)
-    method_variables = _in_thread(Fit.method_variables)
-    draws = _in_thread(Fit.draws)
-    draws_pd = _in_thread(Fit.draws_pd)
-    draws_xr = _in_thread(Fit.draws_xr)
-    to_arviz = _in_thread(Fit.to_arviz)
-    to_cmdstanpy = _in_thread(Fit.to_cmdstanpy)
-    save_draws = _in_thread(Fit.save_draws)
-    save_csvfiles = _in_thread(Fit.save_csvfiles)
-    save_plot = _in_thread(Fit.save_plot)
+    refresh = _awaited(Fit.refresh)
+    wait = _awaited(Fit.wait)
+    follow = _awaited(Fit.follow)
+    cancel = _awaited(Fit.cancel)
+    retry = _awaited(Fit.retry)
+    delete = _awaited(Fit.delete)
+    logs = _awaited(Fit.logs)
+    extend = _awaited(Fit.extend)
+    generate = _awaited(Fit.generate)
+    predict = _awaited(Fit.predict)
+    evaluate = _awaited(Fit.evaluate)
+    summary = _awaited(Fit.summary)
+    summary_document = _awaited(Fit.summary_document)
+    summary_text = _awaited(Fit.summary_text)
+    diagnose = _awaited(Fit.diagnose)
+    stan_variable = _awaited(Fit.stan_variable)
+    stan_variables = _awaited(Fit.stan_variables)
+    method_variables = _awaited(Fit.method_variables)
+    draws = _awaited(Fit.draws)
+    draws_pd = _awaited(Fit.draws_pd)
+    draws_xr = _awaited(Fit.draws_xr)
+    to_arviz = _awaited(Fit.to_arviz)
+    to_cmdstanpy = _awaited(Fit.to_cmdstanpy)
+    save_draws = _awaited(Fit.save_draws)
+    save_plot = _awaited(Fit.save_plot)
+    save_csvfiles = _awaited(Fit.save_csvfiles)
+    save_output_files = _awaited(Fit.save_output_files)
 
 
-class AsyncBatch:
-    def __init__(self, client: "AsyncClient", blocking: Batch) -> None:
-        self.blocking = blocking
-        self._client = client
+class AsyncBatch(_Twin[Batch]):
+    id = _plain(Batch, lambda batch: batch.id)
+    record = _plain(Batch, lambda batch: batch.record)
 
-    @property
-    def id(self) -> str:
-        return self.blocking.id
-
-    @property
-    def record(self) -> records.Batch:
-        return self.blocking.record
-
-    async def refresh(self, wait: float = 0) -> bool:
-        reply = await self._client.blocking.transport.poll(self.record.links["self"], wait)
-        self.blocking.record = records.Batch.model_validate(reply)
-        return self.record.status in records.ENDED
-
-    async def wait(self) -> Self:
-        while not await self.refresh(_POLL_SECONDS):
-            pass
-        return self
-
-    async def fits(self, status: records.Status | None = None) -> list[AsyncFit]:
-        return [AsyncFit(self._client, fit) for fit in await asyncio.to_thread(self.blocking.fits, status)]
-
-    async def retry(self, timeout: float | None = None) -> Self:
-        await asyncio.to_thread(self.blocking.retry, timeout)
-        return self
-
-    cancel = _in_thread(Batch.cancel, waits=False)
-    delete = _in_thread(Batch.delete, waits=False)
-    summary = _in_thread(Batch.summary)
-    save_summary = _in_thread(Batch.save_summary)
+    refresh = _awaited(Batch.refresh)
+    wait = _awaited(Batch.wait)
+    cancel = _awaited(Batch.cancel)
+    retry = _awaited(Batch.retry)
+    delete = _awaited(Batch.delete)
+    fits = _awaited(Batch.fits)
+    summary = _awaited(Batch.summary)
+    save_summary = _awaited(Batch.save_summary)
 
 
-class AsyncClient:
-    """It has the arguments and methods of Client. Canceling a task that is in `sample` or `run` cancels its job."""
+class AsyncClient(_Twin[Client]):
+    """It has the arguments and methods of Client. Canceling a task cancels the job that its call has started."""
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, patience: float = 120) -> None:
-        self.blocking = Client(url, api_key, patience=patience)
+        super().__init__(Client(url, api_key, patience=patience))
 
     async def close(self) -> None:
         self.blocking.close()
@@ -163,38 +161,17 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def sample(self, model: ModelSource, data: DataSource = None, **arguments: Any) -> AsyncFit:
-        return await self.run(model, data, method="sample", **arguments)
+    transport = _plain(Client, lambda client: client.transport)
 
-    async def run(self, model: ModelSource | AsyncFit, data: DataSource = None, **arguments: Any) -> AsyncFit:
-        return await (await self.submit(model, data, **arguments)).follow()
-
-    async def submit(self, model: ModelSource | AsyncFit, data: DataSource = None, **arguments: Any) -> AsyncFit:
-        plain: dict[str, Any] = {
-            name: (await v.wait()).blocking if isinstance(v, AsyncFit) else v for name, v in arguments.items()
-        }
-        subject = model.blocking if isinstance(model, AsyncFit) else model
-        submitting = asyncio.ensure_future(asyncio.to_thread(self.blocking.submit, subject, data, **plain))
-        try:
-            return AsyncFit(self, await asyncio.shield(submitting))
-        except asyncio.CancelledError:  # The thread goes on, and nobody would know of its job.
-            with suppress(Error):
-                await asyncio.to_thread((await submitting).cancel)
-            raise
-
-    async def submit_batch(self, model: ModelSource, items: Any, **arguments: Any) -> AsyncBatch:
-        return AsyncBatch(self, await asyncio.to_thread(self.blocking.submit_batch, model, items, **arguments))
-
-    async def fit(self, id: str) -> AsyncFit:
-        return AsyncFit(self, await asyncio.to_thread(self.blocking.fit, id))
-
-    async def batch(self, id: str) -> AsyncBatch:
-        return AsyncBatch(self, await asyncio.to_thread(self.blocking.batch, id))
-
-    async def jobs(self, **filters: Any) -> list[AsyncFit]:
-        return [AsyncFit(self, fit) for fit in await asyncio.to_thread(list, self.blocking.jobs(**filters))]
-
-    async def compare(self, *fits: AsyncFit) -> Any:
-        return await asyncio.to_thread(self.blocking.compare, *(fit.blocking for fit in fits))
-
-    model = _in_thread(Client.model, waits=False)
+    model = _awaited(Client.model)
+    models = _awaited(Client.models)
+    sample = _awaited(Client.sample)
+    submit_batch = _awaited(Client.submit_batch)
+    fit = _awaited(Client.fit)
+    batch = _awaited(Client.batch)
+    jobs = _awaited(Client.jobs)
+    usage = _awaited(Client.usage)
+    # These take an AsyncFit in place of a Fit, which their own types cannot say.
+    run: Callable[..., Coroutine[Any, Any, AsyncFit]] = _awaited(Client.run)
+    submit: Callable[..., Coroutine[Any, Any, AsyncFit]] = _awaited(Client.submit)
+    compare: Callable[..., Coroutine[Any, Any, Any]] = _awaited(Client.compare)

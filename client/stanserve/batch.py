@@ -3,18 +3,21 @@
 import io
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from stanserve import waiting
 from stanserve.errors import ConvergenceWarning, StanWarning
 from stanserve.fit import Fit, format_of
 from stanserve.shared import jobs as records
+from stanserve.shared.problems import listed
 from stanserve.transport import Transport
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PAGE = 1000
 
 
 def table_format(path: Path) -> str:
@@ -34,37 +37,29 @@ class Batch:
     def id(self) -> str:
         return self.record.id
 
-    def _update(self, method: str, link: str, wait: float = 0, timeout: float | None = None) -> None:
-        reply = self._transport.json(method, self.record.links[link], wait=wait, timeout=timeout)
-        self.record = records.Batch.model_validate(reply)
+    def _post(self, link: str, **query: Any) -> None:
+        self.record = records.Batch.model_validate(self._transport.json("POST", self.record.links[link], **query))
 
     def refresh(self, wait: float = 0) -> bool:
         """Whether the batch has ended, after waiting for at most some seconds."""
-        self._update("GET", "self", wait)
+        self.record = records.Batch.model_validate(self._transport.poll(self.record.links["self"], wait))
         return self.record.status in records.ENDED
 
-    def wait(self, show_progress: bool | None = None) -> Self:
+    def wait(self, show_progress: bool | None = None) -> "Batch":
         """Failed items do not raise: see `fits("failed")`."""
         waiting.wait(self.refresh, self._bars, show_progress)
         return self
 
     def _bars(self) -> waiting.Bars:
-        counts = self.record.counts
-        return [
-            (
-                "items",
-                f"{counts['failed']} failed",
-                self.record.total - counts["queued"] - counts["running"],
-                self.record.total,
-            )
-        ]
+        counts, total = self.record.counts, self.record.total
+        return [("items", f"{counts['failed']} failed", total - counts["queued"] - counts["running"], total)]
 
     def cancel(self) -> None:
-        self._update("POST", "cancel")
+        self._post("cancel")
 
-    def retry(self, timeout: float | None = None) -> Self:
+    def retry(self, timeout: float | None = None) -> "Batch":
         """Queue the failed items again."""
-        self._update("POST", "retry", timeout=timeout)
+        self._post("retry", timeout=timeout)
         return self
 
     def delete(self) -> None:
@@ -75,7 +70,7 @@ class Batch:
         return list(map(self._make_fit, self._transport.listed("jobs", batch=self.id, status=status)))[::-1]
 
     def summary(self) -> "pd.DataFrame":
-        """One long table. Warns if items are missing from it, did not converge, or are of the priors alone."""
+        """One long table. Warns if items are missing from it, did not converge, or rest on their priors."""
         import pandas as pd
 
         table = pd.read_parquet(
@@ -85,12 +80,20 @@ class Batch:
             warnings.warn(f"{missing} items failed or were canceled, and have no rows.", StanWarning, stacklevel=2)
         if doubtful := table["item"][table["converged"].eq(False)].nunique():
             warnings.warn(f"{doubtful} items did not converge.", ConvergenceWarning, stacklevel=2)
-        if self.record.formula:  # Either all of its items are of the priors alone, or none is.
-            for job in self._transport.json("GET", "/v1/jobs", batch=self.id, status="succeeded", limit=1)["jobs"]:
-                for notice in self._make_fit(job).job.warnings:
-                    if notice.code == "prior_only":
-                        warnings.warn(notice.message, StanWarning, stacklevel=2)
+        for message in self._notes_on_priors():
+            warnings.warn(message, StanWarning, stacklevel=2)
         return table
+
+    def _notes_on_priors(self) -> Iterator[str]:
+        if not (self.record.formula or self.record.model):  # The service does not know a program's priors.
+            return
+        jobs = self._transport.listed("jobs", batch=self.id, status="succeeded", limit=_PAGE)
+        notices = [(job["item"], notice) for job in jobs for notice in job["warnings"]]
+        for code, what in (("prior_only", "ignore the outcome"), ("prior_sensitive", "are sensitive to a prior")):
+            if found := sorted((item, notice["message"]) for item, notice in notices if notice["code"] == code):
+                items, messages = zip(*found, strict=True)
+                share = f"{len(items)} of {self.record.total} items"
+                yield f"The results {what} in {share}: {listed(map(str, items))}. Item {items[0]}: {messages[0]}"
 
     def save_summary(self, path: str | os.PathLike[str]) -> None:
         """The format follows the name: .csv, .parquet or .json."""

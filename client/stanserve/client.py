@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
+from stanserve import suspension
 from stanserve.batch import Batch
 from stanserve.fit import Fit
 from stanserve.programs import ModelSource, model_fields
@@ -13,7 +14,6 @@ from stanserve.shared import jobs as records
 from stanserve.shared.models import ModelDocument
 from stanserve.sources import Columns, DataSource
 from stanserve.transport import Transport
-from stanserve.waiting import canceled_on_interrupt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,9 +56,7 @@ class Client:
     ) -> Fit:
         """Submit a job of any `method` and wait. Ctrl-C cancels it."""
         folder = arguments.pop("output_dir", None)
-        fit = self.submit(model, data, **arguments)
-        with canceled_on_interrupt(fit.cancel):
-            fit.wait(show_progress)
+        fit = self.submit(model, data, **arguments).follow(show_progress)
         if folder is not None:
             fit.save_csvfiles(folder)
         return fit
@@ -81,8 +79,12 @@ class Client:
         the same name, or those that `columns` maps them to, and `inputs` gives the rest. Other arguments are the
         request's fields, such as `seed` and `family`, and the method's options, under cmdstanpy's names.
         """
-        request = Request(self.transport, model, Reading(inputs or {}, columns or {}, decimal, encoding), arguments)
-        return self._fit(self.transport.json("POST", "/v1/jobs", request.job(data)), request.reader.column_lists)
+
+        def post() -> Fit:
+            request = Request(self.transport, model, Reading(inputs or {}, columns or {}, decimal, encoding), arguments)
+            return self._fit(self.transport.json("POST", "/v1/jobs", request.job(data)), request.reader.column_lists)
+
+        return suspension.started(post)
 
     def submit_batch(
         self,

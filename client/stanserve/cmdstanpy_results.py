@@ -67,20 +67,25 @@ class CmdstanpyResults(ABC):
 
         With `vars`, it has only the named columns, as cmdstanpy's has. A formula's columns are headed by their labels.
         """
-        import pandas as pd
+        import pyarrow.parquet as pq
 
         names = _listed(vars)
         asked = [name for name in names if name not in _COUNTERS] or ["lp__"] * bool(names)
-        path = self._result("draws")
-        query = {"variables": asked, "warmup": inc_warmup, "labels": bool(self.job.formula)}
-        table = pd.read_parquet(io.BytesIO(self._transport.content(path, format="parquet", **query)))
+        download = functools.partial(
+            self._transport.content, self._result("draws"), format="parquet", variables=asked, warmup=inc_warmup
+        )
+        table = pq.ParquetFile(io.BytesIO(download(labels=bool(self.job.formula)))).read().to_pandas()
         if vars is None:
             return table
+        if not self.job.formula and any("[" in name for name in names):
+            # A label that is also another element's name comes headed by its own element's name.
+            headings = dict(zip(pq.read_schema(io.BytesIO(download(labels=True))).names, table, strict=True))
+            names = [headings.get(name, name) for name in names]
+        table = table.loc[:, ~table.columns.duplicated()]  # An element may be named beside its whole variable.
         table = table.rename(columns={ours: theirs for theirs, ours in _COUNTERS.items()})
         whole = {column: column.partition("[")[0].partition(".")[0] for column in table}
         chosen = [column for name in names for column in table if name in (column, whole[column])]
-        if self.job.formula:
-            chosen += [column for column in table if not column.endswith("__") and column != ".warmup"]
+        chosen += [column for column in table if not column.endswith("__") and column != ".warmup"]
         return table[list(dict.fromkeys(chosen))].astype(float)
 
     def draws(self, *, inc_warmup: bool = False, concat_chains: bool = False) -> "NDArray[Any]":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from stanserve import waiting
+from stanserve import suspension, waiting
 from stanserve.cmdstanpy_results import CmdstanpyResults, Names
 from stanserve.errors import ConvergenceWarning, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
 from stanserve.programs import ModelSource
@@ -87,17 +87,12 @@ class Fit(CmdstanpyResults):
     def refresh(self, wait: float = 0) -> bool:
         """Whether the job has ended, after waiting for at most some seconds."""
         if not self.is_final:
-            self.job = Job.model_validate(self._transport.json("GET", self.job.links["self"], wait=wait))
+            self.job = Job.model_validate(self._transport.poll(self.job.links["self"], wait))
         return self.job.status in ENDED
 
     def wait(self, show_progress: bool | None = None) -> Self:
         """Wait for the job. Raise if it fails or is canceled, and issue its warnings once."""
         waiting.wait(self.refresh, self._bars, show_progress)
-        self.report_ending()
-        return self
-
-    def report_ending(self) -> None:
-        """Raise if the job has failed or was canceled, and otherwise issue its warnings, once."""
         if self.job.error:
             raise error_for(self.job.error.model_dump(), JobFailed)
         if self.job.status == "canceled":
@@ -106,8 +101,14 @@ class Fit(CmdstanpyResults):
             self._warned = True
             for notice in self.job.warnings:
                 warnings.warn(
-                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=4
+                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=3
                 )
+        return self
+
+    def follow(self, show_progress: bool | None = None) -> Self:
+        """Wait, and cancel the job if the wait is interrupted."""
+        with waiting.canceled_on_interrupt(self.cancel):
+            return suspension.started(lambda: self).wait(show_progress)
 
     def _bars(self) -> waiting.Bars:
         chains, number = self.job.progress.chains, self.job.progress.try_number

@@ -9,10 +9,6 @@ from stanserve.shared.tables.filling import Recipe
 from stanserve.shared.tables.sizes import declared_sizes
 from stanserve.shared.tables.table import Table, normal_text, refuse
 
-# The shipped models whose predictions do not depend on the outcome, though their programs declare it.
-_PREDICT_WITHOUT_OUTCOME = ("linear_regression", "hierarchical_normal")
-_OUTCOME, _PREDICTION = "y", "y_rep"
-
 
 @dataclass
 class NewRows:
@@ -55,19 +51,25 @@ class NewRows:
         lacking = [name for name in dict.fromkeys(by_row) if name not in filled and name not in recipe.given]
         if not lacking:
             return recipe
-        if lacking == [_OUTCOME] and self._needs_no_outcome(recipe):
-            self.request_fields["variables"] = [_PREDICTION]
-            return replace(recipe, given={**recipe.given, _OUTCOME: self._placeholder(recipe, len(table.rows))})
-        raise refuse(self._explain(lacking[0], recipe))
+        predictions = [recipe.model.predicts.get(name) for name in lacking]
+        if self.method != "generate" or None in predictions or not set(self.variables or ()) <= set(predictions):
+            raise refuse(self._explain(lacking[0], recipe))
+        self.request_fields["variables"] = self.variables or predictions
+        zeros = {name: self._placeholder(name, sizes.get(name, [])[1:], len(table.rows)) for name in lacking}
+        return replace(recipe, given={**recipe.given, **zeros})
 
-    def _needs_no_outcome(self, recipe: Recipe) -> bool:
-        only_predictions = self.variables is None or set(self.variables) == {_PREDICTION}
-        return self.method == "generate" and only_predictions and recipe.model.name in _PREDICT_WITHOUT_OUTCOME
-
-    def _placeholder(self, recipe: Recipe, rows: int) -> list[Any]:
-        if recipe.model.inputs[_OUTCOME].dimensions == 1:
+    def _placeholder(self, outcome: str, row_sizes: Sequence[str], rows: int) -> list[Any]:
+        if not row_sizes:
             return [0] * rows
-        return [[0] * (len(self.fitted_columns.get(_OUTCOME, ())) or self.fitted_data()["M"])] * rows
+        width = len(self.fitted_columns.get(outcome, ())) or self._size(row_sizes[0])
+        return [[0] * width] * rows
+
+    def _size(self, declared: str) -> int:
+        if declared.isdigit():
+            return int(declared)
+        if (size := self.fitted_data().get(declared)) is None:
+            raise refuse(f"The outcome's size, {declared}, is not an input. Give any valid outcome in `inputs=`.")
+        return int(size)
 
     def _explain(self, name: str, recipe: Recipe) -> str:
         columns = self.fitted_columns.get(name)
@@ -78,8 +80,8 @@ class NewRows:
         )
         if self.method != "generate":
             return detail
-        if name == _OUTCOME and recipe.model.name in _PREDICT_WITHOUT_OUTCOME:
-            return f"{detail} Only {_PREDICTION} can be generated without it."
+        if name in recipe.model.predicts:
+            return f"{detail} Only {recipe.model.predicts[name]} can be generated without it."
         return (
             f"{detail} If it is the outcome, and the predictions do not use it, any valid values will do; or pass "
             "a `program=` that does not declare it."

@@ -91,7 +91,7 @@ class Reader:
             filled = (self.new_rows.completed(recipe, table) if self.new_rows else recipe).fill(table)
             self.coords, self.tables_read = {} if self.new_rows else recipe.coords(table), self.tables_read + 1
         for note in table.notes:
-            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=4)
+            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=6)
         return filled
 
     def values(self, values: Mapping[str, Any], *, parameters: bool = False) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 
 import httpx
 
+from stanserve import suspension
 from stanserve.errors import Error, Unavailable, error_for, invalid_request
 from stanserve.serialising import to_json
+from stanserve.shared.jobs import ENDED
 
 T = TypeVar("T")
 _PASSING = (429, 502, 503, 504)
@@ -79,8 +81,15 @@ class Transport:
                 pause = call.pause_after(error)
             time.sleep(pause)
 
-    async def poll(self, path: str, wait: float) -> Any:
-        """Read a job or a batch with a long poll, which holds no thread."""
+    def poll(self, path: str, wait: float) -> Any:
+        """Read a job or a batch once it has ended, or after some seconds."""
+        if not wait or (call := suspension.current.get()) is None:
+            return self.json("GET", path, wait=wait)
+        if path not in call.replies:
+            raise suspension.Suspended(path, functools.partial(self._poll_without_thread, path, wait))
+        return call.replies[path] if call.replies[path]["status"] in ENDED else call.replies.pop(path)
+
+    async def _poll_without_thread(self, path: str, wait: float) -> Any:
         call = _Call(self, "GET", path, None, wait, {})
         while True:
             try:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from stanserve import suspension
 from stanserve.errors import Error
 
 # What each bar shows: its name, its state, and how much of how much is done.
@@ -14,7 +15,7 @@ def wait(refresh: Callable[[float], bool], bars: Callable[[], Bars], show_progre
     """`refresh` waits for at most some seconds, and says whether the work has ended."""
     if show_progress is None:
         show_progress = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not show_progress:
+    if not show_progress or suspension.current.get():
         while not refresh(30):
             pass
         return

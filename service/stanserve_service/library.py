@@ -45,6 +45,7 @@ class Entry:
             outputs={name: kind for name, kind in outputs.items() if name not in (*model.on_demand, *model.hidden)},
             outputs_on_demand={name: outputs[name] for name in model.on_demand},
             dims=model.dims,
+            predicts=model.predicts,
             example=model.example,
             warnings=model.warnings,
         )
@@ -67,6 +68,12 @@ class Library:
         """Say whether a stored job's model is served under its name with the same program."""
         current = self._stan.catalog.get(model.name or "")
         return current is not None and current.id == model.id
+
+    def describe_stored(self, model: Model) -> ModelDocument:
+        """Describe a stored job's model. One that was stored without `predicts` has that of its namesake."""
+        if not model.predicts and (current := self._stan.catalog.get(model.name or "")):
+            model = model.model_copy(update={"predicts": current.predicts})
+        return Entry(model).document()
 
     def look_up(self, jobs: OwnedJobs, reference: str) -> Entry | None:
         if reference in self._by_reference:

@@ -61,14 +61,23 @@ FIELDS = st.tuples(
 )
 
 
-@given(st.lists(FIELDS), st.binary(max_size=40))
-def test_any_checkpoint_gives_a_tuning_or_a_value_error(fields, rest):
+def tuning(fields, rest=b""):
     parts = (
         name.encode().ljust(24, b"\0") + count.to_bytes(8, "little") + bytes(8 * cells) for name, count, cells in fields
     )
-    chain = FinishedChain(restarts=0, last_rejection="", first_failure="", checkpoint=b"".join(parts) + rest)
+    checkpoint = b"".join(parts) + rest
+    return FinishedChain(restarts=0, last_rejection="", first_failure="", checkpoint=checkpoint).tuning("diag_e")
+
+
+def test_a_whole_checkpoint_gives_its_tuning():
+    found = tuning([("position", 2, 2), ("step_size", 1, 1), ("inv_metric", 2, 2)])
+    assert found == {"stepsize": 0, "metric_type": "diag_e", "inv_metric": [0, 0]}
+
+
+@given(st.lists(FIELDS), st.binary(max_size=40))
+def test_a_damaged_checkpoint_raises_nothing_but_a_value_error(fields, rest):
     with suppress(ValueError):
-        assert chain.tuning("diag_e").keys() == {"stepsize", "metric_type", "inv_metric"}
+        tuning(fields, rest)
 
 
 def test_a_rewrite_of_stancs_output_that_matches_nothing_stops_the_build():

@@ -39,7 +39,7 @@ def test_a_warmup_that_settles_follows_the_schedule_of_one_that_is_given(length)
 def test_every_warmup_ends_with_iterations_that_tune_only_the_step(length):
     refits = warmup.refits(length)
     assert list(refits) == sorted(set(refits)) and len(refits) < 60
-    assert all(4 <= each < length for each in refits)
+    assert all(4 <= each < length for each in refits) and (refits or length < 20)
 
 
 def test_warmup_goes_on_while_any_chain_climbs_improves_or_crawls():

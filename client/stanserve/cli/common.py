@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stanserve.cli.server import hook
 from stanserve.errors import Error, InvalidRequest, NotFound, StanWarning, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
@@ -51,16 +51,11 @@ def pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts or ())}
 
 
-def has_server() -> bool:
-    return find_spec("stanserve_service") is not None
-
-
 @contextmanager
 def connected(url: str | None, as_json: bool, *, or_private: bool = False) -> Iterator["Client"]:
     """Errors raised within become a message and an exit code."""
     import json
 
-    from stanserve import health
     from stanserve.client import DEFAULT_URL, Client
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -70,11 +65,8 @@ def connected(url: str | None, as_json: bool, *, or_private: bool = False) -> It
         with ExitStack() as stack, warnings.catch_warnings(action="always", category=StanWarning):
             warnings.showwarning = show
             key = os.environ.get("STANSERVE_API_KEY")
-            if url is None and or_private and has_server() and health.why_unhealthy(f"{DEFAULT_URL}/healthz", 2):
-                from stanserve_service.serve.private import private_service
-
-                say("No service is running, so a private one is started for this call.")
-                url, key = stack.enter_context(private_service())
+            if url is None and or_private and (stand_in := hook("private_service")):
+                url, key = stack.enter_context(stand_in(DEFAULT_URL)) or (url, key)
             yield stack.enter_context(Client(url, key))
     except KeyboardInterrupt:
         say("Interrupted.")

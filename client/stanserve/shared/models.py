@@ -32,5 +32,6 @@ class ModelDocument(BaseModel):
     outputs: dict[str, Type]
     outputs_on_demand: dict[str, Type] = Field(description="Computed only when `variables` names them.")
     dims: dict[str, list[str]] = Field({}, description="Outputs whose axes run over the columns of these inputs.")
+    predicts: dict[str, str] = Field({}, description="By outcome: the output that simulates it without reading it.")
     example: dict[str, Any] | None = Field(description="Data to try the model with.")
     warnings: list[Notice]

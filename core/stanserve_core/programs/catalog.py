@@ -23,6 +23,7 @@ class _Notes(BaseModel):
     defaults: dict[str, Any] = {}
     on_demand: list[str] = []
     totals: list[str] = []
+    predicts: dict[str, str] = {}
     priors: str | None = None
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}
@@ -62,15 +63,19 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     model = analyse(confinement, Source.as_saved(includes.pop(MAIN_FILE), includes))
     notes = _Notes.model_validate(tomllib.loads(read("model.toml")))
     example = json.loads(read("example.json", "null"))
-    named_id = digest(model.id, folder.name, notes.model_dump_json(exclude={"description"}))
+    # The id covers only what can change a fit.
+    named_id = digest(model.id, folder.name, notes.model_dump_json(exclude={"description", "predicts"}))
     model = model.model_copy(update={"name": folder.name, "named_id": named_id, "example": example, **dict(notes)})
 
     signature = model.signature
     for name in notes.on_demand:
         if name not in signature.generated_quantities or f"with_{name}" not in signature.inputs:
             raise ValueError(f"on_demand needs a generated quantity {name} and an input with_{name}")
-    if unknown := [name for name in (*notes.totals, *notes.hidden, *notes.dims) if name not in signature.outputs]:
+    outputs = (*notes.totals, *notes.hidden, *notes.dims, *notes.predicts.values())
+    if unknown := [name for name in outputs if name not in signature.outputs]:
         raise ValueError(f"model.toml names {unknown[0]}, which is not an output")
+    if unknown := [name for name in notes.predicts if name not in signature.inputs]:
+        raise ValueError(f"it predicts {unknown[0]}, which is not an input")
     if unknown := check_inputs(model, notes.defaults).unused:
         raise ValueError(f"it has a default for {unknown[0]}, which is not an input")
     return model

@@ -71,6 +71,7 @@ class Model(BaseModel):
     on_demand: list[str] = []
     # Outputs that describe whichever rows are given, so prediction works them out afresh.
     totals: list[str] = []
+    predicts: dict[str, str] = {}  # For an outcome among the inputs: the output that simulates it without reading it.
     # Parameters that only serve the sampler. They are stored and judged, but shown only when asked for by name.
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}  # Outputs whose axes run over the columns of these inputs.

@@ -22,7 +22,6 @@ from stanserve_core.jobs import inputs
 from stanserve_core.programs.values import spelled
 from stanserve_service.formulas.frame import make_frame
 from stanserve_service.intake import Intake, Sent
-from stanserve_service.library import Entry
 from stanserve_service.openapi import body
 from stanserve_service.service import CurrentCaller
 from stanserve_service.table_request import TableRequest
@@ -103,7 +102,7 @@ async def read_table(request: Request, caller: CurrentCaller) -> Response:
 
 def _model_of_job(id: str, intake: Intake, sent: Sent) -> ModelDocument:
     task, _ = inputs.load(intake.store, intake.jobs_of(sent).job(id))
-    return Entry(task.model).document()
+    return intake.library.describe_stored(task.model)
 
 
 @router.get("/v1/jobs/{id}/model", response_model=ModelDocument)

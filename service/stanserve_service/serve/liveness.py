@@ -2,9 +2,9 @@
 
 import socket
 
-from stanserve.health import why_unhealthy
 from stanserve.shared.problems import StanserveError
 from stanserve_core.settings import Settings
+from stanserve_service.serve.health import why_unhealthy
 
 
 def require_life(settings: Settings) -> None:

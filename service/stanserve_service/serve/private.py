@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 from stanserve.errors import Unavailable
 from stanserve_core import host
+from stanserve_service.serve.health import why_unhealthy
 
 _READY = "stanserve is ready at "
 _SHARED = (
@@ -25,8 +26,15 @@ _SHARED = (
 
 
 @contextmanager
-def private_service() -> Iterator[tuple[str, str]]:
-    """Its URL and its key. It shares the user's cache of executables, and keeps nothing else."""
+def private_service(usual_url: str) -> Iterator[tuple[str, str] | None]:
+    """Yield its URL and its key, or None if a service answers at the usual URL.
+
+    It shares the user's cache of executables, and keeps nothing else.
+    """
+    if why_unhealthy(f"{usual_url}/healthz", 2) is None:
+        yield None
+        return
+    print("No service is running, so a private one is started for this call.", file=sys.stderr)
     key = secrets.token_hex(24)
     environment = {name: value for name, value in os.environ.items() if name not in _SHARED}
     with (

@@ -10,13 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stanserve import health
 from stanserve_core import host, logs
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.setup import Stan, set_up
 from stanserve_service import listening
 from stanserve_service.accounts import read_accounts
-from stanserve_service.serve import private_redis
+from stanserve_service.serve import health, private_redis
 
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _RESPAWN_SECONDS = 0.5

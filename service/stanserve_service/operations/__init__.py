@@ -1,0 +1,1 @@
+"""Running and administering the service."""
