@@ -97,13 +97,16 @@ def test_a_second_mode_of_real_mass_fails_however_low_it_is(api, narrowing):
 
 
 def test_default_starts_lie_apart_so_that_two_modes_are_seen(api):
-    request = calibration.HARD["two modes"][0]
-    assert not any(job["converged"] for job in calibration.run_batch(api, request, [{}] * 40))
+    jobs = calibration.run_batch(api, calibration.HARD["two modes"][0], [{}] * 40)
+    assert [(job["status"], job["converged"]) for job in jobs] == [("succeeded", False)] * 40
 
 
 def test_a_chain_starts_elsewhere_if_the_opposite_start_is_not_allowed(api):
-    jobs = [api.run(**target(6, 0.1 * np.eye(1), seed=seed), options={"effort": 1}) for seed in range(4)]
-    assert all(np.max(api.draws(job)["x"]) <= 0.15 for job in jobs)
+    """Nearly every start that the wall allows has its opposite beyond the wall, where a chain could never move."""
+    for seed in range(4):
+        job = api.run(**target(6, 0.1 * np.eye(1), seed=seed), options={"effort": 1, "save_warmup": True})
+        assert np.max(api.draws(job, warmup=True)["x"]) <= 0.15 and "chain_restarted" not in codes(job)
+        assert all(np.std(chain) > 0.05 for chain in api.draws(job)["x"])
 
 
 def test_a_funnel_is_tried_again_within_the_effort_and_never_passes(api):
