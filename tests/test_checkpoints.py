@@ -1,13 +1,15 @@
 """A long job keeps its work through deaths and restarts, and ends with the draws of an undisturbed run."""
 
 import json
+import re
 import signal
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pytest
 
-from harness import LONG, Service, codes, eventually, is_gone
+from harness import LONG, Service, codes, eventually, is_gone, target
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,7 @@ def test_sigterm_to_every_process_spends_no_attempt(tmp_path, undisturbed):
         assert assert_resumed(service.start(), job, undisturbed)["attempt"] == 1
 
 
-@pytest.mark.parametrize("fault", ["another build", "damaged"])
+@pytest.mark.parametrize("fault", ["another build", "another processor", "damaged"])
 def test_an_unusable_checkpoint_starts_the_job_again_and_says_so(tmp_path, undisturbed, fault):
     with Service(tmp_path) as service:
         job = service.api.submit(**LONG)
@@ -95,7 +97,30 @@ def test_an_unusable_checkpoint_starts_the_job_again_and_says_so(tmp_path, undis
         manifest = json.loads(path.read_text())
         if fault == "damaged":
             path.with_name(next(iter(manifest["files"].values()))["pieces"][0][0]).write_bytes(b"noise")
+        elif fault == "another processor":
+            path.write_text(json.dumps(manifest | {"build": re.sub(r"-\w+", "-0", manifest["build"])}))
         else:
             path.write_text(json.dumps(manifest | {"build": "runtime-0/0"}))
         job = service.start().api.wait(job)
         assert fault in job["warnings"][0]["message"] and service.api.draws(job) == undisturbed
+
+
+def test_a_checkpoint_that_names_a_runtime_is_resumed(tmp_path, undisturbed):
+    with Service(tmp_path) as service:
+        job = service.api.submit(**LONG)
+        advanced(service, job)
+        service.stop()
+        (path,) = manifests(service)
+        path.write_text(re.sub(r'"build":"[^/]*', '"build":"runtime-f144a607f622', path.read_text()))
+        assert_resumed(service.start(), job, undisturbed)
+
+
+def test_a_later_try_starts_again_if_its_checkpoint_forgets_where_the_first_went(tmp_path, executables):
+    with Service(tmp_path) as service:
+        job = service.api.submit(**target(3, np.eye(5), 4), options={"thin": 1, "iter_warmup": 20_000, "effort": 3})
+        eventually(lambda: service.api.now(job)["progress"]["try"] == 2, 120)
+        service.stop()
+        (path,) = manifests(service)
+        manifest = json.loads(path.read_text())
+        path.write_text(json.dumps(manifest | {"state": json.dumps(json.loads(manifest["state"]) | {"visits": []})}))
+        assert "where its earlier tries went" in str(service.start().api.wait(job)["warnings"])

@@ -1,9 +1,11 @@
 """The driver by itself: its draws are CmdStan's, however its work is cut into segments and processes."""
 
+import base64
 import json
 import os
 import subprocess
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -23,6 +25,7 @@ from stanserve_worker.chains.slabs import SlabFile
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample import plan
 
+FROZEN = Path(__file__).with_name("sampler") / "checkpoints.json"
 ROOT = np.linalg.cholesky(np.eye(5) + 0.7) * [[0.1], [1], [1], [3], [1]]
 
 
@@ -159,3 +162,14 @@ def test_a_checkpoint_that_is_cut_short_or_misnamed_is_refused(stan, executable,
     short = saved[: data.draw(st.integers(0, len(saved) - 1))]
     (tmp_path / "state").write_bytes(data.draw(st.sampled_from([short, saved.replace(b"scales", b"scaled")])))
     assert drive(executable[1], tmp_path, [second]) == (1, None)
+
+
+@pytest.mark.parametrize("frozen", json.loads(FROZEN.read_text()), ids=lambda frozen: frozen["name"])
+def test_a_chain_goes_on_from_a_frozen_checkpoint_as_it_did_then(executable, tmp_path, frozen):
+    """If a change is meant to fail this, raise SAMPLER_VERSION. Another processor may round differently."""
+    (tmp_path / "data.json").write_text(json.dumps(frozen["data"]))
+    (tmp_path / "state").write_bytes(base64.b64decode(frozen["checkpoint"]))
+    status, event = drive(executable[1], tmp_path, [frozen["segment"]])
+    assert status == 0
+    assert np.fromfile(tmp_path / "draws")[1:].tolist() == pytest.approx(frozen["draws"], rel=1e-6)
+    assert event.model_dump(include=set(frozen["counts"])) == pytest.approx(frozen["counts"], rel=1e-6, nan_ok=True)

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
-from stanserve_worker.building.runtime import DRIVER_SOURCES
+from stanserve_worker.building.runtime import SAMPLER_SOURCES
 
 
 def test_no_two_files_of_the_driver_define_a_type_of_the_same_name():
     names = Counter(
         name
-        for path in DRIVER_SOURCES.glob("*pp")
+        for path in SAMPLER_SOURCES.rglob("*pp")
         for name in set(re.findall(r"^(?:struct|class|union|enum(?: class)?) (\w+)[^;\n]*\{", path.read_text(), re.M))
     )
     assert len(names) > 20 and [name for name, count in names.items() if count > 1] == []

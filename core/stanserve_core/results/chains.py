@@ -19,7 +19,7 @@ class FinishedChain(BaseModel):
     restarts: int
     last_rejection: str
     first_failure: str
-    checkpoint: bytes  # In the format of the worker's driver/checkpoint.hpp. A submitted program may have written it.
+    checkpoint: bytes  # In the format of sampler/io/checkpoint.hpp. A submitted program may have written it.
 
     def tuning(self, metric: str) -> dict[str, Any]:
         """Return the step size and the metric, as CmdStan saves them. Raise ValueError if they cannot be read."""

@@ -69,7 +69,7 @@ class Executables:
         with held:
             with suppress(OSError):  # An image's cache may be read-only.
                 held.touch()
-            yield Executable(path, f"{self.runtime.folder.name}/{path.name}", seconds)
+            yield Executable(path, f"{self.runtime.build}/{path.name}", seconds)
 
     def _build_once(self, model: Model, runtime: Runtime, path: Path, builder: Lock, cores: Cores) -> Lock | None:
         def tick() -> None:

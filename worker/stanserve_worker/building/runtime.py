@@ -1,4 +1,4 @@
-"""The runtime: what all models share, compiled once from driver/, and the flags that they are all built with."""
+"""The runtime: what all models share, compiled once from sampler/, and the flags that they are all built with."""
 
 import json
 import platform
@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +19,11 @@ from stanserve_core.toolchain.confinement import Confinement, Finished, Limits
 from stanserve_core.toolchain.paths import Toolchain
 from stanserve_worker.building.translation import header_source
 
-DRIVER_SOURCES = Path(__file__).parents[1] / "driver"
+_PACKAGE = Path(__file__).parents[1]
+# A checkout has them at its top, and a wheel within this package.
+SAMPLER_SOURCES = _PACKAGE / "sampler" if (_PACKAGE / "sampler").is_dir() else _PACKAGE.parents[1] / "sampler"
+# Raise it when a chain could no longer go on from an older checkpoint just as it would have done then.
+SAMPLER_VERSION = 1
 # Without contraction, a * b - c rounds the same whether or not the processor can fuse it.
 _FLAGS = (
     "-std=c++17 -O3 -w -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections -fno-pie "
@@ -29,7 +33,7 @@ _FLAGS = (
 _HOT_FLAGS = ("-mllvm", "-inline-threshold=1000")
 # The parts of a model that are compiled apart, with the flags that each adds, in the order that they are linked.
 MODEL_UNITS = {"gradient": _HOT_FLAGS, "values": ()}
-_DRIVER_UNITS = {"main": (*_HOT_FLAGS, "-fno-access-control"), "own_sampler": (), "cmdstan": ()}
+_DRIVER_UNITS = {"commands/main": (*_HOT_FLAGS, "-fno-access-control"), "chain/own_sampler": (), "commands/cmdstan": ()}
 _LINKING = (
     *("-fuse-ld=lld", "-no-pie", "-s", "-Wl,--gc-sections,--threads=1"),
     # Loading the C++ library at run time would take a third of a small chain's time.
@@ -55,22 +59,25 @@ def _processor_flags(cpu: str) -> list[str]:
 @dataclass(frozen=True)
 class Runtime:
     toolchain: Toolchain
-    # Its name is a digest of all that shapes an executable but the program. Hosts that share it share a build.
+    # Its name is a digest of all that shapes an executable but the program.
     folder: Path
     flags: tuple[str, ...]
+    # Names what shapes the draws, which the text of the sources does not. Hosts that share it share checkpoints.
+    build: str
 
     @classmethod
     def locate(cls, toolchain: Toolchain, cpu: str) -> Self:
         flags = (*_FLAGS.split(), *_processor_flags(cpu))
         recipe = [Path(__file__).with_name(f"{name}.py") for name in ("runtime", "translation", "compiler")]
-        texts = (path.read_text() for path in [*sorted(DRIVER_SOURCES.iterdir()), *recipe])
+        texts = (path.read_text() for path in [*sorted(SAMPLER_SOURCES.glob("*/*.*")), *recipe])
         processor = host.cpu_identity() if cpu == "native" else ""
-        build = digest(toolchain.prefix.name, *toolchain.installed(), processor, *flags, *texts)[:12]
-        return cls(toolchain, toolchain.prefix.with_name(f"runtime-{build}"), flags)
+        arithmetic = digest(toolchain.prefix.name, *toolchain.installed(), processor, *flags)
+        folder = toolchain.prefix.with_name(f"runtime-{digest(arithmetic, *texts)[:12]}")
+        return cls(toolchain, folder, flags, f"sampler{SAMPLER_VERSION}-{arithmetic[:12]}")
 
     def with_threads(self) -> "Runtime":
         """Return the runtime in which each thread has a tape of its own. It samples, and does nothing else."""
-        return Runtime(self.toolchain, self.folder.with_suffix(".threads"), (*self.flags, "-DSTAN_THREADS"))
+        return replace(self, folder=self.folder.with_suffix(".threads"), flags=(*self.flags, "-DSTAN_THREADS"))
 
     @property
     def has_threads(self) -> bool:
@@ -105,13 +112,13 @@ def compile_runtime(runtime: Runtime, confinement: Confinement, cores: Cores, ti
         if name == "header":
             _precompile_header(runtime, run)
         else:
-            run(*runtime.compiler(), *_DRIVER_UNITS[name], "-c", f"{name}.cpp")
+            run(*runtime.compiler(), *_DRIVER_UNITS[name], "-c", f"{name}.cpp", "-o", f"{name}.o")
 
-    shutil.copytree(DRIVER_SOURCES, runtime.folder, dirs_exist_ok=True)
+    shutil.copytree(SAMPLER_SOURCES, runtime.folder, dirs_exist_ok=True)
     (runtime.folder / "tbb").mkdir()
     for header in _TBB_HEADERS:
-        (runtime.folder / f"tbb/{header}.h").write_text('#include "../tbb.hpp"\n')
-    units = [name for name in _DRIVER_UNITS if not (runtime.has_threads and name == "cmdstan")]
+        (runtime.folder / f"tbb/{header}.h").write_text('#include "../model/tbb.hpp"\n')
+    units = [name for name in _DRIVER_UNITS if not (runtime.has_threads and name == "commands/cmdstan")]
     list(cores.map(compile_part, ["header", *reversed(units)]))  # The slowest first.
     _save_link_command(runtime, units, run)
 
@@ -119,7 +126,7 @@ def compile_runtime(runtime: Runtime, confinement: Confinement, cores: Cores, ti
 def _precompile_header(runtime: Runtime, run: Callable[..., Finished]) -> None:
     source = runtime.folder / "header.hpp"
     source.write_text(
-        header_source(run(runtime.toolchain.stanc, "--name=common__", "--print-cpp", "common.stan").output)
+        header_source(run(runtime.toolchain.stanc, "--name=common__", "--print-cpp", "model/common.stan").output)
     )
     compiler = [*runtime.compiler(), "-x", "c++-header", str(source)]
     # Copying a cache or an image layer changes time stamps, which must not invalidate the header.

@@ -1,4 +1,4 @@
-"""Translates a model to the C++ that is compiled against driver/prelude.hpp."""
+"""Translates a model to the C++ that is compiled against sampler/model/prelude.hpp."""
 
 import re
 from collections.abc import Callable, Collection
@@ -51,12 +51,12 @@ def translate(
 
 
 def header_source(common: str) -> str:
-    """Return what is precompiled, given stanc's C++ for driver/common.stan."""
+    """Return what is precompiled, given stanc's C++ for sampler/model/common.stan."""
     for pattern in (_PRINT, _LOCATION):
         _rewritten(pattern, "", common)
     name = "common___namespace::common__"
     uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts).format(name)
-    return f'#include "prelude.hpp"\n{_rebased(common)[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+    return f'#include "model/prelude.hpp"\n{_rebased(common)[0]}\nnamespace stanserve::common {{ {uses} }}\n'
 
 
 def _rewritten(pattern: re.Pattern[str], replacement: str, cpp: str) -> str:

@@ -61,6 +61,17 @@ class UnusableCheckpoint(Exception):
     """The job has a checkpoint that this attempt cannot go on from. The message says why."""
 
 
+def can_resume(saved_by: str, build: str) -> bool:
+    """Whether a build can go on from what another saved. Each is named as <sampler>/<program>.
+
+    The first checkpoints name a runtime's folder in place of the sampler. They are of its version 1, and do not show
+    their processor. Going on with another only changes how the draws are rounded.
+    """
+    if saved_by.startswith("runtime-") and build.startswith("sampler1-"):
+        return saved_by.partition("/")[2] == build.partition("/")[2]
+    return saved_by == build
+
+
 class CheckpointStore:
     """Objects have names that no other attempt uses, and count only once the job's record names their manifest."""
 
@@ -84,7 +95,7 @@ class CheckpointStore:
         except ValidationError:
             raise UnusableCheckpoint("its checkpoint could not be read") from None
         self._superseded = manifest.objects()
-        if manifest.build != self._saved.build:
+        if not can_resume(manifest.build, self._saved.build):
             raise UnusableCheckpoint("its checkpoint is from another build of the service, or another processor")
         for name, stored in manifest.files.items():
             with (folder / Path(name).name).open("wb") as file:
@@ -93,7 +104,7 @@ class CheckpointStore:
                     if zlib.crc32(content := self._get(piece)) != checksum:
                         raise UnusableCheckpoint("its checkpoint is damaged")
                     file.write(content)
-        self._saved = manifest
+        self._saved = manifest.model_copy(update={"build": self._saved.build})
         return manifest.state
 
     def save_if_due(self, snapshot: Callable[[], Snapshot]) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 
-# driver/prelude.hpp starts each piece of a program's own output with this.
+# sampler/model/prelude.hpp starts each piece of a program's own output with this.
 _PRINT_MARK = b"\x1e"
 # Of several lines of progress in a row, only the last.
 _STANS_LINE = re.compile(rb"^(?:Iteration:.*\n(?=Iteration:))*+([^\x1e\n].*)", re.M)

@@ -1,4 +1,4 @@
-"""A process that advances chains, one segment at a time (see driver/segments.hpp)."""
+"""A process that advances chains, one segment at a time (see sampler/commands/segments.hpp)."""
 
 import os
 import select

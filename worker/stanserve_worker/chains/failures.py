@@ -10,10 +10,10 @@ from stanserve_core.settings import MIB, Settings
 from stanserve_core.store import artifacts
 from stanserve_worker.chains.events import Failed
 
-# Exit codes of driver/program.hpp.
+# Exit codes of sampler/model/program.hpp.
 _DATA_REFUSED = 65
 _OUT_OF_MEMORY = 66
-# The last words of driver/slabs.hpp, before the reason.
+# The last words of sampler/io/slabs.hpp, before the reason.
 _NOT_WRITTEN = "Writing the output: "
 
 _PLACE = re.compile(r" \(in '([^']*)', line (\d+)\)")

@@ -1,4 +1,4 @@
-"""What the driver is asked to do. driver/segments.hpp reads these as JSON."""
+"""What the driver is asked to do. sampler/commands/segments.hpp reads these as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Reads and writes files of draws, in the layout that driver/slabs.hpp states."""
+"""Reads and writes files of draws, in the layout that sampler/io/slabs.hpp states."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Lays tuples out as the generated code reads them (see flat_tuple_data in driver/program.hpp).
+"""Lays tuples out as the generated code reads them (see flat_tuple_data in sampler/model/program.hpp).
 
 Given Stan's own JSON, CmdStan 2.39 transposes a two-dimensional array of tuples, mixes up the parts of
 complex values in any array of tuples, and refuses an array of one tuple.

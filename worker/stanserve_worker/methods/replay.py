@@ -1,4 +1,4 @@
-"""Runs a program's later blocks on a fit's draws (see driver/replay.hpp)."""
+"""Runs a program's later blocks on a fit's draws (see sampler/commands/replay.hpp)."""
 
 import hashlib
 

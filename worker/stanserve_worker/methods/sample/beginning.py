@@ -11,7 +11,7 @@ from stanserve_core.results.chains import CHAINS, FinishedChains
 from stanserve_core.results.draws import Draws
 from stanserve_core.results.parquet_parts import open_stored
 from stanserve_worker.chains import slabs
-from stanserve_worker.chains.checkpoints import UnusableCheckpoint
+from stanserve_worker.chains.checkpoints import UnusableCheckpoint, can_resume
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample import target, warmup
 from stanserve_worker.methods.sample.state import SamplingState, TryState
@@ -28,7 +28,10 @@ def first_state(options: SampleOptions, workspace: Workspace, folder: Path) -> S
     state.current.follows_divergences = extension is not None and extension.had_divergences
     try:
         if saved := workspace.checkpoints.restore(folder):
-            return SamplingState.model_validate_json(saved)
+            resumed = SamplingState.model_validate_json(saved)
+            if resumed.current.number > 1 and not resumed.visits:  # The verdict could not hold this try to the others.
+                raise UnusableCheckpoint("its checkpoint does not say where its earlier tries went")
+            return resumed
         if extension:
             _take_over(state.current, options, extension, workspace, folder)
     except UnusableCheckpoint as reason:
@@ -51,7 +54,7 @@ def _take_over(
         raise UnusableCheckpoint("the fit that it extends did not keep all the draws that are needed")
     try:
         finished = FinishedChains.model_validate_json(get(CHAINS))
-        if finished.build != workspace.executable.build:
+        if not can_resume(finished.build, workspace.executable.build):
             raise UnusableCheckpoint("the fit that it extends is from another build of the service")
         chains = [
             Chain(number=number, has_checkpoint=True, **ended.model_dump(exclude={"checkpoint"}))

@@ -4,12 +4,10 @@
 // column by column, so that a few columns can be read without the rest. Slabs may have any height.
 #pragma once
 #include <algorithm>
-#include <cstdint>
-#include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <memory>
-#include <string>
-#include <system_error>
+#include <sstream>
 #include <vector>
 
 namespace stanserve {
@@ -29,6 +27,12 @@ inline void write_file(const std::string& path, const std::string& content) {
   file_handle file(std::fopen(path.c_str(), "wb"));
   require_written(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size()
                   && std::fflush(file.get()) == 0);
+}
+
+inline std::string read_file(const std::string& path) {
+  std::ostringstream content;
+  content << std::ifstream(path, std::ios::binary).rdbuf();
+  return content.str();
 }
 
 // Writes the names of the columns, as one line of CSV.

@@ -1,10 +1,10 @@
 // One chain: its sampler, its generator, its counts, and the rows that it writes.
 #pragma once
-#include <stan/io/empty_var_context.hpp>
 #include <stan/services/util/create_rng.hpp>
 #include <stan/services/util/initialize.hpp>
 
-#include "program.hpp"
+#include "io/events.hpp"
+#include "model/program.hpp"
 #include "stan_samplers.hpp"
 
 namespace stanserve {
@@ -15,6 +15,14 @@ struct chain_settings {
   int64_t thin;
   bool saves_warmup;
   sampler_settings sampler;
+};
+
+// The fields of stanserve_worker.chains.segments.Start.
+struct chain_start {
+  double radius;
+  std::unique_ptr<stan::io::var_context> inits;
+  std::optional<uint32_t> opposite;
+  given_metric metric;
 };
 
 // Counts over every transition after warmup, whether or not its draw is kept.
@@ -34,82 +42,56 @@ struct tally {
     energy_squares += deviation * (done.energy - mean_energy);
     last_energy = done.energy;
   }
+
+  void fields(checkpoint& state) {
+    if (!state.is_loading || state.next_count() * sizeof(double) == sizeof *this)
+      return state.bytes("counts", *this);
+    std::array<double, 9> old;  // The first checkpoints do not count irreversible steps.
+    state.bytes("counts", old);
+    *this = {old[0], old[1], old[2], old[3], 0, old[4], old[5], old[6], old[7], old[8]};
+  }
 };
 
-class chain final : target {
+class chain {
  public:
   int64_t iteration = 0;
+  uint64_t gradients = 0;
   double step_size = 0, warmup_seconds = 0, sampling_seconds = 0;
   tally counts{};
-  // What the model said after warmup, since this object was made.
-  mutable std::string last_rejection;
+  // The last rejection and the first failure are those after warmup, since this object was made.
+  program_density density;
   std::string first_failure;
 
-  chain(const model_base& model, const chain_settings& settings)
-      : model_(model),
-        settings_(settings),
-        is_ours_(settings.sampler.metric == "auto" || settings.sampler.metric == "low_rank"),
-        variables_(model.num_params_r()),
-        sampler_((is_ours_ ? make_own_sampler : make_stan_sampler)(*this, random_, settings.sampler)) {}
-
-  void seed() {
-    gradients_evaluated = 0;
-    random_ = stan::services::util::create_rng(settings_.seed, settings_.stream);
+  chain(const model_base& model, const chain_settings& settings, const chain_start& start)
+      : chain(model, settings, stan::services::util::create_rng(settings.seed, settings.stream)) {
+    count_gradients([&] {
+      std::optional<VectorXd> opposite = opposite_position(start);
+      sampler_->start(opposite ? *opposite : initial_position(start), start.metric);
+    });
   }
 
-  void start(const stan::io::var_context& inits, double radius, const given_metric& metric) {
-    std::ostringstream said;
-    stan::callbacks::stream_logger console(said, said, said, said, said);
-    stan::callbacks::writer unused;
-    std::vector<double> position;
-    try {
-      position = stan::services::util::initialize(model_, inits, random_, radius, false, console, unused);
-    } catch (const std::bad_alloc&) {
-      throw;
-    } catch (const std::exception& error) {
-      std::string reasons = said.str() + error.what();
-      std::cout << said.str();
-      throw failure("initialization", reasons.substr(reasons.size() - std::min<size_t>(reasons.size(), 2000)));
-    }
-    std::cout << said.str();
-    sampler_->start(Eigen::Map<VectorXd>(position.data(), position.size()), metric);
+  // Seeding a stream is slow, and the checkpoint has the generator's whole state.
+  chain(const model_base& model, const chain_settings& settings, std::string saved)
+      : chain(model, settings, generator()) {
+    checkpoint::load(*this, std::move(saved));
   }
 
-  // Starts opposite the point that another stream draws first, and returns false if the model does not allow that.
-  bool start_opposite(uint32_t stream, double radius, const given_metric& metric) {
-    generator other = stan::services::util::create_rng(settings_.seed, stream);
-    VectorXd position(num_params_r()), gradient;
-    for (double& each : position)
-      each = -boost::random::uniform_real_distribution<double>(-radius, radius)(other);
-    double log_density;
-    try {
-      evaluate(position, log_density, gradient);
-    } catch (const std::exception&) {  // The ordinary start explains whatever is wrong.
-      return false;
-    }
-    if (!std::isfinite(log_density) || !gradient.allFinite())
-      return false;
-    sampler_->start(position, metric);
-    return true;
-  }
-
-  void keep(checkpoint& state) {
-    state.keep("iteration", iteration);
-    state.keep("gradients", gradients_evaluated);
-    state.keep("last_step_size", step_size);
-    state.keep("warmup_seconds", warmup_seconds);
-    state.keep("sampling_seconds", sampling_seconds);
-    state.keep_bytes("counts", counts);
-    state.keep_bytes("generator", random_);
+  void fields(checkpoint& state) {
+    state.field("iteration", iteration);
+    state.field("gradients", gradients);
+    state.field("last_step_size", step_size);
+    state.field("warmup_seconds", warmup_seconds);
+    state.field("sampling_seconds", sampling_seconds);
+    counts.fields(state);
+    state.bytes("generator", random_);
     checkpoint::require(random_.S.counter > 0);
-    sampler_->keep(state);
+    sampler_->fields(state);
   }
 
-  bool is_warming_up() const { return !settings_.sampler.warmup || iteration < *settings_.sampler.warmup; }
+  bool is_warming_up() const { return settings_.sampler.is_warmup(iteration); }
   const window_report* last_window() const { return sampler_->last_window(); }
 
-  std::vector<std::string> statistic_names() const {
-    const std::string& algorithm = settings_.sampler.algorithm;
+  static std::vector<std::string> statistic_names(const std::string& algorithm) {
     if (algorithm == "nuts")
       return {"lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"};
     if (algorithm == "hmc")
@@ -118,7 +100,8 @@ class chain final : target {
   }
 
   void advance(slab_writer& output, size_t width) {
-    transition done = sampler_->step(iteration);
+    transition done;
+    count_gradients([&] { done = sampler_->step(iteration); });
     int64_t within_phase = iteration;
     if (!is_warming_up()) {
       within_phase -= *settings_.sampler.warmup;
@@ -135,29 +118,55 @@ class chain final : target {
  private:
   const model_base& model_;
   const chain_settings& settings_;
-  const bool is_ours_;
+  const bool is_ours_ = settings_.sampler.metric == "auto" || settings_.sampler.metric == "low_rank";
   generator random_, draw_random_;
-  mutable column<var> variables_;
   std::vector<double> row_, position_, outputs_;
-  const std::unique_ptr<sampler> sampler_;
+  const std::unique_ptr<sampler> sampler_ =
+      (is_ours_ ? make_own_sampler : make_stan_sampler)(density, random_, settings_.sampler);
 
-  size_t num_params_r() const override { return model_.num_params_r(); }
+  chain(const model_base& model, const chain_settings& settings, const generator& random)
+      : density(model), model_(model), settings_(settings), random_(random) {}
 
-  void evaluate(const VectorXd& at, double& value, VectorXd& gradient) const override {
+  template <typename Action>
+  void count_gradients(Action action) {
+    uint64_t before = gradients_evaluated;
+    action();
+    gradients += gradients_evaluated - before;
+    if (is_warming_up())
+      density.last_rejection.clear();
+  }
+
+  VectorXd initial_position(const chain_start& start) {
+    std::ostringstream said;
+    stan::callbacks::stream_logger console(said, said, said, said, said);
+    stan::callbacks::writer none;
     try {
-      stan::math::nested_rev_autodiff tape;
-      for (Eigen::Index i = 0; i < at.size(); ++i)
-        variables_[i] = at[i];
-      var total = model_.log_prob_propto_jacobian(variables_, &std::cout);
-      value = total.val();
-      stan::math::grad(total.vi_);
-      gradient = variables_.adj();
-    } catch (const std::domain_error& error) {
-      std::cout << "A proposal was rejected. " << error.what() << '\n';
-      if (!is_warming_up())
-        last_rejection = error.what();
+      auto found = stan::services::util::initialize(model_, *start.inits, random_, start.radius, false, console, none);
+      std::cout << said.str();
+      return VectorXd::Map(found.data(), found.size());
+    } catch (const std::bad_alloc&) {
       throw;
+    } catch (const std::exception& error) {
+      std::string reasons = said.str() + error.what();
+      std::cout << said.str();
+      throw failure("initialization", reasons.substr(reasons.size() - std::min(reasons.size(), longest_text)));
     }
+  }
+
+  // Opposite the point that another stream draws first, if that is asked for and the model allows it.
+  std::optional<VectorXd> opposite_position(const chain_start& start) {
+    if (!start.opposite)
+      return {};
+    generator other = stan::services::util::create_rng(settings_.seed, *start.opposite);
+    point at{VectorXd(density.num_params_r())};
+    for (double& each : at.position)
+      each = -boost::random::uniform_real_distribution<double>(-start.radius, start.radius)(other);
+    try {
+      density.evaluate(at.position, at.log_density, at.gradient);
+    } catch (const std::exception&) {  // The ordinary start explains whatever is wrong.
+      return {};
+    }
+    return std::isfinite(at.log_density) && at.gradient.allFinite() ? std::optional(at.position) : std::nullopt;
   }
 
   void fill_row(const transition& done, size_t width) {

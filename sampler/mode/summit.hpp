@@ -3,40 +3,34 @@
 // Lengths are measured by how far each parameter can move before the density falls, so units play no part.
 // Curvature only suggests where to look. Every verdict rests on values of the density, which is why kinks,
 // bounds and strong correlations do not mislead it.
+#pragma once
 #include <deque>
-#include <functional>
 #include <random>
 #include <set>
 
+#include "model/target.hpp"
+
 namespace stanserve {
 
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
-struct surface_point {
-  VectorXd at, slope;  // On the unconstrained scale.
-  double height;       // The log density, or minus infinity where the model rejects the point.
-};
-
-struct surface {
-  std::function<surface_point(const VectorXd&)> evaluate;
-  std::function<VectorXd(const VectorXd&)> constrain;
+struct surface : target {
+  virtual VectorXd constrain(VectorXd at) const = 0;
   // For each unconstrained and each constrained value, the number of the variable that it is part of.
   std::vector<int> free_owners, declared_owners;
 };
 
 class summit {
  public:
-  surface_point top;
+  point top;
   // Unconstrained coordinates: where the density was still rising when the search gave up; along which it never
   // falls; in which the top is a kink or the edge of a rejected region; and in which it lies on a declared bound.
   std::set<int> rising, flat, sharp, bounded;
 
   summit(const surface& density, const VectorXd& start, int iterations)
-      : top(density.evaluate(start)), density_(density), size_(start.size()), iterations_(iterations) {
-    for (int round = 0; round < most_rounds && std::abs(top.height) < 1e100; ++round) {
-      surface_point before = top;
-      fall_ = std::max(0.01, 1e-10 * std::abs(top.height));
+      : density_(density), size_(start.size()), iterations_(iterations) {
+    top = start_ = evaluate(start);
+    for (int round = 0; round < most_rounds && std::abs(top.log_density) < 1e100; ++round) {
+      point before = top;
+      fall_ = std::max(0.01, 1e-10 * std::abs(top.log_density));
       rising = flat = sharp = bounded = {};
       measure_axes();
       std::vector<VectorXd> doubtful = weakest_directions();
@@ -47,19 +41,21 @@ class summit {
             follow(sign * direction);
       if (!is_above(top, before))
         return;
-      rising = main_coordinates((top.at - before.at).cwiseQuotient(reach_));
+      rising = main_coordinates((top.position - before.position).cwiseQuotient(reach_));
     }
     for (int i = 0; i < size_ && rising.empty(); ++i)
       rising.insert(i);
   }
 
-  // Whether the difference is more than an optimiser that has converged leaves behind.
-  bool is_above(const surface_point& one, const surface_point& other) const {
-    return one.height > other.height + fall_ / 10;
-  }
+  bool is_above_start() const { return is_above(top, start_); }
 
  private:
-  static constexpr int most_rounds = 12;
+  static constexpr int most_rounds = 12;      // A density that still rises after so many climbs has no top in reach.
+  static constexpr int most_turns = 60;       // Of a search whose steps triple or more, and so span any units.
+  static constexpr double kink_power = 1.4;   // A fall goes as distance to the power 2 at a smooth mode, 1 at a kink.
+  static constexpr double far_out = 30;       // On a logarithmic scale, where only overflow stops a density's rise.
+  static constexpr double weak_curve = 0.01;  // Of the curvature along single coordinates: a possible ridge.
+  static constexpr size_t remembered = 20;    // Steps, by L-BFGS. A narrow ridge needs many.
   const surface& density_;
   const int size_, iterations_;
   // These bound the time and memory that a model with very many parameters takes.
@@ -71,23 +67,38 @@ class summit {
   VectorXd leeway_;     // The reach of each variable, on its declared scale.
   MatrixXd principal_;  // Directions of known curvature, in units of `scale_`.
   VectorXd curvatures_;
+  point start_;
 
   struct side {
-    surface_point end;
+    point end;
     double distance;
     bool falls, blocked;
   };
 
+  point evaluate(const VectorXd& at) const {
+    point found{at};
+    try {
+      density_.evaluate(at, found.log_density, found.gradient);
+      if (std::isfinite(found.log_density) && found.gradient.allFinite() && at.allFinite())
+        return found;
+    } catch (const std::exception&) {  // The search goes far afield, where a model may fail in any way.
+    }
+    return {at, VectorXd::Zero(size_), -INFINITY};
+  }
+
+  // Whether the difference is more than an optimiser that has converged leaves behind.
+  bool is_above(const point& one, const point& other) const { return one.log_density > other.log_density + fall_ / 10; }
+
   // Finds how far one coordinate can move before the density has fallen by about `fall_`.
-  side probe(int axis, double sign, double step, surface_point& best) const {
+  side probe(int axis, double sign, double step, point& best) const {
     side found{top, 0, false, false};
     double too_far = INFINITY;
-    for (int turn = 0; turn < 60 && found.distance < 0.999 * too_far; ++turn) {
-      VectorXd at = top.at;
+    for (int turn = 0; turn < most_turns && found.distance < 0.999 * too_far; ++turn) {
+      VectorXd at = top.position;
       at[axis] += sign * step;
-      surface_point here = density_.evaluate(at);
-      double drop = top.height - here.height;
-      if (here.height > best.height + fall_ / 1e4)
+      point here = evaluate(at);
+      double drop = top.log_density - here.log_density;
+      if (here.log_density > best.log_density + fall_ / 1e4)
         best = here;
       if (drop > 8 * fall_) {
         too_far = step;
@@ -114,21 +125,22 @@ class summit {
     reach_ = scale_ = VectorXd::Zero(size_);
     leeway_ = VectorXd::Zero(density_.declared_owners.back() + 1);
     std::vector<std::pair<int, VectorXd>> open;
-    VectorXd centre = density_.constrain(top.at);
+    VectorXd centre = density_.constrain(top.position);
     for (int i = 0, stride = (size_ - 1) / most_axes_ + 1; i < size_; ++i) {
       bool follows = i > 0 && owners[i] == owners[i - 1];
       if (follows && i % stride) {  // In a vast model, neighbours share a scale.
         reach_[i] = reach_[i - 1], scale_[i] = scale_[i - 1];
         continue;
       }
-      surface_point best = top;
-      double guess = follows && scale_[i - 1] > 0 ? reach_[i - 1] : 0.01 * std::max(std::abs(top.at[i]), 1.0);
+      point best = top;
+      double guess = follows && scale_[i - 1] > 0 ? reach_[i - 1] : 0.01 * std::max(std::abs(top.position[i]), 1.0);
       side up = probe(i, 1, guess, best), down = probe(i, -1, up.falls ? up.distance : guess, best);
-      double span = up.distance + down.distance, drops = 2 * top.height - up.end.height - down.end.height;
+      double span = up.distance + down.distance;
+      double drops = 2 * top.log_density - up.end.log_density - down.end.log_density;
       reach_[i] = std::max(up.falls == down.falls ? span / 2 : up.falls ? up.distance : down.distance, 1e-300);
       bool transformed = false;
       for (const side* each : {&up, &down}) {
-        VectorXd moved = movement(centre, each->end.at);
+        VectorXd moved = movement(centre, each->end.position);
         transformed |= each->distance > 0 && std::abs(moved[owners[i]] / each->distance - 1) > 0.5;
         if (each->falls)
           leeway_ = leeway_.cwiseMax(moved);
@@ -136,27 +148,25 @@ class summit {
           open.emplace_back(i, moved);
       }
       if (up.falls && down.falls) {
-        // The power of the distance that the fall follows: 2 at a smooth mode, and 1 at a kink.
-        double power = (down.end.slope[i] * down.distance - up.end.slope[i] * up.distance) / drops;
-        if (span < 1e-14 * std::abs(top.at[i]))
+        double power = (down.end.gradient[i] * down.distance - up.end.gradient[i] * up.distance) / drops;
+        if (span < 1e-14 * std::abs(top.position[i]))
           rising.insert(i);  // A spike as narrow as rounding has no top.
-        else if (power > 1.4 || is_above(best, top))
+        else if (power > kink_power || is_above(best, top))
           scale_[i] = reach_[i] / std::sqrt(std::max(drops, fall_ / 4));
         else
           sharp.insert(i);
       } else if (!up.falls && !down.falls) {
-        double change = std::abs(top.height - up.end.height) + std::abs(top.height - down.end.height);
-        if (change <= 1e-13 * std::abs(top.height))
+        auto change = [&](const side& to) { return std::abs(top.log_density - to.end.log_density); };
+        if (change(up) + change(down) <= 1e-13 * std::abs(top.log_density))
           flat.insert(i);
       } else if (const side& other = up.falls ? down : up; other.blocked && other.distance < reach_[i]) {
-        // This far out on a logarithmic scale, what stops the density from rising is overflow.
-        (transformed && std::abs(top.at[i]) > 30 ? rising : sharp).insert(i);
+        (transformed && std::abs(top.position[i]) > far_out ? rising : sharp).insert(i);
       } else {
         bounded.insert(i);
       }
-      if (best.height > top.height + fall_ / 1000) {
+      if (best.log_density > top.log_density + fall_ / 1000) {
         top = best;
-        centre = density_.constrain(top.at);
+        centre = density_.constrain(top.position);
       }
     }
     // Towards a bound, the density never falls either, but the declared value has nowhere to go.
@@ -205,7 +215,7 @@ class summit {
         next = (next - basis.leftCols(k) * (basis.leftCols(k).transpose() * next)).normalized();
       basis.col(k) = next;
       VectorXd step = 1e-3 * scale_.cwiseProduct(next);
-      VectorXd change = density_.evaluate(top.at - step).slope - density_.evaluate(top.at + step).slope;
+      VectorXd change = evaluate(top.position - step).gradient - evaluate(top.position + step).gradient;
       next = scale_.cwiseProduct(change) / 2e-3;
       images.col(k) = next;
     }
@@ -215,26 +225,27 @@ class summit {
       return {};
     principal_ = basis * solved.eigenvectors(), curvatures_ = solved.eigenvalues();
     std::vector<VectorXd> weakest;
-    for (int k = 0; k < std::min(count, 4) && curvatures_[k] < 0.01; ++k)
+    for (int k = 0; k < std::min(count, 4) && curvatures_[k] < weak_curve; ++k)
       weakest.push_back(principal_.col(k));
     // Where coefficients run off to infinity, as with separated classes, all curvature vanishes and shows no way.
     if (!weakest.empty())
-      weakest.push_back(scaled(top.at).normalized());
+      weakest.push_back(scaled(top.position).normalized());
     return weakest;
   }
 
   VectorXd scaled(const VectorXd& change) const { return (scale_.array() > 0).select(change.cwiseQuotient(scale_), 0); }
 
   // L-BFGS, from the known curvatures and at right angles to `across`, until it stalls or is high enough.
-  surface_point climb(surface_point here, const VectorXd& across, int iterations, double enough) const {
+  point climb(point here, const VectorXd& across, int iterations, double enough) const {
     auto level = [&](const VectorXd& v) -> VectorXd { return v - across * across.dot(v); };
     VectorXd stretch = curvatures_.unaryExpr([](double c) { return std::abs(c) > 1e-9 ? 1 / std::abs(c) - 1 : 0; });
     for (int k = 0; k < stretch.size(); ++k)
       if (curvatures_[k] < 1e-4 && !across.isZero())
         stretch[k] = 0;  // Directions along a ridge turn as it is followed.
     std::deque<std::pair<VectorXd, VectorXd>> history;  // Steps, and the changes of slope over them; newest first.
-    for (int stalls = 0; iterations-- > 0 && stalls < 3 && here.height < enough && std::isfinite(here.height);) {
-      VectorXd slope = level(scale_.cwiseProduct(here.slope)), step = slope;
+    const double& height = here.log_density;
+    for (int stalls = 0; iterations-- > 0 && stalls < 3 && height < enough && std::isfinite(height);) {
+      VectorXd slope = level(scale_.cwiseProduct(here.gradient)), step = slope;
       std::vector<double> shares;
       for (const auto& [s, y] : history)
         step -= shares.emplace_back(s.dot(step) / s.dot(y)) * y;
@@ -243,18 +254,18 @@ class summit {
         const auto& [s, y] = history[k];
         step += (shares[k] - y.dot(step) / s.dot(y)) * s;
       }
-      surface_point next = density_.evaluate(here.at + scale_.cwiseProduct(step));
-      for (int cuts = 0; !(next.height > here.height + 1e-4 * step.dot(slope)); ++cuts) {
+      point next = evaluate(here.position + scale_.cwiseProduct(step));
+      for (int cuts = 0; !(next.log_density > here.log_density + 1e-4 * step.dot(slope)); ++cuts) {
         if (cuts == 30 || step.dot(slope) < 1e-9 * fall_)
           return here;
         step /= 4;
-        next = density_.evaluate(here.at + scale_.cwiseProduct(step));
+        next = evaluate(here.position + scale_.cwiseProduct(step));
       }
-      if (VectorXd change = slope - level(scale_.cwiseProduct(next.slope)); change.dot(step) > 0)
+      if (VectorXd change = slope - level(scale_.cwiseProduct(next.gradient)); change.dot(step) > 0)
         history.emplace_front(step, change);
-      if (history.size() > 20)
+      if (history.size() > remembered)
         history.pop_back();
-      stalls = next.height - here.height < 1e-7 * fall_ ? stalls + 1 : 0;
+      stalls = next.log_density - here.log_density < 1e-7 * fall_ ? stalls + 1 : 0;
       here = next;
     }
     return here;
@@ -262,30 +273,30 @@ class summit {
 
   // Walks along the crest that starts in a direction, straight or curved, until it clearly rises or falls.
   void follow(VectorXd direction) {
-    const VectorXd centre = density_.constrain(top.at);
+    const VectorXd centre = density_.constrain(top.position);
     std::set<int> involved;
-    surface_point here = top;
+    point here = top;
     double step = std::sqrt(fall_);
-    for (int turn = 0, low = 0; turn < 60 && step < 1e8; ++turn) {
-      surface_point next = density_.evaluate(here.at + step * scale_.cwiseProduct(direction));
-      next = climb(next, direction, 100, top.height - fall_ / 1e4);
+    for (int turn = 0, low = 0; turn < most_turns && step < 1e8; ++turn) {
+      point next = evaluate(here.position + step * scale_.cwiseProduct(direction));
+      next = climb(next, direction, 100, top.log_density - fall_ / 1e4);
       if (is_above(next, top)) {
         top = climb(next, VectorXd::Zero(size_), iterations_, INFINITY);
         return;
       }
-      if (top.height - next.height > fall_) {
+      if (top.log_density - next.log_density > fall_) {
         step /= 3;
         continue;
       }
       // One low point may be a sharp bend that was cut. Several in a row are a real descent.
-      low = top.height - next.height > fall_ / 100 ? low + 1 : 0;
+      low = top.log_density - next.log_density > fall_ / 100 ? low + 1 : 0;
       if (low == 4)
         return;
       step *= low ? 0.5 : 3;
-      direction = scaled(next.at - here.at).normalized();
+      direction = scaled(next.position - here.position).normalized();
       here = next;
-      if (involved.empty() && is_far(movement(centre, here.at)))
-        involved = main_coordinates(scaled(here.at - top.at));
+      if (involved.empty() && is_far(movement(centre, here.position)))
+        involved = main_coordinates(scaled(here.position - top.position));
     }
     flat = involved;
   }

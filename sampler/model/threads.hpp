@@ -49,6 +49,7 @@ class pool {
   }
 
  private:
+  static constexpr int turns_awake = 2000;  // Of yielding, which outlast the sampler's work between two gradients.
   static inline thread_local bool is_within_part_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -79,7 +80,7 @@ class pool {
   [[noreturn]] void help(size_t number) {
     auto is_needed = [&] { return number < in_use_ && unclaimed_ > 0; };
     while (true) {
-      for (int turn = 0; turn < 2000 && number < in_use_ && !is_needed(); ++turn)
+      for (int turn = 0; turn < turns_awake && number < in_use_ && !is_needed(); ++turn)
         std::this_thread::yield();
       if (!is_needed()) {
         std::unique_lock held(mutex_);

@@ -68,8 +68,7 @@ class stan_sampler final : public sampler {
     transition done{current_.log_prob(), current_.accept_stat(), stans_.epsilon_, stans_.energy_};
     if constexpr (is_nuts) {
       done.depth = stans_.depth_, done.steps = stans_.n_leapfrog_, done.diverged = stans_.divergent_;
-      // Stan's NUTS does not keep its largest error, but a trajectory that is mostly rejected has had a large one.
-      done.is_rough = done.acceptance < 0.3;
+      done.is_rough = done.acceptance < rough_acceptance;
     } else {
       // The acceptance underflows once the energy has risen by 745, which is near the 1,000 at which NUTS diverges.
       done.diverged = done.acceptance == 0;
@@ -81,40 +80,42 @@ class stan_sampler final : public sampler {
 
   const VectorXd& position() const override { return current_.cont_params(); }
 
-  void keep(checkpoint& state) override {
-    state.keep("position", current_.cont_params_);
-    state.keep("step_size", stans_.nom_epsilon_);
-    state.keep("inv_metric", stans_.z().inv_e_metric_);
+  void fields(checkpoint& state) override {
+    state.field("position", current_.cont_params_);
+    state.field("step_size", stans_.nom_epsilon_);
+    state.field("inv_metric", stans_.z().inv_e_metric_);
     if constexpr (!is_nuts)
-      state.keep("steps", stans_.L_);
-    state.keep("is_adapting", stans_.adapt_flag_);
+      state.field("steps", stans_.L_);
+    state.field("is_adapting", stans_.adapt_flag_);
     if (!stans_.adapting())
       return;
     auto& step = stans_.get_stepsize_adaptation();
-    state.keep("step_counter", step.counter_);
-    state.keep("step_error", step.s_bar_);
-    state.keep("step_average", step.x_bar_);
-    state.keep("step_centre", step.mu_);
+    state.field("step_counter", step.counter_);
+    state.field("step_error", step.s_bar_);
+    state.field("step_average", step.x_bar_);
+    state.field("step_centre", step.mu_);
     if constexpr (is_diagonal)
-      keep_windows(state, stans_.var_adaptation_);
+      window_fields(state, stans_.var_adaptation_);
     if constexpr (is_dense)
-      keep_windows(state, stans_.covar_adaptation_);
+      window_fields(state, stans_.covar_adaptation_);
   }
 
  private:
+  // Stan's NUTS does not keep its largest error, but a trajectory that is mostly rejected has had a large one.
+  static constexpr double rough_acceptance = 0.3;
   const sampler_settings& settings_;
   stan::callbacks::logger silence_;  // The target logs rejections itself.
   Stans stans_;
   stan::mcmc::sample current_;
 
   template <typename Windows>
-  static void keep_windows(checkpoint& state, Windows& windows) {
-    state.keep("window_counter", windows.adapt_window_counter_);
-    state.keep("window_size", windows.adapt_window_size_);
-    state.keep("window_end", windows.adapt_next_window_);
-    state.keep("window_draws", windows.estimator_.num_samples_);
-    state.keep("window_means", windows.estimator_.m_);
-    state.keep("window_squares", windows.estimator_.m2_);
+  static void window_fields(checkpoint& state, Windows& windows) {
+    state.field("window_counter", windows.adapt_window_counter_);
+    state.field("window_size", windows.adapt_window_size_);
+    state.field("window_end", windows.adapt_next_window_);
+    state.field("window_draws", windows.estimator_.num_samples_);
+    state.field("window_means", windows.estimator_.m_);
+    state.field("window_squares", windows.estimator_.m2_);
   }
 
   // Stan gives its failures to adapt no type of their own.
@@ -141,7 +142,7 @@ class fixed_sampler final : public sampler {
   void start(const VectorXd& position, const given_metric&) override { position_ = position; }
   transition step(int64_t) override { return {}; }
   const VectorXd& position() const override { return position_; }
-  void keep(checkpoint& state) override { state.keep("position", position_); }
+  void fields(checkpoint& state) override { state.field("position", position_); }
 };
 
 inline std::unique_ptr<sampler> make_stan_sampler(const target& density, generator& random,

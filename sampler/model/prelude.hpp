@@ -59,7 +59,7 @@ void outputs(const model_base&, stan::rng_t&, std::vector<double>& theta, std::v
 // If set, it receives each point whose outputs are written. An optimiser reveals its own in no other way.
 inline std::vector<double>* written_point = nullptr;
 
-// Every evaluation of the gradient by the chain that is running, whoever asked for it.
+// Every evaluation of the gradient in this process, whoever asked for it.
 inline uint64_t gradients_evaluated = 0;
 
 // Answers CmdStan's calls with those functions. Asking for another form is an error, never a guess.

@@ -7,7 +7,7 @@
 #include <set>
 #include <stan/services/util/create_rng.hpp>
 
-#include "program.hpp"
+#include "model/program.hpp"
 
 namespace stanserve {
 
@@ -24,7 +24,7 @@ inline void replay_draws(const model_base& model, stan::rng_t random, size_t dra
   std::vector<size_t> kept;
   std::vector<std::string> names;
   for (size_t i = 0; i < columns.size(); ++i)
-    if (wanted.count(columns[i].substr(0, columns[i].find_first_of(".:")))) {
+    if (wanted.count(variable_of(columns[i]))) {
       names.push_back(columns[i]);
       kept.push_back(i);
     }

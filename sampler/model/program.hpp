@@ -1,9 +1,9 @@
 // Loading the program that is linked into this executable, with its data. Every way of running it starts here.
 #pragma once
-#include <fstream>
 #include <stan/io/json/json_data.hpp>
 
-#include "slabs.hpp"
+#include "io/slabs.hpp"
+#include "target.hpp"
 
 stan::model::model_base& new_model(stan::io::var_context&, unsigned int seed, std::ostream* messages);
 
@@ -89,6 +89,37 @@ inline model_base& load_model(const std::string& data_path, unsigned int seed) {
   return load_model(data, seed);
 }
 
+// The program's log density on the unconstrained scale, up to a constant.
+class program_density final : public target {
+  const model_base& model_;
+  mutable column<var> variables_;
+
+ public:
+  mutable std::string last_rejection;
+
+  explicit program_density(const model_base& model) : model_(model), variables_(model.num_params_r()) {}
+  size_t num_params_r() const override { return model_.num_params_r(); }
+
+  void evaluate(const VectorXd& at, double& value, VectorXd& gradient) const override {
+    try {
+      stan::math::nested_rev_autodiff tape;
+      for (Eigen::Index i = 0; i < at.size(); ++i)
+        variables_[i] = at[i];
+      var total = model_.log_prob_propto_jacobian(variables_, &std::cout);
+      value = total.val();
+      stan::math::grad(total.vi_);
+      gradient = variables_.adj();
+    } catch (const std::domain_error& error) {
+      std::cout << "A proposal was rejected. " << error.what() << '\n';
+      last_rejection = error.what();
+      throw;
+    }
+  }
+};
+
+// The variable that a column such as `theta.1` is part of.
+inline std::string variable_of(const std::string& name) { return name.substr(0, name.find_first_of(".:")); }
+
 // Writes sizes.txt, since a header leaves out containers of size zero and says nothing of degrees of freedom.
 inline void write_sizes(const model_base& model) {
   std::vector<std::string> names, unconstrained;
@@ -98,7 +129,7 @@ inline void write_sizes(const model_base& model) {
   model.unconstrained_param_names(unconstrained, false, false);
   std::map<std::string, size_t> free;
   for (const auto& name : unconstrained)
-    ++free[name.substr(0, name.find_first_of(".:"))];
+    ++free[variable_of(name)];
 
   std::string lines;
   for (size_t i = 0; i < names.size(); ++i) {

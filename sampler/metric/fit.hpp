@@ -13,6 +13,11 @@
 
 namespace stanserve {
 
+constexpr double held_out_share = 0.4;  // Of a window's draws. Finding directions takes more of them than measuring.
+constexpr double least_stretch = 0.15;  // As a logarithm. Less than this changes no trajectory's length.
+// In standard deviations. Where the density is nearly straight, gradients suggest a scale far beyond anything seen.
+constexpr double widest_guess = 100;
+
 // Draws and their gradients, one in each column.
 struct draws {
   MatrixXd positions, gradients;
@@ -48,9 +53,8 @@ inline metric fit_diagonal(const draws& window, const VectorXd& previous_scales)
   VectorXd spreads = window.positions.rowwise().norm(), slopes = window.gradients.rowwise().norm();
   for (Eigen::Index i = 0; i < scales.size(); ++i) {
     double sd = spreads[i] / std::sqrt(window.count());
-    // Where the density is nearly straight, the gradients would suggest a scale far beyond anything seen.
     if (sd > 0 && std::isfinite(slopes[i]))
-      scales[i] = slopes[i] > 0 ? std::min(std::sqrt(spreads[i] / slopes[i]), 100 * sd) : sd;
+      scales[i] = slopes[i] > 0 ? std::min(std::sqrt(spreads[i] / slopes[i]), widest_guess * sd) : sd;
   }
   return metric(scales);
 }
@@ -59,7 +63,7 @@ inline metric fit_diagonal(const draws& window, const VectorXd& previous_scales)
 // `prior` pulls S towards the identity, as that many draws from a standard normal would.
 inline MatrixXd principal_axes(MatrixXd positions, MatrixXd gradients, double prior) {
   for (MatrixXd* scatter : {&positions, &gradients})
-    scatter->diagonal().array() += prior + 1e-13 * scatter->trace();
+    scatter->diagonal().array() += prior + 1e-13 * scatter->trace();  // Definite, in spite of rounding.
   Eigen::LLT<MatrixXd> root(gradients);
   MatrixXd lower = root.matrixL();
   Eigen::SelfAdjointEigenSolver<MatrixXd> solved(lower.transpose() * positions * lower);
@@ -97,7 +101,7 @@ class measured_axes {
     VectorXd excess = log_scales.array() - usual;
     auto is_further = [&](int one, int other) { return std::abs(excess[one]) > std::abs(excess[other]); };
     std::stable_sort(order.begin(), order.end(), is_further);
-    const int rank = choose_rank(excess(order), size, std::max(0.15, projected.noise()));
+    const int rank = choose_rank(excess(order), size, std::max(least_stretch, projected.noise()));
     misfit = 0;
     for (int place = 0; place < count; ++place) {
       if (int axis = order[place]; place < rank)
@@ -122,7 +126,7 @@ class measured_axes {
   // direction that is left, in steps that suit the narrowest ones, and each stretched direction makes a step dearer.
   int choose_rank(const VectorXd& log_scales, double size, double noise) {
     const int most = (log_scales.array().abs() > noise).count();
-    const double rank_that_doubles_cost = 30 + 6000 / size;
+    const double rank_that_doubles_cost = 30 + 6000 / size;  // A small model's gradient is mostly fixed cost.
     VectorXd costs(most + 1);
     double widest = noise, stiffness = size;
     for (int rank = most; rank >= 0; --rank) {
@@ -146,7 +150,7 @@ inline double low_rank_cost(double size, double count) {
 
 // Returns the diagonal metric with those directions stretched that promise at least `least_speedup`.
 inline metric fit_low_rank(const draws& window, const metric& diagonal, double least_speedup) {
-  const Eigen::Index size = diagonal.scales.size(), held_out = window.count() * 0.4;
+  const Eigen::Index size = diagonal.scales.size(), held_out = window.count() * held_out_share;
   draws whitened = window.whitened(diagonal);
   draws earlier = whitened.first(window.count() - held_out).centred(), later = whitened.last(held_out).centred();
 

@@ -1,62 +1,18 @@
 // Advances chains a segment at a time: load a checkpoint, iterate, add the draws to a file, save a checkpoint.
 //
-// Each line of standard input is one segment, as JSON (stanserve_worker.chains.segments). Events go out as lines of
-// JSON on a descriptor of their own (stanserve_worker.chains.events), apart from whatever the program prints.
+// Each line of standard input is one segment, as JSON (stanserve_worker.chains.segments).
 #pragma once
 #include <rapidjson/document.h>
-#include <rapidjson/writer.h>
 
 #include <chrono>
+#include <stan/io/empty_var_context.hpp>
 
-#include "chain.hpp"
-#include "threads.hpp"
+#include "chain/chain.hpp"
+#include "model/threads.hpp"
 
 namespace stanserve {
 
 using json = rapidjson::Value;
-
-class event {
- public:
-  explicit event(const char* kind) {
-    writer_.StartObject();
-    text("event", kind);
-  }
-
-  event& number(const char* name, double value) {
-    writer_.Key(name);
-    writer_.Double(value);
-    return *this;
-  }
-
-  event& text(const char* name, const std::string& value) {
-    writer_.Key(name);
-    writer_.String(value.data(), std::min<size_t>(value.size(), 2000));
-    return *this;
-  }
-
-  void window(const window_report& report) {
-    writer_.Key("window");
-    writer_.StartObject();
-    number("log_density", report.log_density).number("rise", report.rise).number("spread", report.spread);
-    number("log_volume", report.log_volume).number("gain", report.gain).number("ess", report.ess);
-    number("draws", report.draws).number("rank", report.rank);
-    writer_.EndObject();
-  }
-
-  // The console is flushed first, so that the worker can tell which chain its lines belong to.
-  void send(std::FILE* channel) {
-    writer_.EndObject();
-    std::cout.flush();
-    std::fprintf(channel, "%s\n", line_.GetString());
-    std::fflush(channel);
-  }
-
- private:
-  rapidjson::StringBuffer line_;
-  rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::UTF8<>, rapidjson::CrtAllocator,
-                    rapidjson::kWriteNanAndInfFlag>
-      writer_{line_};
-};
 
 template <typename Number>
 std::vector<Number> numbers(const json& list) {
@@ -80,37 +36,29 @@ inline chain_settings read_chain_settings(const json& given) {
            numbers<int64_t>(sampler["windows"])}};
 }
 
-inline void start_chain(chain& started, const json& start) {
-  given_metric metric{numbers<double>(start["inv_metric"]), numbers<double>(start["scales"]),
-                      numbers<double>(start["directions"]), numbers<double>(start["stretches"])};
-  double radius = start["radius"].GetDouble();
-  started.seed();
-  if (!start["opposite"].IsNull() && started.start_opposite(start["opposite"].GetUint(), radius, metric))
-    return;
-  if (start["inits_file"].IsNull())
-    started.start(stan::io::empty_var_context(), radius, metric);
-  else
-    started.start(read_values(start["inits_file"].GetString()), radius, metric);
-}
-
-inline void resume_chain(chain& resumed, const char* path) {
-  std::ostringstream saved;
-  saved << std::ifstream(path, std::ios::binary).rdbuf();
-  checkpoint state(saved.str());
-  resumed.keep(state);
+inline chain_start read_start(const json& given) {
+  std::unique_ptr<stan::io::var_context> inits = std::make_unique<stan::io::empty_var_context>();
+  if (!given["inits_file"].IsNull())
+    inits.reset(new auto(read_values(given["inits_file"].GetString())));
+  return {given["radius"].GetDouble(), std::move(inits),
+          given["opposite"].IsNull() ? std::nullopt : std::optional(given["opposite"].GetUint()),
+          {numbers<double>(given["inv_metric"]), numbers<double>(given["scales"]), numbers<double>(given["directions"]),
+           numbers<double>(given["stretches"])}};
 }
 
 inline event& describe_progress(event& report, const chain& run) {
   const tally& counts = run.counts;
-  report.number("iteration", run.iteration).number("gradients", gradients_evaluated);
+  report.number("iteration", run.iteration).number("gradients", run.gradients);
   report.number("divergences", counts.divergences).number("treedepth_hits", counts.treedepth_hits);
   report.number("rough", counts.rough).number("ebfmi", counts.energy_jumps / counts.energy_squares);
   report.number("irreversible_steps", counts.irreversible_steps);
   report.number("step_size", run.step_size).number("failed_draws", counts.failed_draws);
   report.number("warmup_seconds", run.warmup_seconds).number("sampling_seconds", run.sampling_seconds);
-  report.text("last_rejection", run.last_rejection).text("first_failure", run.first_failure);
-  if (const window_report* window = run.last_window())
-    report.window(*window);
+  report.text("last_rejection", run.density.last_rejection).text("first_failure", run.first_failure);
+  if (const window_report* seen = run.last_window())
+    report.object("window", {{"log_density", seen->log_density}, {"rise", seen->rise}, {"spread", seen->spread},
+                             {"log_volume", seen->log_volume}, {"gain", seen->gain}, {"ess", seen->ess},
+                             {"draws", seen->draws}, {"rank", seen->rank}});
   return report;
 }
 
@@ -121,8 +69,7 @@ inline void run_segment(const model_base& model, const std::vector<std::string>&
   const double began = now();
   threads::use(segment["threads"].GetUint());
   const chain_settings settings = read_chain_settings(segment["chain"]);
-  chain run(model, settings);
-  std::vector<std::string> columns = run.statistic_names();
+  std::vector<std::string> columns = chain::statistic_names(settings.sampler.algorithm);
   const size_t width = columns.size() + outputs.size();
   if (segment["describes"].GetBool()) {
     columns.insert(columns.end(), outputs.begin(), outputs.end());
@@ -131,19 +78,16 @@ inline void run_segment(const model_base& model, const std::vector<std::string>&
     event("described").send(events);
   }
 
+  const bool resumes = segment["start"].IsNull();
+  chain run = resumes ? chain(model, settings, read_file(segment["load"].GetString()))
+                      : chain(model, settings, read_start(segment["start"]));
   // A large checkpoint lengthens the segment, so that loading and saving take under a hundredth of its time.
-  double seconds = segment["seconds"].GetDouble();
-  if (segment["start"].IsNull()) {
-    resume_chain(run, segment["load"].GetString());
-    seconds = std::max(seconds, 200 * (now() - began));
-  } else {
-    start_chain(run, segment["start"]);
-  }
+  const double seconds = std::max(segment["seconds"].GetDouble(), resumes ? 2 * 100 * (now() - began) : 0);
   slab_writer output(segment["draws"].GetString(), width);
   double last = now();
   const int64_t until = segment["until"].GetInt64();
   const uint64_t most_gradients = segment["most_gradients"].GetUint64();
-  while (run.iteration < until && gradients_evaluated < most_gradients) {
+  while (run.iteration < until && run.gradients < most_gradients) {
     double& spent = run.is_warming_up() ? run.warmup_seconds : run.sampling_seconds;
     run.advance(output, width);
     double before = std::exchange(last, now());
@@ -152,9 +96,7 @@ inline void run_segment(const model_base& model, const std::vector<std::string>&
       break;
   }
   output.flush();
-  checkpoint state;
-  run.keep(state);
-  write_file(segment["save"].GetString(), state.content);
+  write_file(segment["save"].GetString(), checkpoint::save(run));
   event report("advanced");
   describe_progress(report, run).send(events);
 }

@@ -3,7 +3,7 @@
 // The sampler moves in whitened coordinates y, in which the posterior should be close to a standard normal:
 //   x = scales * (y + directions (stretches - 1) directions' y)
 #pragma once
-#include "checkpoint.hpp"
+#include "io/checkpoint.hpp"
 
 namespace stanserve {
 
@@ -42,11 +42,11 @@ struct metric {
     return stretched(scales.asDiagonal() * gradients, stretches);
   }
 
-  void keep(checkpoint& state) {
-    state.keep("scales", scales);
-    state.keep_columns("directions", directions);
+  void fields(checkpoint& state) {
+    state.field("scales", scales);
+    state.columns("directions", directions);
     stretches.resize(directions.cols());
-    state.keep("stretches", stretches);
+    state.field("stretches", stretches);
   }
 
  private:

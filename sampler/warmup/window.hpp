@@ -2,15 +2,14 @@
 #pragma once
 #include <deque>
 
-#include "metric_fit.hpp"
-#include "nuts.hpp"
+#include "io/settings.hpp"
+#include "metric/fit.hpp"
 
 namespace stanserve {
 
 class window {
  public:
-  explicit window(Eigen::Index size)
-      : size_(size), capacity_(std::clamp<Eigen::Index>(1'000'000 / std::max<Eigen::Index>(size, 1), 100, 1000)) {}
+  explicit window(Eigen::Index size) : size_(size) {}
 
   void add(int64_t iteration, const point& draw) {
     VectorXd& entry = entries_.emplace_back(notes + 2 * size_);
@@ -26,11 +25,10 @@ class window {
 
   // Forgets the draws from before the chain had climbed to where it now is, as long as a few remain.
   void forget_climb() {
-    constexpr size_t fewest = 12;
     if (entries_.size() <= fewest)
       return;
     VectorXd latest = rows(1, 1).rightCols(std::max(entries_.size() / 4, fewest / 2)).transpose();
-    double lowest = latest.mean() - 5 * (2 + std::sqrt(size_));
+    double lowest = latest.mean() - climb_spreads * (2 + std::sqrt(size_));
     while (entries_.size() > fewest && entries_.front()[1] < lowest)
       entries_.pop_front();
   }
@@ -53,15 +51,15 @@ class window {
     VectorXd variances = positions.rowwise().squaredNorm();
     double correlation = 1 - (variances.array() > 0).select(jumps.array() / variances.array(), 0).minCoeff() / 2;
     // Among many coordinates, the slowest is partly the unluckiest.
-    double luck = std::max(0.0, std::sqrt(2 * std::log(size_)) - 2.3) / std::sqrt(count);
+    double luck = std::max(0.0, std::sqrt(2 * std::log(size_)) - usual_luck) / std::sqrt(count);
     correlation = std::max(correlation - luck * (1 - correlation * correlation), -0.5);
     found.ess = count * (1 - correlation) / (1 + correlation);
     return found;
   }
 
-  void keep(checkpoint& state) {
+  void fields(checkpoint& state) {
     MatrixXd all = rows(0, notes + 2 * size_);
-    state.keep_columns("window", all);
+    state.columns("window", all);
     if (state.is_loading)
       for (const auto& entry : all.colwise())
         entries_.emplace_back(entry);
@@ -69,8 +67,12 @@ class window {
 
  private:
   static constexpr int notes = 2;  // An entry starts with its iteration and its log density.
+  static constexpr size_t fewest = 12;        // Enough for a diagonal metric, and a report on each half.
+  static constexpr double climb_spreads = 5;  // Within the posterior, the log density spreads by about sqrt(size).
+  static constexpr double usual_luck = 2.3;   // In standard errors: that of the worst of 14 coordinates.
   const Eigen::Index size_;
-  const size_t capacity_;
+  // A million positions and as many gradients take 16 MB. A metric needs 100 draws, and gains little beyond 1,000.
+  const size_t capacity_ = std::clamp<Eigen::Index>(1'000'000 / std::max<Eigen::Index>(size_, 1), 100, 1000);
   std::deque<VectorXd> entries_;
 
   MatrixXd rows(Eigen::Index first, Eigen::Index count) const {

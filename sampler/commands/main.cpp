@@ -5,9 +5,9 @@
 //   anything else   is CmdStan's own command (cmdstan.cpp), which a build with threads leaves out
 #include <malloc.h>
 
-#include "prelude.hpp"
+#include "model/prelude.hpp"
 // The prelude must come first.
-#include "memory.hpp"
+#include "model/memory.hpp"
 #include "replay.hpp"
 #include "segments.hpp"
 

@@ -4,44 +4,37 @@
 // trajectory. After warmup, a step that changes the energy too much is taken again in halves or quarters, after the
 // idea of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu). That costs nothing where the posterior is smooth.
 #pragma once
-#include <boost/random/normal_distribution.hpp>
 #include <boost/random/uniform_01.hpp>
 
-#include "metric.hpp"
-#include "sampler.hpp"
+#include "hamiltonian.hpp"
 
 namespace stanserve {
 
-struct point {
-  VectorXd position, gradient;
-  double log_density = 0;
+// What one iteration did.
+struct transition {
+  double log_density = 0, acceptance = 0, step_size = 0, energy = 0;
+  int depth = 0, steps = 0;
+  bool diverged = false;
+  bool is_rough = false;  // Whether the integrator could barely follow the density, as before a divergence.
+  bool is_irreversible = false;  // Whether the trajectory ended at a step that could not be retraced.
 };
 
 class nuts {
  public:
-  nuts(const target& density, const metric& shape, generator& random)
-      : density_(density), shape_(shape), random_(random) {}
-
-  void evaluate(point& at) const {
-    try {
-      density_.evaluate(at.position, at.log_density, at.gradient);
-    } catch (const std::domain_error&) {
-      at.log_density = -INFINITY;
-    }
-  }
+  nuts(const hamiltonian& system, generator& random) : system_(system), random_(random) {}
 
   // Replaces the current point with the next draw. Unless that must be exact, as it need not be in warmup, no step is
   // divided, and a chain that is still far from the posterior takes the highest point that it passes.
   transition step(point& current, double step_size, int max_depth, bool is_exact) {
     is_exact_ = is_exact;
-    launch(current);
+    system_.launch(ends_[0], current, random_);
+    initial_energy_ = ends_[0].energy;
     ends_[1] = ends_[0];
     whole_.first = whole_.last = whole_.sum = ends_[0].momentum;
     halves_.resize(std::max<size_t>(halves_.size(), max_depth));
     done_ = {current.log_density, 0, step_size, initial_energy_};
     points_ = 0;
-    // Within the posterior, a trajectory hardly ever climbs this far.
-    const double far_above = current.log_density + 0.5 * current.position.size() + 10;
+    const double far_above = current.log_density + 0.5 * current.position.size() + rare_climb;
     highest_.log_density = far_above;
     double weight = 1;
     for (bool last_was_forward = true; done_.depth < max_depth;) {
@@ -68,30 +61,21 @@ class nuts {
     return done_;
   }
 
-  // Returns how much the energy rises over one step from a point, with a fresh momentum.
-  double energy_error(const point& from, double step_size) {
-    launch(from);
-    leapfrog(ends_[0], step_size);
-    return ends_[0].energy - initial_energy_;
-  }
-
  private:
   // Changes of energy: the most for a step that is not divided further, and the least that make a divergence, within
   // one step that cannot be divided further or over the whole trajectory.
   static constexpr double tolerance = 2, divergent_step_error = 10, divergent_error = 1000;
   static constexpr int most_parts = 4;
+  // Within the posterior, a trajectory hardly ever climbs by this much more than half the number of parameters.
+  static constexpr double rare_climb = 10;
+  static constexpr double largest_log_weight = 600;  // Short of overflow. Only a chain far from the posterior nears it.
 
-  struct particle : point {
-    VectorXd momentum, force;  // Both whitened.
-    double energy;
-  };
   // The momenta of a stretch of the trajectory, in the order that it was built.
   struct span {
     VectorXd first, last, sum;
   };
 
-  const target& density_;
-  const metric& shape_;
+  const hamiltonian& system_;
   generator& random_;
   particle ends_[2], origin_, returning_;
   span whole_, added_;
@@ -105,25 +89,8 @@ class nuts {
 
   double uniform() { return boost::random::uniform_01<double>()(random_); }
 
-  void launch(const point& from) {
-    particle& moving = ends_[0];
-    static_cast<point&>(moving) = from;
-    moving.momentum.resize(from.position.size());
-    for (double& each : moving.momentum)
-      each = boost::random::normal_distribution<double>()(random_);
-    shape_.whiten_gradient(from.gradient, moving.force);
-    initial_energy_ = moving.energy = 0.5 * moving.momentum.squaredNorm() - from.log_density;
-  }
-
-  // The energy is infinite where the density or its gradient is not finite.
   void leapfrog(particle& moving, double time) {
-    moving.momentum += 0.5 * time * moving.force;
-    shape_.move(moving.position, moving.momentum, time);
-    evaluate(moving);
-    shape_.whiten_gradient(moving.gradient, moving.force);
-    moving.momentum += 0.5 * time * moving.force;
-    double energy = 0.5 * moving.momentum.squaredNorm() - moving.log_density;
-    moving.energy = std::isfinite(energy) ? energy : INFINITY;
+    system_.leapfrog(moving, time);
     ++done_.steps;
   }
 
@@ -178,8 +145,7 @@ class nuts {
       done_.diverged = true;
       return false;
     }
-    // The energy can fall by enough to overflow only while a chain is far from the posterior.
-    double weight = std::exp(std::min(-error, 600.0));
+    double weight = std::exp(std::min(-error, largest_log_weight));
     done_.acceptance += std::min(weight, 1.0);
     added_weight_ += weight;
     if (!is_exact_ && end.log_density > highest_.log_density)

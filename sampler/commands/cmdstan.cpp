@@ -1,12 +1,12 @@
 // CmdStan's own command, compiled with a few of the names that it uses pointed at our versions. It runs every
 // method but sampling. Its samplers stay in, as the reference that the driver is tested against.
-#include "prelude.hpp"
+#include "model/prelude.hpp"
 // The prelude must come first.
 #include <stan/model/gradient.hpp>
 
-#include "program.hpp"
+#include "model/program.hpp"
 // The rest builds on program.hpp.
-#include "cmdstan_writer.hpp"
+#include "io/cmdstan_writer.hpp"
 
 namespace stan::model {
 
@@ -36,7 +36,7 @@ inline void gradient(const model_base& model, const Eigen::VectorXd& at, double&
 #define new_model new_described_model
 #include <cmdstan/command.hpp>
 #undef new_model
-#include "mode.hpp"
+#include "mode/check.hpp"
 
 static const stan::model::model_base* loaded_model;
 

@@ -1,0 +1,121 @@
+// Learns a metric and a step size, from draws and their gradients.
+//
+// The worker says at which iterations the metric is fitted again, and when warmup ends. After that, nothing adapts.
+#pragma once
+#include "step_size.hpp"
+#include "transition/nuts.hpp"
+#include "window.hpp"
+
+namespace stanserve {
+
+class warmup {
+ public:
+  warmup(Eigen::Index size, const sampler_settings& settings) : settings_(settings), size_(size) {}
+
+  const metric& shape() const { return shape_; }
+  double step_size() const { return tuner_.step_size; }
+  const window_report* last_window() const { return report_.draws > 0 ? &report_ : nullptr; }
+  int depth(int64_t iteration) const { return std::min<int64_t>(settings_.max_treedepth, 2 + iteration / per_depth); }
+
+  // The system must move by this warmup's `shape`.
+  void start(const hamiltonian& system, const point& first, const given_metric& given, generator& random) {
+    if (!given.scales.empty())
+      take_metric(given);
+    else if (settings_.adapts)  // Far from its mode, a steep coordinate is most likely a narrow one.
+      shape_.scales = first.gradient.cwiseAbs().cwiseMax(1).cwiseSqrt().cwiseInverse();
+    if (settings_.adapts && size_ > 0)
+      tuner_.search(system, first, random);
+  }
+
+  void learn(int64_t iteration, const transition& done, const point& draw) {
+    tuner_.learn(done.acceptance);
+    credit_ += done.steps * (gradient_operations + operations_a_parameter * size_);
+    const auto& refits = settings_.refits;
+    if (!refits.empty() && iteration < refits.back())
+      window_.add(iteration, draw);
+    if (std::binary_search(refits.begin(), refits.end(), iteration + 1))
+      refit(iteration + 1);
+    if (!(tuner_.step_size * shape_.scales.maxCoeff() < widest_scale))
+      throw failure("improper", "The chain runs off without bound.");
+    if (iteration + 1 == settings_.warmup)
+      finish();
+  }
+
+  void fields(checkpoint& state) {
+    state.field("credit", credit_);
+    state.bytes("report", report_);
+    shape_.fields(state);
+    tuner_.fields(state);
+    window_.fields(state);
+  }
+
+ private:
+  // Iterations before trees may go one deeper. While the metric is rough, short trajectories teach more than long ones.
+  static constexpr int per_depth = 25;
+  static constexpr double gradient_operations = 6e4, operations_a_parameter = 150;  // About those of a small model.
+  static constexpr double stale_share = 0.3;    // Of warmup so far: the draws that were made with the worst metrics.
+  static constexpr double least_speedup = 1.2;  // A smaller promise may be noise.
+  // Fewer draws than these cannot be split to find and test directions; are not thinned to fit the credit; and say
+  // nothing of how well a chain mixes.
+  static constexpr int fewest_to_split = 8, fewest_to_thin = 20, fewest_for_ess = 30;
+  static constexpr double slow_ess_a_draw = 0.35;  // Below this, curvature varies and smaller steps repay their cost.
+  static constexpr double unknown_gain = 1e9;      // Large enough that no one takes the metric for settled.
+
+  const sampler_settings& settings_;
+  const Eigen::Index size_;
+  metric shape_{VectorXd::Ones(size_)};
+  step_size_tuner tuner_{settings_.step_size, settings_.adapt_delta};
+  window window_{size_};
+  window_report report_{};
+  double credit_ = 0;  // The operations that may be spent on finding directions: as many as on gradients.
+
+  void take_metric(const given_metric& given) {
+    if (given.scales.size() != size_t(size_) || given.directions.size() != size_ * given.stretches.size())
+      throw failure("metric", std::to_string(size_));
+    Eigen::Index rank = given.stretches.size();
+    shape_.scales = VectorXd::Map(given.scales.data(), size_);
+    shape_.directions = MatrixXd::Map(given.directions.data(), size_, rank);
+    shape_.stretches = VectorXd::Map(given.stretches.data(), rank);
+  }
+
+  void finish() {
+    window_.forget_before(*settings_.warmup);
+    if (report_.draws >= fewest_for_ess)
+      tuner_.step_size *= std::clamp(report_.ess / report_.draws / slow_ess_a_draw, 0.5, 1.0);
+  }
+
+  // Under `auto`, directions come from as many of the latest draws as there is credit for, and must promise a gain.
+  metric with_directions(const draws& recent, const metric& diagonal) {
+    Eigen::Index count = recent.count();
+    if (size_ < 2 || count < fewest_to_split)
+      return diagonal;
+    if (settings_.metric == "low_rank")
+      return fit_low_rank(recent, diagonal, 1);
+    while (count >= fewest_to_thin && low_rank_cost(size_, count) > credit_)
+      count = count * 4 / 5;
+    if (low_rank_cost(size_, count) > credit_)
+      return diagonal;
+    credit_ -= low_rank_cost(size_, count);
+    return fit_low_rank(recent.last(count), diagonal, least_speedup);
+  }
+
+  void refit(int64_t iteration) {
+    window_.forget_before(iteration * stale_share);
+    window_.forget_climb();
+    draws recent = window_.contents().centred();
+    metric fitted = with_directions(recent, fit_diagonal(recent, shape_.scales));
+    // Only the later draws can judge the two metrics fairly.
+    draws later = recent.last(std::max<Eigen::Index>(2, recent.count() * held_out_share)).centred();
+    draws before = later.whitened(shape_), after = later.whitened(fitted);
+    double gain = before.misfit() / after.misfit();
+    double stiffening = after.gradients.norm() / before.gradients.norm();
+    if (!std::isfinite(std::log(gain * stiffening)))
+      gain = unknown_gain, stiffening = 1;
+    tuner_.follow(stiffening, gain);
+    shape_ = std::move(fitted);
+    report_ = window_.report();
+    report_.gain = gain, report_.log_volume = shape_.log_volume(), report_.rank = shape_.rank();
+  }
+};
+
+}  // namespace stanserve
