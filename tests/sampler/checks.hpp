@@ -1,0 +1,96 @@
+// A few lines in place of a framework, and the densities that the tests share.
+#pragma once
+#include <functional>
+#include <iostream>
+#include <map>
+
+#include "chain/own_sampler.hpp"
+#include "mode/summit.hpp"
+
+namespace stanserve {
+
+inline std::map<std::string, void (*)()> tests;
+#define TEST(name)                                    \
+  static void name();                                 \
+  static bool name##_is_listed = tests[#name] = name; \
+  static void name()
+#define CHECK(...) \
+  if (!(__VA_ARGS__)) throw std::logic_error("line " + std::to_string(__LINE__) + ": " #__VA_ARGS__)
+
+inline bool near(double found, double exact, double error) { return std::abs(found - exact) <= error; }
+
+// Returns the cause of a failure, the message of any other error, or nothing.
+template <typename Action>
+std::string error_of(Action action) {
+  try {
+    action();
+  } catch (const failure& error) {
+    return error.cause;
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+// A density from a function that returns its logarithm and sets its gradient. It has no constraints.
+struct analytic final : surface {
+  using function = std::function<double(const VectorXd&, VectorXd&)>;
+  function log_density;
+
+  analytic(int size, function log_density) : log_density(log_density) {
+    free_owners = declared_owners = std::vector<int>(size, 0);
+  }
+  size_t num_params_r() const override { return free_owners.size(); }
+  VectorXd constrain(VectorXd at) const override { return at; }
+  void evaluate(const VectorXd& at, double& value, VectorXd& gradient) const override {
+    gradient.resize(at.size());
+    value = log_density(at, gradient);
+  }
+};
+
+inline VectorXd values(std::initializer_list<double> given) { return VectorXd::Map(given.begin(), given.size()); }
+
+// Independent, with mean 0.
+inline analytic normal(const VectorXd& sds) {
+  return analytic(sds.size(), [sds](const VectorXd& x, VectorXd& gradient) {
+    gradient = -x.cwiseQuotient(sds.cwiseAbs2());
+    return 0.5 * x.dot(gradient);
+  });
+}
+
+// Standard, but `stretch` times as wide along the diagonal.
+inline analytic stretched_normal(int size, double stretch) {
+  return analytic(size, [stretch](const VectorXd& x, VectorXd& gradient) {
+    gradient = (1 - 1 / (stretch * stretch)) * x.mean() - x.array();
+    return 0.5 * x.dot(gradient);
+  });
+}
+
+// Neal's: x[0] ~ normal(0, 3), and x[1] ~ normal(0, exp(x[0] / 2)).
+inline analytic funnel() {
+  return analytic(2, [](const VectorXd& x, VectorXd& gradient) {
+    double precision = std::exp(-x[0]), square = x[1] * x[1] * precision;
+    gradient << -x[0] / 9 - 0.5 + square / 2, -x[1] * precision;
+    return -x[0] * x[0] / 18 - x[0] / 2 - square / 2;
+  });
+}
+
+// x[1] = exp(power x[0]) z[1], which at a power of a half makes the funnel a normal.
+struct scaling final : transform {
+  double power;
+  VectorXd x;
+
+  explicit scaling(double power) : power(power) {}
+  VectorXd from_model(const VectorXd& x) const override { return values({x[0], x[1] * std::exp(-power * x[0])}); }
+  const VectorXd& to_model(const VectorXd& z, double& log_density) override {
+    log_density += power * z[0];
+    return x = values({z[0], z[1] * std::exp(power * z[0])});
+  }
+  void pull_back(const VectorXd& z, VectorXd& gradient) override {
+    gradient[0] += power * (gradient[1] * x[1] + 1);
+    gradient[1] *= std::exp(power * z[0]);
+  }
+  void fields(checkpoint& state) override { state.field("power", power); }
+};
+
+}  // namespace stanserve
