@@ -1,6 +1,6 @@
-"""Checks the sampler statistically: simulation-based calibration, and a count of fits that pass although wrong.
+"""Statistical checks: the default priors' coverage, the sampler's calibration, and fits that pass although wrong.
 
-python tests/calibration.py --fits 1000 --seeds 100
+python tests/calibration.py --tables 200 --fits 1000 --seeds 100
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
+from designs import DESIGNS
 from harness import Service, program, target
 
 # One in so many draws is ranked against, so that they are nearly independent.
@@ -90,10 +91,35 @@ def false_passes(api, request, exact_cdf, count, options):
     return len(passed), int(wrong)
 
 
-def main(api, fits, seeds):
+def check_priors(api, tables):
+    """Fit simulated tables with the default priors, and count the 95% intervals that hold the true value."""
+    is_well = True
+    print("| design | parameter | truth | median estimate | covered | converged |\n" + "|---" * 6 + "|")
+    for name, (formula, family, truths, simulate) in DESIGNS.items():
+        rng = np.random.default_rng(1)
+        items = [{"table": {k: v.tolist() for k, v in simulate(rng).items()}} for _ in range(tables)]
+        jobs = run_batch(api, {"formula": formula, "family": family, "seed": 1, "keep_draws": False}, items)
+        fits = [{row.get("label"): row for row in api.summary(job)["variables"]} for job in jobs]
+        for label, truth in truths.items():
+            covered = sum(fit[label]["q2.5"] < truth < fit[label]["q97.5"] for fit in fits)
+            is_well &= stats.binom.cdf(covered, tables, 0.93) > 0.001
+            estimate, converged = np.median([fit[label]["q50"] for fit in fits]), sum(job["converged"] for job in jobs)
+            cells = (
+                name,
+                f"`{label}`".replace("|", "\\|"),
+                truth,
+                f"{estimate:.3g}",
+                f"{covered / tables:.1%}",
+                converged,
+            )
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+    return is_well
+
+
+def check_sampler(api, fits, seeds):
     """Print the tables, and return whether all is well."""
     is_well = True
-    print("| model | options | fits | converged | tried again | least adjusted p |\n" + "|---" * 6 + "|")
+    print("\n| model | options | fits | converged | tried again | least adjusted p |\n" + "|---" * 6 + "|")
     for simulate in MODELS:
         for options in ({}, {"target_ess": 400}):
             found = calibrate(api, simulate, fits, options)
@@ -119,7 +145,10 @@ def main(api, fits, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("fits", 1000), ("seeds", 100)):
-        parser.add_argument(f"--{flag}", type=int, default=default)
+    for flag, default in (("tables", 200), ("fits", 1000), ("seeds", 100)):
+        parser.add_argument(f"--{flag}", type=int, default=default, help="0 skips that part")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch)) as service:
-        sys.exit(not main(service.api, **vars(parser.parse_args())))
+        priors_are_well = not asked.tables or check_priors(service.api, asked.tables)
+        sampler_is_well = not asked.fits or check_sampler(service.api, asked.fits, asked.seeds)
+        sys.exit(not (priors_are_well and sampler_is_well))

@@ -120,6 +120,13 @@ class Api(httpx.Client):
         assert job["status"] == "failed"
         return job["error"]
 
+    def problem(self, **request):
+        """What a request ends in, whether it is refused or its job fails."""
+        reply = self.send_json("/v1/jobs", request)
+        found = self.wait(reply.json())["error"] if reply.status_code == 201 else strict(reply)
+        assert found and found["status"] < 500, found
+        return found
+
     def cancel(self, resource):
         return self.post(resource["links"]["cancel"]).json()
 
@@ -161,6 +168,10 @@ def stalled(service, head, key=None):
         rest = rest or "\r\n"
         connection.sendall(f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n{rest}".encode())
         yield connection
+
+
+def labelled(api, job, **query):
+    return {row.get("label", row["name"]): row for row in api.read(job["links"]["summary"], **query)["variables"]}
 
 
 def codes(document):

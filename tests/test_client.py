@@ -352,6 +352,20 @@ def test_a_batchs_summary_names_the_items_that_are_sensitive_to_a_prior(client):
     assert [warning.category for warning in caught] == [StanWarning]
 
 
+def test_a_predictions_dropped_row_keeps_its_place(client, command, houses, tmp_path):
+    fit = client.sample("price ~ size + age", houses, seed=1)
+    new = pd.DataFrame({"age": [0, None, 1], "size": [2, 0, -1]}, index=["large", "unknown", "small"])
+    with pytest.warns(StanWarning, match="1 of 3 rows"):
+        predicted = fit.predict(new, drop_missing=True)
+    assert list(predicted.index) == list(new.index) and predicted.loc["unknown"].isna().all()
+    assert predicted["mean"].tolist() == pytest.approx([6, np.nan, -4], abs=0.6, nan_ok=True)
+
+    new.to_csv(tmp_path / "new.csv")
+    done = command(f"predict {fit.id} --data new.csv --drop-missing")
+    means = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("y_mean[")]
+    assert (done.returncode, [mean == "NA" for mean in means]) == (0, [False, True, False]), done.stdout
+
+
 def test_a_batch_reads_a_folder_or_json_lines(command, tmp_path):
     (tmp_path / "sets").mkdir()
     (tmp_path / "sets/a.json").write_text('{"n": 2, "x": [1, 1]}')

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from harness import COIN, SHORT, codes, eventually, program, stanserve
+from harness import COIN, SHORT, codes, eventually, labelled, program, stanserve
 from stanserve import Client, InvalidData, StanWarning
 from stanserve_service.formulas.families import FAMILIES
 
@@ -19,10 +19,6 @@ SHOPS = pd.DataFrame(
 )
 SHOPS["y"] = (3 + 2 * SHOPS.x + (SHOPS.kind == "c") + RNG.normal(size=6).repeat(10) + RNG.normal(size=60)).round(2)
 TABLE = SHOPS.to_dict("list")
-
-
-def labelled(api, job, **query):
-    return {row.get("label", row["name"]): row for row in api.read(job["links"]["summary"], **query)["variables"]}
 
 
 def assert_same_posterior(ours, theirs):
@@ -252,8 +248,6 @@ def test_a_batch_is_made_by_several_columns(service, api, tmp_path):
     slopes = pd.read_csv(io.StringIO(done.stdout)).query("label == 'x'").set_index(["kind", "half"])
     for (kind, half), rows in SHOPS.groupby([SHOPS.kind, SHOPS.town < "x"]):
         assert slopes.loc[(kind, half), "mean"] == pytest.approx(np.polyfit(rows.x, rows.y, 1)[0], abs=0.15)
-    refused = api.refusal({"formula": "y ~ town", "table": TABLE, "by": "town"}, "batches")
-    assert "Item 0 (town=u): town has only one level" in refused["detail"]
 
 
 def test_dims_and_coords_label_any_output_and_stay_text(service, api):

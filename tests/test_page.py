@@ -194,7 +194,8 @@ def test_rows_dropped_for_one_formula_are_not_lost_to_another(page, service, api
     run_again(page, service, api.run(formula="y ~ x", table=table, drop_missing=True))
     page.fill("#formula", "y ~ 1")
     page.click("#run")
-    expect(page.locator("#refusal")).to_contain_text("Choose the file again")
+    job = eventually(lambda: [each for each in api.read("/v1/jobs")["jobs"][:1] if each["formula"] == "y ~ 1"])[0]
+    assert api.read(job["links"]["request"])["table"] == {"y": table["y"]}
 
 
 def test_a_fit_of_the_priors_alone_says_so_in_its_verdict(page, service, api):

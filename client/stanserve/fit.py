@@ -228,6 +228,7 @@ class Fit(CmdstanpyResults):
         """For a formula: return a row for each of a table's, with the expected value and 95% intervals.
 
         `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the expected value.
+        It has a DataFrame's index. Under `drop_missing`, a row that lacks a value is NaN.
         """
         if not self.job.formula:
             raise invalid_request("predict is for a fit of a formula. For a model or a program, use generate.")
@@ -236,7 +237,7 @@ class Fit(CmdstanpyResults):
         table = expected[["mean", "q2.5", "q97.5"]].set_axis(["mean", "mean_lower", "mean_upper"], axis=1)
         table = table.assign(lower=new["q2.5"], upper=new["q97.5"])
         index = getattr(data, "index", None) if hasattr(data, "itertuples") else None
-        return table.set_axis(index) if index is not None and len(index) == len(table) else table
+        return table if index is None else table.set_axis(index)
 
     def evaluate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> Evaluation:
         """Cross-validate the fit or, given `data`, measure the loss on it. The arguments are as for `generate`."""

@@ -47,11 +47,14 @@ class TableReader:
             else:
                 columns, orders = self._of_object(data, formula, by)
             # The service would name a row by its place, and not as the file or the DataFrame does.
-            for name in () if self.drops_missing else formula.columns(with_outcome=self.needs_outcome):
-                if columns.rows is not None and None in columns.cells[name]:
-                    raise missing_cell(columns.rows[columns.cells[name].index(None)], name)
+            for name in () if self.drops_missing else [*by, *formula.columns(with_outcome=self.needs_outcome)]:
+                if columns.rows is not None and None in (cells := columns.cells[name]):
+                    gap = missing_cell(columns.rows[cells.index(None)], name, is_label=str in map(type, cells))
+                    if not by or name in by:
+                        raise gap
+                    columns.notes.append(f"{gap} Its part of the batch fails.")
         for note in columns.notes:
-            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=5)
+            warnings.warn(f"{data}: {note}", StanWarning, stacklevel=7)
         return {"table": columns.cells, "coords": orders}
 
     def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:

@@ -15,7 +15,7 @@ from stanserve.shared.models import ModelDocument, Type
 from stanserve.shared.parsing import parse
 from stanserve.shared.problems import StanserveError
 from stanserve.shared.tables.filling import Recipe
-from stanserve.shared.tables.table import Table, cell_text
+from stanserve.shared.tables.table import LabelText, Table, cell_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,10 +122,15 @@ def frame_table(frame: "pd.DataFrame") -> Table:
         detail = f"Data is a mapping of names to values, a DataFrame or a file's path, not a {type(frame).__name__}."
         raise StanserveError("invalid_data", detail)
     cells = frame.astype(object).where(frame.notna(), "")
-    rows = [(str(label), list(map(cell_text, row))) for label, *row in cells.itertuples(name=None)]
+    rows = [(str(label), list(map(_frame_cell, row))) for label, *row in cells.itertuples(name=None)]
     if not rows:
         raise StanserveError("invalid_data", "The table has no rows.")
     return Table(list(map(cell_text, frame.columns)), rows)
+
+
+def _frame_cell(value: object) -> str:
+    """A DataFrame has its own way to mark a gap, so its text NA is a label."""
+    return LabelText(text) if (text := cell_text(value)) and isinstance(value, str) else text
 
 
 def setting(text: str) -> Any:

@@ -1,9 +1,6 @@
 """Turns a request to extend a fit into the request for the one longer run that it equals."""
 
-import json
 from dataclasses import dataclass
-
-import orjson
 
 from stanserve.shared.problems import StanserveError, listed
 from stanserve.shared.summary import Diagnostics
@@ -14,6 +11,7 @@ from stanserve_core.options.sample import SampleOptions
 from stanserve_core.programs.data import Data
 from stanserve_core.programs.models import Model
 from stanserve_core.results.fits import Fit
+from stanserve_core.results.naming import Naming
 from stanserve_service.formulas import preparing
 from stanserve_service.requests import BatchRequest, JobRequest
 
@@ -66,6 +64,7 @@ def longer_run(
         raise refuse("A fit of a formula is extended with the `variables` that it had.")
     has_draws = job.keep_draws and variables == job.variables
     has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
+    has_draws = has_draws and {*Naming.of(fitted).by_row}.isdisjoint(variables or ())  # Those are stored with gaps.
     return LongerRun(
         request.model_copy(update={"seed": job.seed, "variables": variables}),
         whole,
@@ -97,7 +96,8 @@ def _require_same_regression(request: JobRequest, stored: preparing.Stored, on_s
     changed = sorted(name for name, value in said.items() if value not in ({}, getattr(stored.regression, name)))
     if request.table is not None and not changed:
         coded = preparing.code(stored, request.table, drop_missing=request.drop_missing, on_size=on_size)
-        changed = ["table"] * (json.loads(orjson.dumps(coded.frame.as_json())) != stored.table)
+        sent = stored.model_copy(update={"table": coded.frame.as_json(), "dropped": coded.frame.dropped})
+        changed = ["table"] * (sent.kept_table() != stored.kept_table())
     if changed:
         detail = f"A fit can only be extended with the same model and data, but {listed(changed)} differs."
         raise StanserveError("invalid_data" if changed == ["table"] else "invalid_request", f"{detail} Fit it anew.")

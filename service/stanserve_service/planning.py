@@ -144,7 +144,10 @@ class Planner:
     def _formula_jobs(self, request: JobRequest, spec: Spec, fitted: Data) -> list[Pending]:
         shared: dict[str, Any] = {"drop_missing": request.drop_missing, "on_size": self._on_cells}
 
-        def complete(table: preparing.Table | None) -> Completed:
+        fields = {name: getattr(request, name) for name in preparing.Regression.model_fields}
+        regression = preparing.Regression(**fields | {"formula": spec.formula})
+
+        def complete(table: preparing.Table | None, levels: dict[str, list[str]] | None = None) -> Completed:
             if spec.fit:
                 return preparing.prepare_prediction(
                     fitted, table, needs_outcome="log_lik" in (spec.variables or ()), **shared
@@ -153,18 +156,22 @@ class Planner:
                 return Completed({}, spec.priors, [])
             if table is None:
                 raise refuse("A formula needs a `table`: an object of columns, or CSV text.")
-            fields = {name: getattr(request, name) for name in preparing.Regression.model_fields}
             shows_rows = bool({"y_mean", "y_rep", "log_lik"} & {*(spec.variables or ())})
-            return preparing.prepare_fit(preparing.Regression(**fields), table, shows_rows=shows_rows, **shared)
+            try:
+                return preparing.prepare_fit(regression, table, shows_rows=shows_rows, shared_levels=levels, **shared)
+            except StanserveError as error:
+                if levels is None or error.problem.code != "invalid_data":
+                    raise
+                return Completed({inputs.REFUSAL: json.dumps(str(error)).encode()}, {}, [])
 
-        terms.parse(spec.formula or "")  # A fault in it is the request's, and not each item's.
-        tables: list[tuple[dict[str, str], Any]]
+        terms.parse(regression.formula)  # A fault in it is the request's, and not each item's.
         if isinstance(request, BatchRequest) and request.by and request.table is not None:
-            tables = groups.split(request.table, spec.formula or "", request.by, self.stan.settings.max_batch_items)
-        else:
-            items = request.listed_items or [Item()]
-            tables = [(item.labels, request.table if item.table is None else item.table) for item in items]
-        return [(labels, functools.partial(complete, table)) for labels, table in tables]
+            most = self.stan.settings.max_batch_items
+            parts = groups.split(request.table, regression, request.by, most, drop_missing=request.drop_missing)
+            spec.warnings += parts.notices
+            return [(labels, functools.partial(complete, table, parts.levels)) for labels, table in parts.tables]
+        items = request.listed_items or [Item()]
+        return [(i.labels, functools.partial(complete, request.table if i.table is None else i.table)) for i in items]
 
     def _refits(self, request: JobRequest, entry: Entry, spec: Spec, fitted: Data, fit: Fit | None) -> Plan:
         """Plan a batch that fits the formula again without each fold, with the options that the fit asked for."""

@@ -2,12 +2,12 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stanserve.shared.formulas import terms
 from stanserve.shared.shapes import Shape
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.ledger import Ledger, connect
@@ -37,11 +37,12 @@ class Check:
     observed: Floats | None  # In the order of the replicates' columns.
     sources: list[Variable]  # Those of the job's variables that replicates are made from.
     simulator: _Simulator | None = None
+    dropped: Sequence[int] = ()  # The places among the replicates of a table's rows that were left out.
 
     def replicates(self, values: Floats, random: np.random.Generator) -> Floats:
         """Turn [draw, column of the sources] into [draw, observation]."""
         if (own := self.simulator) is None:
-            return values
+            return np.delete(values, self.dropped, axis=1) if self.dropped else values
         linear, extra = np.hsplit(values, [own.design.shape[1]])
         return families.draw(own.family, (own.design @ linear.T).T + own.offsets, own.trials, extra, random)
 
@@ -87,12 +88,12 @@ def _of_formula(stored: preparing.Stored, kept: dict[str, Variable], most_simula
     family, count = stored.regression.family, len(next(iter(stored.table.values()), ()))
     if not count or ("y_rep" not in kept and count > most_simulated):
         return []
-    coded = preparing.code(stored, stored.table, needs_outcome=False, on_size=lambda _: None)
-    rows, name = coded.rows, str(terms.parse(stored.regression.formula).outcome)
-    outcome = Variable(name=name, role="derived", shape=Shape(sizes=[count]))
+    coded = preparing.code(stored, needs_outcome=False, on_size=lambda _: None)
+    rows, name = coded.rows(), str(stored.formula.outcome)
+    outcome = Variable(name=name, role="derived", shape=Shape(sizes=[len(rows)]))
     observed = rows.y if coded.has_outcome else None
     if "y_rep" in kept:
-        return [Check(outcome, observed, [kept["y_rep"]])]
+        return [Check(outcome, observed, [kept["y_rep"]], dropped=stored.dropped)]
     needed = ["b", *["group_effect"] * bool(coded.design.blocks), *families.EXTRA_PARAMETERS.get(family, ())]
     if not kept.keys() >= set(needed) or any(
         block.level.max() >= len(block.level_labels) for block in coded.design.blocks

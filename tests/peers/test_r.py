@@ -97,10 +97,13 @@ def test_formulas_agree_with_lm_glm_and_lme4(r, api):
 
 
 def test_arviz_1_plots_the_predictive_check(api, tmp_path):
-    job = api.run(formula="y ~ x", table={"x": list(range(8)), "y": [1, 3, 2, 5, 4, 7, 9, 8]})
+    job = api.run(
+        formula="y ~ x", table={"x": list(range(8)), "y": [1, 3, 2, 5, 4, 7, 9, 8]}, variables=["b", "sigma", "log_lik"]
+    )
     (tmp_path / "fit.nc").write_bytes(api.download(job, "draws", format="netcdf"))
     script = (
-        "import arviz as az; t = az.from_netcdf('fit.nc'); az.plot_ppc_dist(t).savefig('p.png'); print(az.summary(t))"
+        "import arviz as az; t = az.from_netcdf('fit.nc'); az.plot_ppc_dist(t).savefig('p.png');"
+        "az.loo(t); az.loo_pit(t); print(az.summary(t))"
     )
     done = subprocess.run(
         [arviz_1(), "-c", script], cwd=tmp_path, env={"MPLBACKEND": "agg"}, capture_output=True, text=True

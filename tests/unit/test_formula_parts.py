@@ -10,6 +10,8 @@ from scipy import special, stats
 
 from stanserve.shared.formulas.terms import parse
 from stanserve.shared.problems import StanserveError
+from stanserve_service.formulas.collinearity import find_aliases
+from stanserve_service.formulas.levels import in_order, respelt
 from stanserve_service.formulas.reduction import Rows, reduce
 
 
@@ -21,6 +23,9 @@ def spelled(side):
     ("right", "terms"),
     [
         ("a*b*c - a:b:c", "1 a b c a:b a:c b:c"),
+        ("a + (f - a)", "1 a f"),
+        ("a + (b - 1) + (-a)", "a b"),
+        ("a + b - (b - a)", "1 a"),
         ("b:a + a + a", "1 a b:a"),
         ("(a + b):c - 1", "a:c b:c"),
         ("0 + a/b", "a a:b"),
@@ -31,6 +36,38 @@ def spelled(side):
 )
 def test_terms_expand_as_in_r(right, terms):
     assert spelled(parse(f"y ~ {right}").fixed) == terms
+
+
+@given(st.permutations(["_x", "-1", "(a)", "<5", ">5", "1", "a b", "a_b", "ab", "Ab", "e", "É", "f", "ø", "oz", "Z"]))
+def test_text_sorts_as_r_sorts_it_in_english(labels):
+    assert "".join(in_order(labels)) == "_x-1(a)<5>51a ba_babAbeÉføozZ"
+
+
+@pytest.mark.parametrize(
+    ("new", "known"),
+    [("1.5", "15"), ("-1", "1"), ("1-2", "12"), ("C++", "C"), ("A-", "A"), ("12E3", "12000"), ("v1.05", "v1.5")],
+)
+def test_labels_that_only_look_alike_are_different(new, known):
+    assert respelt("id", [new], [known]) == [new]
+
+
+@given(st.integers(0, 10**20), st.sampled_from(["00{}", "{}.0", "+{}", "{}e+00"]))
+def test_an_id_is_matched_exactly_however_long(number, spelling):
+    assert respelt("id", [spelling.format(number)], [str(number), str(number + 1)]) == [str(number)]
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(3, 30), st.booleans())
+def test_a_row_is_estimable_if_it_is_a_sum_of_the_fitted_rows(seed, count, has_intercept):
+    rng = np.random.default_rng(seed)
+    a, b, z = rng.integers(3, size=(3, count + 20))
+    cells = [(a == i) * (b == j) * each for i in range(3) for j in range(2) for each in (1.0, 2000.0 + z)]
+    x = np.column_stack([np.ones(len(a))] * has_intercept + cells)
+    labels = list(map(str, range(x.shape[1])))
+    aliases = find_aliases(x[:count], labels, [True] * len(labels), has_intercept=has_intercept)
+    columns, rank = dict(zip(labels, x.T, strict=True)), np.linalg.matrix_rank(x[:count])
+    holds = np.all([alias.holds(columns[label], columns) for label, alias in aliases.items()] or [a >= 0], axis=0)
+    assert len(labels) - len(aliases) == rank
+    assert holds.tolist() == [np.linalg.matrix_rank(np.vstack([x[:count], row])) == rank for row in x]
 
 
 def test_bars_make_blocks():

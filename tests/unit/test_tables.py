@@ -7,10 +7,13 @@ import zipfile
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stanserve.shared.formulas.columns import read_columns
+from stanserve.shared.formulas.terms import parse
 from stanserve.shared.includes import expanded_code
 from stanserve.shared.models import ModelDocument, Type
 from stanserve.shared.problems import StanserveError
@@ -228,3 +231,20 @@ def test_only_real_includes_are_expanded_and_only_so_far():
     program = 'print("#include f "); /* #include f */ // #include f\n{ #include <g> }'
     assert expanded_code(program, includes, 1000).split() == ["print(", ");", "{", "int", "N;", "}"]
     assert len(expanded_code("#include f", includes, 1000)) <= 1000
+
+
+def test_a_workbooks_text_may_have_decimal_commas_beside_true_numbers():
+    book = io.BytesIO()
+    pd.DataFrame({"x": ["1,5", "2,25", 3.5], "y": [0.5, 1.125, 2]}).to_excel(book, index=False)
+    assert read_columns(book.getvalue(), parse("y ~ x")).cells == {"y": [0.5, 1.125, 2], "x": [1.5, 2.25, 3.5]}
+
+
+def test_only_a_whole_quoted_na_among_labels_is_a_label():
+    text = 'y,x\n1,"NA"\n"NA",NA\n3,"say ""NA"""\n4,"N/A"\n'
+    assert read_columns(text, parse("y ~ x")).cells == {"y": [1, None, 3, 4], "x": ["NA", None, 'say "NA"', "N/A"]}
+
+
+def test_big5_is_read_as_windows_writes_it():
+    names = ["台北市的商店", "高雄市的商店", "恒春鎮的商店裏", "價格€"]
+    content = "".join(f"{cell},{n}\n" for n, cell in enumerate(names)).encode("cp950")
+    assert read_columns(b"x,y\n" + content, parse("y ~ x")).cells["x"] == names

@@ -1,5 +1,6 @@
 """A job's path through a worker, from its stored input to its results."""
 
+import json
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ from stanserve_worker.assessment.sensitivity import prior_warnings
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.tuples import data_file
+from stanserve_worker.dropped_rows import with_dropped_rows
 from stanserve_worker.methods import run_method
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
@@ -44,6 +46,8 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         # Plan: read the job's input, and find or build its executable.
         cores = SpareSlots(resources.slots, watch, cleanup)
         task, data = watch.retry_until_reachable(lambda: inputs.load(resources.store, record))
+        if inputs.REFUSAL in data:
+            raise StanserveError("invalid_data", json.loads(data[inputs.REFUSAL]))
         executable = _executable(resources, claim, task, cores, cleanup)
         if record.job.method == BUILD:
             return Outcome()
@@ -78,7 +82,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
             result.summary.warnings += prior_warnings(result.draws, stated.priors, needed, cores)
 
         # Publish.
-        outcome = _publish(workspace, result)
+        outcome = _publish(workspace, with_dropped_rows(result, naming))
         claim.seconds["run"] = watch.spent
         return outcome
 

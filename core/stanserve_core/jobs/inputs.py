@@ -22,6 +22,7 @@ ITEMS = "items.jsonl"
 SUMMARY = "summary.json"
 LOGS = "logs.txt"
 FORMULA = ".formula"
+REFUSAL = ".refusal"  # Why one part of a table cannot be fitted.
 _DERIVED = ".derived"
 _DEFAULT_RADIUS = 2
 

@@ -60,6 +60,12 @@ test_that("contrasts are no obstacle where R would not use them", {
   expect_equal(predict(fit, ranked[c(1, 10), ], type = "mean")$mean, c(36.4, 26.4), tolerance = 0.02)
 })
 
+test_that("a logical is a factor, with R's baseline", {
+  cars <- transform(mtcars, am = am == 1)
+  expect_as_lm(mpg ~ 0 + am + wt, cars)
+  with_options(list(contrasts = c("contr.SAS", "contr.poly")), expect_as_lm(mpg ~ am, cars))
+})
+
 test_that("text has R's order of levels", {
   for (labels in list(c("9", "10", "11"), c("a", "B", "c"), c("\u00e9", "f", "z"))) {
     looms <- transform(warpbreaks, tension = labels[tension])

@@ -57,6 +57,20 @@ test_that("a warning that only informs casts no doubt", {
   expect_false(inherits(raised, "stanserve_convergence_warning"))
 })
 
+test_that("a prediction's dropped row keeps its place and its name", {
+  fit <- stanserve_fit(mpg ~ wt + (1 | cyl), mtcars, seed = 1)
+  new <- data.frame(wt = c(2, NA, 5), cyl = c(4, 6, 12), row.names = c("light", "unknown", "heavy"))
+  predicted <- function(...) {
+    withCallingHandlers(predict(fit, new, type = "mean", drop_missing = TRUE, ...), stanserve_warning = function(condition) {
+      if (!inherits(condition, "stanserve_convergence_warning")) invokeRestart("muffleWarning")
+    })
+  }
+  rows <- expect_no_warning(predicted())
+  expect_equal(row.names(rows), row.names(new))
+  expect_equal(rows$mean > 20, c(TRUE, NA, FALSE))
+  expect_equal(vapply(as.data.frame(predicted(summary = FALSE))[1:3], anyNA, NA, USE.NAMES = FALSE), c(FALSE, TRUE, FALSE))
+})
+
 test_that("an interrupt cancels the job, and the generator is left alone", {
   skip_on_os("windows")
   set.seed(1)

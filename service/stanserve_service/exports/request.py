@@ -24,7 +24,9 @@ def repeatable_request(store: ArtifactStore, library: Library, record: Record) -
     if inputs.FORMULA in data:
         stored = Stored.of(data)
         request |= {"fit": job.fit} if job.fit else stored.regression.model_dump()
-        return orjson.dumps(request | {"options": options} | ({"table": stored.table} if stored.has_own_table else {}))
+        if stored.has_own_table:
+            request |= {"table": stored.table} | ({"drop_missing": True} if stored.dropped else {})
+        return orjson.dumps(request | {"options": options})
     if (naming := Naming.of(data)).dims:
         request |= naming.model_dump(include={"dims", "coords"})
     if job.fit:

@@ -113,7 +113,9 @@ def _verdict(summary: Summary) -> Iterator[str]:
         yield "These draws only approximate the posterior."
     if found.converged is not None:
         divergences = "" if found.divergences is None else f" Divergences: {found.divergences}."
-        yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}"
+        # Most fits have a few, so they are only of interest in explaining a failure.
+        steps = f" Irreversible steps: {count}." if (count := found.irreversible_steps) and not found.converged else ""
+        yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}{steps}"
     for number, each in enumerate(found.tries or (), 1):
         if each.reason:
             changes = ", ".join(f"{name}={value}" for name, value in each.changes.items())

@@ -1,46 +1,25 @@
 """Codes a table as a regression's matrices, as R's model.matrix does, and codes new rows in the same way."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from stanserve.shared.formulas.syntax import Node
-from stanserve.shared.formulas.terms import Formula, Term, Terms
-from stanserve.shared.problems import StanserveError, clip, listed, suggestion
-from stanserve.shared.tables.table import as_number
+from stanserve.shared.formulas.terms import Formula, Terms
+from stanserve.shared.problems import StanserveError, clip, listed
 from stanserve_core.results.layout import Floats
-from stanserve_service.formulas.frame import Frame, label_of, refuse
+from stanserve_service.formulas.collinearity import Alias, find_aliases
+from stanserve_service.formulas.frame import refuse
+from stanserve_service.formulas.variables import Integers, Variables
 
-Integers = NDArray[np.int64]
 INTERCEPT = "Intercept"
 MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 500, 50, 30_000_000
 _OWN_LABELS = (INTERCEPT, "sigma", "nu", "shape", "lp__")
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "log": np.log,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "negative": np.negative,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "sum": lambda *parts: functools.reduce(np.add, parts),
-}
-
-
-class Coding(BaseModel):
-    """What a fit learned of its table, by the text of each variable. New rows are coded with it."""
-
-    levels: dict[str, list[str]] = {}
-    scales: dict[str, tuple[float, float]] = {}  # For scale(): the mean and the standard deviation.
-    groups: dict[str, list[tuple[str, ...]]] = {}
-    centres: list[float] = []  # What is taken off each column of the fixed terms.
+_OUTPUTS_BY_ROW = ("y_mean", "y_rep", "log_lik")
+_Term = dict[Node, range | None]  # For each factor of a term, the levels that get a column. None for a number.
 
 
 @dataclass(frozen=True)
@@ -53,6 +32,18 @@ class Block:
     level: Integers  # From 0. A group that the fit has not seen comes after those that it has.
     level_labels: list[str]
 
+    @property
+    def sd_labels(self) -> list[str]:
+        return [f"sd({label}|{self.group})" for label in self.labels]
+
+    @property
+    def cor_labels(self) -> list[str]:
+        return [f"cor({a},{b}|{self.group})" for place, b in enumerate(self.labels) for a in self.labels[:place]]
+
+    @property
+    def effect_labels(self) -> list[str]:
+        return [f"{label}|{self.group}[{level}]" for label in self.labels for level in self.level_labels]
+
 
 @dataclass(frozen=True)
 class Design:
@@ -61,182 +52,141 @@ class Design:
     offsets: Floats
     blocks: list[Block]
 
+    @property
+    def has_intercept(self) -> bool:
+        return self.labels[0] == INTERCEPT
 
-def in_order(labels: Iterable[str]) -> list[str]:
-    """Sort labels as R does: by value if all are numbers, and otherwise alphabetically, whatever their case."""
-    numbers = {label: as_number(label, ".") for label in labels}
-    if all(number is not None and math.isfinite(number) for number in numbers.values()):
-        return sorted(numbers, key=lambda label: (numbers[label], label))
-    return sorted(numbers, key=lambda label: (label.casefold(), label))
-
-
-def _shown(variable: Node) -> str:
-    return f"`{variable}`" if str(variable) in _OWN_LABELS else str(variable)
+    def means(self) -> Floats:
+        """Return the columns' means, where there is an intercept to take them up, and otherwise zeros."""
+        return np.append(0, self.x[:, 1:].mean(axis=0) * self.has_intercept)
 
 
+@dataclass(frozen=True)
 class Coder:
-    """Evaluates a formula's variables on a frame. While fitting, it adds what it learns to the coding."""
-
-    def __init__(self, frame: Frame, coding: Coding, orders: Mapping[str, Sequence[Any]] | None = None) -> None:
-        """`orders` is given when fitting, and holds the levels of any columns that are not to be sorted."""
-        self._frame = frame
-        self._coding = coding
-        self._is_fitting = orders is not None
-        self._orders = orders or {}
-        self.numbers = functools.cache(self._finite)
-        self.codes = functools.cache(self._codes)
-        self._labels = functools.cache(self._read_labels)
+    variables: Variables
+    # Whether the rows are one part of a table, whose levels `variables` has. Labels must mean the same in every part.
+    is_part: bool = False
 
     def design(self, formula: Formula, on_size: Callable[[int], None]) -> Design:
         """Return the matrices. `on_size` learns their number of cells before any is made."""
+        variables, count = self.variables, len(self.variables.frame)
         width, varying = self._width(formula.fixed), sum(self._width(each.terms) for each in formula.varying)
         self._require_few(formula.fixed, width, MOST_COEFFICIENTS, "coefficients")
         for each in formula.varying:
             self._require_few(each.terms, varying, MOST_VARYING, "columns that vary by group")
-        if (cells := len(self._frame) * (width + varying)) > MOST_CELLS:
-            detail = f"{len(self._frame):,} rows of {width + varying} columns are more than {MOST_CELLS:,} values."
+        if (cells := count * (width + varying)) > MOST_CELLS:
+            detail = f"{count:,} rows of {width + varying} columns are more than {MOST_CELLS:,} values."
             raise StanserveError("too_large", detail)
         on_size(cells)
         blocks = []
-        for each in formula.varying:
-            labels, values = self._matrix(each.terms)
-            group, level, level_labels = self._groups(each.group)
+        for number, each in enumerate(formula.varying):
+            labels, values = self._matrix(each.terms, f"varying {number}")
+            group, level, level_labels = variables.groups(each.group)
             sets = [slice(None)] if each.is_correlated else [slice(place, place + 1) for place in range(len(labels))]
             blocks += [Block(group, labels[own], values[:, own], level, level_labels) for own in sets]
-        offsets = sum(map(self.numbers, formula.offsets), np.zeros(len(self._frame)))
-        return Design(*self._matrix(formula.fixed), offsets, blocks)
-
-    def is_factor(self, variable: Node) -> bool:
-        if variable.kind != "name":
-            return variable.text == "factor"
-        if self._is_fitting:
-            return self._frame.columns[variable.text].dtype == object
-        return variable.text in self._coding.levels
-
-    def levels(self, variable: Node) -> list[str]:
-        name = str(variable)
-        if name not in self._coding.levels:
-            found = self._labels(variable)[0]
-            column = (variable.parts or [variable])[0].text
-            order = (
-                list(dict.fromkeys(map(label_of, self._orders[column]))) if column in self._orders else in_order(found)
-            )
-            if unlisted := sorted(set(found) - set(order)):
-                raise refuse(f"coords gives the levels of {clip(column)}, but the table also has {listed(unlisted)}.")
-            if len(found) == 1:
-                raise refuse(
-                    f"{clip(name)} has only one level, {clip(found[0])!r}, so there is nothing to compare.", name
+            if variables.is_fitting and not each.is_correlated and (factors := self._factors(each.terms)):
+                variables.note(
+                    f"With ||, the levels of {listed(map(str, factors))} vary independently by {clip(group)}, as in "
+                    f"brms. lme4 keeps their correlations: for that, write (0 + {factors[0]} | {clip(group)})."
                 )
-            self._coding.levels[name] = list(filter(set(found).__contains__, order))
-        return self._coding.levels[name]
+        offsets = sum(map(variables.numbers, formula.offsets), np.zeros(count))
+        return Design(*self._matrix(formula.fixed, "fixed"), offsets, blocks)
 
-    def _read_labels(self, variable: Node) -> tuple[list[str], Integers]:
-        """Return a variable's distinct labels, and each row's place among them."""
-        source = variable.parts[0] if variable.kind == "call" and variable.text == "factor" else variable
-        cells = (self._frame.columns[source.text] if source.kind == "name" else self.numbers(source)).tolist()
-        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-        labels = list(map(label_of, places))
-        spellings: dict[str, str] = {}
-        for label in (
-            labels if self._is_fitting and variable.kind == "name" and variable.text not in self._orders else ()
-        ):
-            if (first := spellings.setdefault(label.lower(), label)) != label:
-                raise refuse(
-                    f"Column {variable} has the labels {clip(first)!r} and {clip(label)!r}, which differ only in case. "
-                    f"Spell them alike if they are one, or write factor({variable}) if they are two."
-                )
-        return labels, np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+    def _factors(self, side: Terms) -> list[Node]:
+        return list(dict.fromkeys(each for term in side.terms for each in term if self.variables.is_factor(each)))
 
-    def _codes(self, variable: Node) -> Integers:
-        (labels, places), levels = self._labels(variable), self.levels(variable)
-        numbers = {level: number for number, level in enumerate(levels)}
-        for place, label in enumerate(labels):
-            if label not in numbers:
-                row = self._frame.rows[(places == place).argmax()]
-                detail = f"In row {row}, {variable} is {clip(label)!r}, a level that the fit has not seen."
-                raise refuse(f"{detail} {suggestion(label, levels)}", str(variable))
-        return np.array([numbers[label] for label in labels])[places]
-
-    def _groups(self, term: Term) -> tuple[str, Integers, list[str]]:
-        name, read = ":".join(map(str, term)), list(map(self._labels, term))
-        combinations, places = np.unique(np.column_stack([each[1] for each in read]), axis=0, return_inverse=True)
-        found = [
-            tuple(labels[place] for (labels, _), place in zip(read, row, strict=True)) for row in combinations.tolist()
-        ]
-        if name not in self._coding.groups:
-            if len(found) == 1:
-                raise refuse(
-                    f"{clip(name)} has only one level, {clip(':'.join(found[0]))!r}, so nothing can vary by it."
-                )
-            ranks = [{label: rank for rank, label in enumerate(in_order(labels))} for labels, _ in read]
-            self._coding.groups[name] = sorted(found, key=lambda key: list(map(dict.__getitem__, ranks, key)))
-        known = self._coding.groups[name]
-        numbers = {key: number for number, key in enumerate(known)}
-        level = np.array([numbers.setdefault(key, len(numbers)) for key in found])[places.ravel()]
-        return name, level, list(map(":".join, known))
-
-    def _finite(self, node: Node) -> Floats:
-        with np.errstate(all="ignore"):
-            values = np.broadcast_to(self._evaluate(node), len(self._frame)).astype(float)
-        self._frame.require(np.abs(values) < 1e100, str(node), values, "finite, and below 1e100")
-        return values
-
-    def _evaluate(self, node: Node) -> Any:
-        if node.kind == "number":
-            return np.float64(node.text)
-        if node.kind == "name":
-            if (values := self._frame.columns[node.text]).dtype == object:
-                detail = f"Column {clip(node.text)} must hold numbers, but row {self._frame.rows[0]} has the text"
-                raise refuse(f"{detail} {clip(values[0])!r}.", node.text)
-            return values
-        if node.text == "scale":
-            values = self.numbers(node.parts[0])
-            if str(node) not in self._coding.scales:
-                if values.min() == values.max():
-                    raise refuse(f"{clip(str(node))} cannot be worked out, since all the values are the same.")
-                self._coding.scales[str(node)] = (float(values.mean()), float(values.std(ddof=1)))
-            mean, sd = self._coding.scales[str(node)]
-            return (values - mean) / sd
-        parts = list(map(self._evaluate, node.parts))
-        return parts[0] if node.kind == "()" or node.text == "I" else _OPERATIONS[node.text or node.kind](*parts)
-
-    def _kept_levels(self, side: Terms) -> Iterator[dict[Node, range | None]]:
-        """Yield for each term the levels that each factor gets a column for, by R's rule.
-
-        A factor loses its first level if the rest of its term is in the model already.
-        """
+    def _terms(self, side: Terms) -> Iterator[_Term]:
+        """By R's rule, a factor loses its first level if the rest of its term is in the model already."""
         lacks_constant = not side.has_intercept
         for place, term in enumerate(side.terms):
-            kept: dict[Node, range | None] = dict.fromkeys(term)
-            for variable in filter(self.is_factor, term):
+            kept: _Term = dict.fromkeys(term)
+            for variable in filter(self.variables.is_factor, term):
                 rest = set(term) - {variable}
                 is_covered = not rest or any(rest.issubset(earlier) for earlier in side.terms[:place])
-                kept[variable] = range(is_covered and not lacks_constant, len(self.levels(variable)))
+                kept[variable] = range(is_covered and not lacks_constant, len(self.variables.levels(variable)))
+                if self.is_part and is_covered and not lacks_constant:
+                    self._require_level(variable, 0)
                 lacks_constant = False
             yield kept
 
+    def _require_level(self, factor: Node, place: int) -> None:
+        if (level := self.variables.order(factor)[place]) != self.variables.levels(factor)[place]:
+            raise refuse(
+                f"No row has {clip(str(factor))} {clip(level)!r}, against which the whole table's other levels are "
+                "measured. Put a level that every part has first in `coords`, or leave out the intercept.",
+                str(factor),
+            )
+
     def _width(self, side: Terms) -> int:
-        sizes = (math.prod(len(levels or [0]) for levels in kept.values()) for kept in self._kept_levels(side))
+        sizes = (math.prod(len(levels or [0]) for levels in term.values()) for term in self._terms(side))
         return side.has_intercept + sum(sizes)
 
     def _require_few(self, side: Terms, count: int, most: int, what: str) -> None:
         if count > most:
-            sizes = {str(v): len(self.levels(v)) for term in side.terms for v in filter(self.is_factor, term)}
+            sizes = {str(factor): len(self.variables.levels(factor)) for factor in self._factors(side)}
             largest = max(sizes, key=sizes.__getitem__, default=None)
             advice = (
                 f" {clip(largest)} has {sizes[largest]:,} levels; (1 | {clip(largest)}) suits many." if largest else ""
             )
             raise StanserveError("too_large", f"The formula makes {count:,} {what}, but the limit is {most}.{advice}")
 
-    def _matrix(self, side: Terms) -> tuple[list[str], Floats]:
-        labels, matrix = [INTERCEPT] * side.has_intercept, np.ones((len(self._frame), self._width(side)), order="F")
-        for kept in self._kept_levels(side):
-            for backwards in product(*([None] if levels is None else levels for levels in reversed(kept.values()))):
+    def _matrix(self, side: Terms, name: str) -> tuple[list[str], Floats]:
+        variables, frame = self.variables, self.variables.frame
+        labels, matrix = [INTERCEPT] * side.has_intercept, np.ones((len(frame), self._width(side)), order="F")
+        terms: list[_Term] = [{}] * side.has_intercept
+        for term in self._terms(side):
+            for backwards in product(*([None] if levels is None else levels for levels in reversed(term.values()))):
                 names, column = [], matrix[:, len(labels)]
-                for variable, level in zip(kept, reversed(backwards), strict=True):
-                    names.append(_shown(variable) if level is None else f"{variable}[{self.levels(variable)[level]}]")
+                for variable, level in zip(term, reversed(backwards), strict=True):
+                    names.append(self._label(variable, level))
                     with np.errstate(all="ignore"):
-                        column *= self.numbers(variable) if level is None else self.codes(variable) == level
+                        column *= variables.numbers(variable) if level is None else variables.codes(variable) == level
                 labels.append(":".join(names))
-                self._frame.require(np.abs(column) < 1e100, labels[-1], column, "below 1e100")
-        return labels, matrix
+                terms.append(term)
+                frame.require(np.abs(column) < 1e100, labels[-1], column, "below 1e100")
+        may_go = [len(term) > 1 and any(term.values()) for term in terms]
+        if variables.is_fitting and any(may_go):
+            variables.coding.aliases[name] = find_aliases(matrix, labels, may_go, has_intercept=side.has_intercept)
+        if not (aliases := variables.coding.aliases.get(name)):
+            return labels, matrix
+        if variables.is_fitting:
+            self._report(aliases, labels, terms)
+        else:
+            self._require_estimable(aliases, dict(zip(labels, matrix.T, strict=True)), side)
+        kept = [place for place, label in enumerate(labels) if label not in aliases]
+        return [labels[place] for place in kept], matrix[:, kept]
+
+    def _label(self, variable: Node, level: int | None) -> str:
+        is_taken = str(variable) in (_OWN_LABELS if level is None else _OUTPUTS_BY_ROW)
+        name = f"`{variable}`" if is_taken else str(variable)
+        return name if level is None else f"{name}[{self.variables.levels(variable)[level]}]"
+
+    def _report(self, aliases: dict[str, Alias], labels: list[str], terms: list[_Term]) -> None:
+        """Say which columns are left out. One that is not simply empty changes what other labels mean."""
+        absorbing = dict.fromkeys(label for alias in aliases.values() for label in alias.weights)
+        for place in (labels.index(label) for label, alias in aliases.items() if alias.weights and self.is_part):
+            term = terms[place]
+            # Every part leaves out the last cell of a term such as a:b, whose cells add up to the intercept.
+            if term in terms[place + 1 :] or not all(levels and levels.start == 0 for levels in term.values()):
+                raise refuse(
+                    f"{clip(labels[place])} cannot be told from {listed(aliases[labels[place]].weights)} in this part, "
+                    "so those labels would not mean what they do in the others. Give each cell a coefficient of its "
+                    f"own, as in 0 + {':'.join(map(str, term))}."
+                )
+            for factor in term:
+                self._require_level(factor, -1)
+        self.variables.note(
+            f"{listed(aliases)} cannot be estimated, and was left out, as in R."
+            + (f" Its effect is part of {listed(absorbing)}." if absorbing else " No row has that combination.")
+        )
+
+    def _require_estimable(self, aliases: dict[str, Alias], columns: dict[str, Floats], side: Terms) -> None:
+        variables = self.variables
+        for label, alias in aliases.items():
+            if not (is_fine := alias.holds(columns[label], columns)).all():
+                row = is_fine.argmin()
+                cell = (self._label(factor, variables.codes(factor)[row]) for factor in self._factors(side))
+                raise refuse(
+                    f"Row {variables.frame.rows[row]} cannot be predicted. The fit had no row like it "
+                    f"({listed(cell)}), so it could not estimate {clip(label)}."
+                )

@@ -10,8 +10,9 @@ from stanserve.shared.formulas.terms import Formula
 from stanserve.shared.problems import clip, listed
 from stanserve_core.options.base import refuse as refuse_request
 from stanserve_core.results.layout import Floats
-from stanserve_service.formulas.design import Coder
-from stanserve_service.formulas.frame import Frame, refuse
+from stanserve_service.formulas.design import Design
+from stanserve_service.formulas.frame import refuse
+from stanserve_service.formulas.variables import Variables
 
 Family = Literal["gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial"]
 FAMILIES: tuple[Family, ...] = get_args(Family)
@@ -26,23 +27,32 @@ class Outcome:
     trials: Floats  # All 1 for a family that has none.
 
 
-def read_outcome(formula: Formula, family: Family, frame: Frame, coder: Coder, *, is_known: bool = True) -> Outcome:
+def positive_labels(family: Family, design: Design) -> list[str]:
+    return [*EXTRA_PARAMETERS.get(family, ()), *(label for block in design.blocks for label in block.sd_labels)]
+
+
+def read_outcome(formula: Formula, family: Family, variables: Variables, *, is_known: bool = True) -> Outcome:
     """Return the outcome, checked to suit the family. One that is not known is left as 0."""
+    frame = variables.frame
     if formula.trials and family != "binomial":
         raise refuse_request(f'A number of trials goes with "family": "binomial", and not with {family}.')
-    trials = coder.numbers(formula.trials) if formula.trials else np.ones(len(frame))
+    trials = variables.numbers(formula.trials) if formula.trials else np.ones(len(frame))
     frame.require(_are_counts(trials), "the number of trials", trials, "a whole number, 0 or more")
     node, name = formula.outcome, str(formula.outcome)
     if not is_known:
         return Outcome(np.zeros(len(frame)), trials)
-    if coder.is_factor(node):
-        if family not in TRIALS or formula.trials or len(coder.levels(node)) != 2:
+    if variables.is_factor(node) and frame.columns[name].dtype != bool:
+        if (
+            variables.is_fitting and len(order := variables.order(node)) == 2
+        ):  # These rows may have only one of the two.
+            variables.coding.levels[name] = order
+        if family not in TRIALS or formula.trials or len(variables.levels(node)) != 2:
             raise refuse(
-                f"The outcome {clip(name)} holds labels ({listed(coder.levels(node), 4)}). It must hold numbers, or "
-                'just two labels with "family": "bernoulli".'
+                f"The outcome {clip(name)} holds labels ({listed(variables.levels(node), 4)}). It must hold numbers, "
+                'or just two labels with "family": "bernoulli".'
             )
-        return Outcome(coder.codes(node).astype(float), trials)
-    y = coder.numbers(node)
+        return Outcome(variables.codes(node).astype(float), trials)
+    y = variables.numbers(node)
     if family in TRIALS and not formula.trials:
         rule = f'0 or 1. For counts of successes, write {name} | trials(n) with "family": "binomial"'
         frame.require((y == 0) | (y == 1), name, y, rule)
@@ -62,7 +72,9 @@ def overall_level(family: Family, outcome: Outcome, offsets: Floats) -> float:
     if family in CONTINUOUS:
         return float(np.mean(outcome.y - offsets))
     if family in TRIALS:
-        return float(np.log(total / (outcome.trials.sum() + 1 - total)) - offsets.mean())
+        return float(
+            np.log(total / (outcome.trials.sum() + 1 - total)) - np.average(offsets, weights=outcome.trials + 1e-9)
+        )
     return float(np.log(total) - scipy.special.logsumexp(offsets))
 
 

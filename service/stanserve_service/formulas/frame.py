@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from stanserve.shared.formulas.columns import Columns, lacks_column, missing_cell
 from stanserve.shared.problems import StanserveError, clip
-from stanserve.shared.tables.table import normal_text
+from stanserve.shared.tables.table import MISSING, as_number, normal_text
 from stanserve_core.results.layout import Floats
 
 _LONGEST_LABEL = 256
+_NO_NUMBER = (*MISSING, "NaN", "nan")
 
 
 def refuse(detail: str, column: str | None = None) -> StanserveError:
@@ -22,14 +23,25 @@ def refuse(detail: str, column: str | None = None) -> StanserveError:
 
 @dataclass(frozen=True)
 class Frame:
-    columns: dict[str, NDArray[Any]]  # Of doubles, or of str objects.
+    columns: dict[str, NDArray[Any]]  # Of doubles, of truth values, or of str objects.
     rows: NDArray[Any]  # What a message calls each row.
+    # If rows were dropped: the table with them, where a missing cell is NaN or "", and their places from 0.
+    undropped: "Frame | None" = None
+    dropped: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: NDArray[Any]) -> "Frame":
-        return Frame({name: values[rows] for name, values in self.columns.items()}, self.rows[rows])
+    @property
+    def whole(self) -> "Frame":
+        return self.undropped or self
+
+    def numbers(self, name: str) -> Floats:
+        if (values := self.columns[name]).dtype == object:
+            place = next((p for p, cell in enumerate(values) if cell and as_number(cell, ".") is None), 0)
+            detail = f"Column {clip(name)} must hold numbers, but row {self.rows[place]} has the text"
+            raise refuse(f"{detail} {clip(values[place])!r}.", name)
+        return values.astype(float, copy=False)
 
     def require(self, is_fine: NDArray[np.bool_], subject: str, values: Floats, rule: str) -> None:
         """Refuse the table, naming the first row that is not fine."""
@@ -38,7 +50,14 @@ class Frame:
             raise refuse(f"In row {self.rows[place]}, {clip(subject)} is {values[place]:g}, but must be {rule}.")
 
     def as_json(self) -> dict[str, list[Any]]:
-        return {name: values.tolist() for name, values in self.columns.items()}
+        """Return the whole table, with None in each missing cell."""
+        if not self.dropped:
+            return {name: values.tolist() for name, values in self.columns.items()}
+        table = {}
+        for name, values in self.whole.columns.items():
+            kind = bool if self.columns[name].dtype == bool else lambda cell: cell
+            table[name] = [None if cell == "" or cell != cell else kind(cell) for cell in values.tolist()]
+        return table
 
 
 def label_of(value: Any) -> str:
@@ -50,10 +69,8 @@ def label_of(value: Any) -> str:
     return " ".join(normal_text(str(value)).split())
 
 
-def make_frame(
-    table: Columns, needed: Sequence[str], labels: Collection[str], *, drop_missing: bool
-) -> tuple[Frame, list[int]]:
-    """Return the needed columns, and the places of the rows that were dropped. Those in `labels` become text."""
+def make_frame(table: Columns, needed: Sequence[str], labels: Collection[str], *, drop_missing: bool) -> Frame:
+    """Return the needed columns. Those in `labels` become text."""
     cells = {normal_text(name): values for name, values in table.cells.items()}
     if len(cells) < len(table.cells):
         raise refuse("Two of the table's columns have names that differ only in spaces or in Unicode's spelling.")
@@ -70,11 +87,16 @@ def make_frame(
             raise refuse(f"Column {clip(name)} has {len(cells[name])} values, but {clip(first)} has {count}.", name)
         columns[name], is_missing = _column(name, cells[name], rows, is_label=name in labels)
         if is_missing.any() and not drop_missing:
-            raise missing_cell(rows[is_missing.argmax()], name)
+            raise missing_cell(rows[is_missing.argmax()], name, is_label=columns[name].dtype == object)
         is_whole &= ~is_missing
     if not is_whole.any():
         raise refuse("Every row of the table has a missing value.")
-    return Frame(columns, rows).take(is_whole), np.flatnonzero(~is_whole).tolist()
+    kept = {name: values[is_whole] for name, values in columns.items()}
+    for name in needed:
+        if name not in labels and {type(None), bool} >= set(map(type, cells[name])):
+            kept[name] = kept[name].astype(bool)
+    dropped = np.flatnonzero(~is_whole).tolist()
+    return Frame(kept, rows[is_whole], Frame(columns, rows) if dropped else None, dropped)
 
 
 def _column(
@@ -85,7 +107,11 @@ def _column(
         place = next(place for place, cell in enumerate(cells) if isinstance(cell, list | dict))
         raise refuse(f"Row {rows[place]}, column {clip(name)} must be a number or a label, and not a container.", name)
     if str in kinds and len(kinds) > 1:
-        cells = [None if cell in ("", "NA", "NaN") or cell != cell else cell for cell in cells]
+        # Among numbers, NA is how R writes a missing one. Among labels, it is a label.
+        has_labels = any(isinstance(cell, str) and cell not in _NO_NUMBER for cell in cells)
+        has_numbers = any(not isinstance(cell, str | None) and cell == cell for cell in cells)
+        missing = _NO_NUMBER if has_numbers and not (has_labels and is_label) else ()
+        cells = [None if cell in missing or cell != cell else cell for cell in cells]
         kinds = set(map(type, cells)) - {type(None)}
     if str in kinds and len(kinds) > 1 and not is_label:
         place = next(place for place, cell in enumerate(cells) if isinstance(cell, str))

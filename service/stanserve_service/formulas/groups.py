@@ -1,36 +1,54 @@
-"""Splits a formula's table into the items of a batch."""
+"""Splits a formula's table into the parts that a batch fits one by one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from stanserve.shared.formulas import terms
 from stanserve.shared.formulas.columns import Columns
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.tables.table import Table, normal_text
+from stanserve.shared.problems import Notice, StanserveError
+from stanserve.shared.tables.table import LabelText, Table, normal_text
 from stanserve_service.formulas import preparing
 from stanserve_service.formulas.frame import make_frame, refuse
+from stanserve_service.formulas.variables import Coding, Variables, labelled_by
 
 
-def split(table: preparing.Table, formula: str, by: Sequence[str], most: int) -> list[tuple[dict[str, str], Columns]]:
-    """Return the labels and the rows of each combination of the `by` columns. Rows keep their names."""
-    by, parsed = list(map(normal_text, by)), terms.parse(formula)
-    whole = preparing.as_columns(table, parsed, by)
-    keys, _ = make_frame(whole, by, by, drop_missing=False)
-    used = {name: cells for name, cells in whole.cells.items() if normal_text(name) in parsed.columns()}
-    if uneven := [name for name, cells in used.items() if len(cells) != len(keys)]:
-        raise refuse(f"Column {uneven[0]} has {len(used[uneven[0]])} values, but {by[0]} has {len(keys)}.")
-    rows: Any = zip(keys.rows.tolist(), map(list, zip(*keys.columns.values(), strict=True)), strict=True)
-    groups = Table(list(keys.columns), list(rows), missing=()).groups(list(keys.columns))
+@dataclass(frozen=True)
+class Parts:
+    tables: list[tuple[dict[str, str], Columns]]  # The labels and the rows of each. Rows keep their names.
+    levels: dict[str, list[str]]  # Those of the whole table's factors, by column.
+    notices: list[Notice]
+
+
+def split(
+    table: preparing.Table, regression: preparing.Regression, by: Sequence[str], most: int, *, drop_missing: bool
+) -> Parts:
+    """Make a part of each combination of the `by` columns."""
+    by, formula = list(map(normal_text, by)), terms.parse(regression.formula)
+    whole = preparing.as_columns(table, formula, by)
+    keys = make_frame(whole, by, by, drop_missing=drop_missing)
+    used = {name: own for name, own in whole.cells.items() if normal_text(name) in formula.columns()}
+    if uneven := [name for name, own in used.items() if len(own) != len(keys.whole)]:
+        raise refuse(f"Column {uneven[0]} has {len(used[uneven[0]])} values, but {by[0]} has {len(keys.whole)}.")
+    cells = ([*map(LabelText, row)] for row in zip(*keys.columns.values(), strict=True))
+    rows: Any = zip(keys.rows.tolist(), cells, strict=True)
+    groups = Table(list(keys.columns), list(rows)).groups(list(keys.columns))
     if len(groups) > most:
         raise StanserveError("too_large", f"A batch may have at most {most} items, but `by` makes {len(groups)}.")
-    return [
+    places = sorted({*range(len(keys.whole))} - {*keys.dropped})
+    tables = [
         (
             dict(zip(keys.columns, labels, strict=True)),
             Columns(
-                {name: [cells[p] for p in places] for name, cells in used.items()},
-                keys.rows[places].tolist(),
+                {name: [column[places[row]] for row in own] for name, column in used.items()},
+                keys.rows[own].tolist(),
                 whole.notes,
             ),
         )
-        for labels, places in groups.items()
+        for labels, own in groups.items()
     ]
+    frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
+    variables = Variables(frame, Coding(), regression.coords)
+    factors = filter(variables.is_factor, [formula.outcome, *formula.predictors()])
+    levels = {str(labelled_by(factor)): variables.found_levels(factor) for factor in factors}
+    return Parts(tables, levels, preparing.dropped_notices(keys))

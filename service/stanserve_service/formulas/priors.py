@@ -1,21 +1,19 @@
-"""A regression's priors: weak ones that are scaled to the data, and those that the user sets by label."""
+"""A regression's priors, and how the user sets them by label."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from stanserve.shared.problems import clip, listed, suggestion
+from stanserve.shared.problems import clip, suggestion
 from stanserve_core.options.base import refuse as refuse_request
 from stanserve_core.results.layout import Floats
+from stanserve_core.results.stated_priors import StatedPrior, StatedPriors
 from stanserve_service.formulas import families
-from stanserve_service.formulas.design import INTERCEPT, Block, Design
-from stanserve_service.formulas.families import Family, Outcome
-from stanserve_service.formulas.frame import refuse
-from stanserve_service.priors.rules import describe, describe_normal
+from stanserve_service.formulas.design import INTERCEPT, Design
 
 # The arguments of each, of which all but mu are positive. The Stan program numbers them in this order, from 1.
 _KINDS = {
@@ -30,16 +28,16 @@ _KINDS = {
     "lkj": ("eta",),
 }
 _FOR_COEFFICIENTS, _FOR_POSITIVE = list(_KINDS)[:4], list(_KINDS)[:-1]
-_WIDTH = 2.5
-# A column of which the others leave less than this share unexplained is collinear, as in R's lm.
-_COLLINEAR = 1e-7
+# Where the intercept's prior holds, if not where all predictors are 0.
+AT_MEANS, AT_WEIGHTED_MEANS = "at the predictors' means", "at the predictors' weighted means"
 
 
 @dataclass(frozen=True)
 class Prior:
     kind: str
     arguments: tuple[float, ...]
-    text: str
+    text: str = ""
+    is_stated: bool = False  # Whether the user set it.
 
     @property
     def number(self) -> int:
@@ -67,76 +65,92 @@ class Priors:
     coefficients: dict[str, Prior]
     positive: dict[str, Prior]
     correlations: list[Prior]  # For each block.
-    is_intercept_centred: bool
-    texts: dict[str, str]
+    centres: Floats  # What the program takes off each column.
+    is_intercept_centred: bool = True  # Whether the intercept's prior holds there.
+
+    def texts(self, design: Design) -> dict[str, str]:
+        pairs = {
+            label: prior
+            for block, prior in zip(design.blocks, self.correlations, strict=True)
+            for label in block.cor_labels
+        }
+        return {label: prior.text for label, prior in (self.coefficients | self.positive | pairs).items()}
+
+    def stan_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = {
+            "centres": self.centres,
+            "P": len(self.positive),
+            "is_intercept_prior_centred": int(self.is_intercept_centred),
+            "lkj": [prior.arguments[0] for prior in self.correlations],
+        }
+        for name, own in (("b", self.coefficients.values()), ("positive", self.positive.values())):
+            data |= {f"{name}_prior": [prior.number for prior in own], f"{name}_given": [prior.padded for prior in own]}
+        return data
+
+    @classmethod
+    def as_fitted(cls, read: Callable[[str], Any], design: Design, family: families.Family) -> Self:
+        """Return the priors in a fit's Stan data, which are the fit's whatever the rule has since become."""
+
+        def by_label(name: str, labels: Sequence[str]) -> dict[str, Prior]:
+            kinds = [list(_KINDS)[number - 1] for number in read(f"{name}_prior")]
+            own = zip(labels, kinds, read(f"{name}_given"), strict=True)
+            return {label: Prior(kind, tuple(given[: len(_KINDS[kind])])) for label, kind, given in own}
+
+        return cls(
+            by_label("b", design.labels),
+            by_label("positive", families.positive_labels(family, design)),
+            [Prior("lkj", (eta,)) for eta in read("lkj")],
+            np.array(read("centres"), dtype=float),
+            bool(read("is_intercept_prior_centred")),
+        )
+
+    def stated(self, design: Design) -> StatedPriors:
+        """Say where among the program's outputs each prior that the user set applies."""
+        sds = [label for block in design.blocks for label in block.sd_labels]
+        # No output is the intercept at the centres.
+        is_hidden = self.is_intercept_centred and self.centres.any()
+        places = [("b", place, 1, prior) for place, prior in enumerate(self.coefficients.values())][int(is_hidden) :]
+        for label, prior in self.positive.items():
+            places.append(("group_sd", sds.index(label), 1, prior) if label in sds else (label, 0, 1, prior))
+        counts = [len(block.cor_labels) for block in design.blocks]
+        for number, prior in enumerate(self.correlations):
+            places.append(("partial_cor", sum(counts[:number]), counts[number], prior))
+        fields = (
+            {"output": output, "start": start, "stop": start + count, "distribution": p.kind, "arguments": p.arguments}
+            for output, start, count, p in places
+            if p.is_stated
+        )
+        return StatedPriors(priors=list(map(StatedPrior.model_validate, fields)))
 
 
-def sd_labels(block: Block) -> list[str]:
-    return [f"sd({label}|{block.group})" for label in block.labels]
-
-
-def cor_labels(block: Block) -> list[str]:
-    labels = block.labels
-    return [f"cor({first},{second}|{block.group})" for place, second in enumerate(labels) for first in labels[:place]]
-
-
-def choose_priors(
-    design: Design, centres: Floats, family: Family, outcome: Outcome, given: Mapping[str, str]
-) -> Priors:
-    level, has_intercept = families.overall_level(family, outcome, design.offsets), design.labels[0] == INTERCEPT
-    spread = _outcome_spread(outcome.y - design.offsets) if family in families.CONTINUOUS else 1.0
-    reach = _WIDTH * (spread if has_intercept else math.hypot(spread, level))
-    widths = reach / own_spreads(design.x - centres, design.labels, np.abs(design.x).max(axis=0))
-    coefficients = {label: _usual("normal", 0, width) for label, width in zip(design.labels, widths, strict=True)}
-    if has_intercept:
-        where = " at the predictors' means" if len(design.labels) > 1 else ""
-        coefficients[INTERCEPT] = Prior("normal", (level, reach), describe_normal(level, reach) + where)
-
-    extra = {
-        "sigma": _usual("exponential", 1 / spread),
-        "nu": _usual("gamma", 2, 0.1),
-        "shape": _usual("inv_gamma", 0.4, 0.3),
-    }
-    positive = {name: extra[name] for name in families.EXTRA_PARAMETERS.get(family, ())}
-    for block in design.blocks:
-        labels = sd_labels(block)
-        for label, own in zip(labels, own_spreads(block.values, labels, np.abs(block.values).max(axis=0)), strict=True):
-            if label in positive:
-                raise refuse_request(f"In the formula: two terms with a bar both give {clip(label)}. Keep one.")
-            positive[label] = _usual("exponential", own / spread)
-    pairs = {label: place for place, block in enumerate(design.blocks) for label in cor_labels(block)}
-    correlations: dict[int, Prior] = {}
-
-    known = {"".join(label.split()): label for label in (*coefficients, *positive, *pairs)}
-    is_intercept_centred = True
+def with_given(usual: Priors, design: Design, given: Mapping[str, str], absent: Collection[str] = ()) -> Priors:
+    """Lay the user's priors over the defaults. Those for an `absent` level are for other parts of the table."""
+    coefficients, positive, correlations = dict(usual.coefficients), dict(usual.positive), list(usual.correlations)
+    centres, is_centred = usual.centres, True
+    pairs = {label: place for place, block in enumerate(design.blocks) for label in block.cor_labels}
+    labels = [*coefficients, *positive, *pairs]
+    known = {"".join(label.split()): label for label in labels} | {label: label for label in labels}
     for typed, text in given.items():
-        label = known.get("".join(typed.split())) or known.get("".join(typed.replace("`", "").split()), "")
-        if not label:
-            raise refuse_request(
-                f"priors names {clip(typed)}, which is no parameter. {suggestion(typed, known.values())}"
-            )
+        bare = "".join(typed.replace("`", "").split())
+        if not (label := known.get(typed) or known.get("".join(typed.split())) or known.get(bare)):
+            if any("".join(level.split()) in bare for level in absent):
+                continue
+            raise refuse_request(f"priors names {clip(typed)}, which is no parameter. {suggestion(typed, labels)}")
         if label in pairs:
-            prior = _read(label, text, ["lkj"])
-            if correlations.setdefault(pairs[label], prior) != prior:
+            earlier, prior = correlations[pairs[label]], _read(label, text, ["lkj"])
+            if earlier.is_stated and earlier != prior:
                 raise refuse_request(f"{label} shares one prior with the other correlations of its term. Give it once.")
+            correlations[pairs[label]] = prior
         elif label in positive:
             positive[label] = _read(label, text, _FOR_POSITIVE)
+        elif label == INTERCEPT and (where := next(filter(text.endswith, (AT_MEANS, AT_WEIGHTED_MEANS)), None)):
+            prior = _read(label, text.removesuffix(where), _FOR_COEFFICIENTS)
+            coefficients[label] = replace(prior, text=f"{prior.text} {where}")
+            centres = design.means() if where == AT_MEANS else centres
         else:
             coefficients[label] = _read(label, text, _FOR_COEFFICIENTS)
-            is_intercept_centred &= label != INTERCEPT
-    by_block = [correlations.get(place, _usual("lkj", 1)) for place in range(len(design.blocks))]
-    every = coefficients | positive | {label: by_block[place] for label, place in pairs.items()}
-    return Priors(coefficients, positive, by_block, is_intercept_centred, {k: prior.text for k, prior in every.items()})
-
-
-def _usual(kind: str, *arguments: float) -> Prior:
-    return Prior(kind, tuple(map(float, arguments)), describe(kind, *arguments))
-
-
-def _outcome_spread(values: Floats) -> float:
-    if values.min() == values.max():
-        raise refuse(f"The outcome is {values[0]:g} in every row, so there is nothing to explain.")
-    return float(values.std(ddof=1))
+            is_centred &= label != INTERCEPT
+    return Priors(coefficients, positive, correlations, centres, is_centred)
 
 
 def _read(label: str, text: str, kinds: Sequence[str]) -> Prior:
@@ -154,30 +168,5 @@ def _read(label: str, text: str, kinds: Sequence[str]) -> Prior:
             raise refuse_request(
                 f"In the prior of {label}, {name} must be finite{'' if name == 'mu' else ' and positive'}."
             )
-    return Prior(
-        kind, tuple(arguments.values()), f"{kind}({', '.join(f'{value:.15g}' for value in arguments.values())})"
-    )
-
-
-def own_spreads(x: Floats, labels: Sequence[str], magnitudes: Floats) -> Floats:
-    """Return the spread of each column that the others leave unexplained, or name those that are collinear.
-
-    No coefficient can much exceed the outcome's spread over this. A column's whole spread would give a prior that
-    shrinks the coefficients of a polynomial, or of an interaction with a year.
-    """
-    if len(x) < len(labels):
-        raise refuse(f"There are only {len(x)} rows for {len(labels)} coefficients ({listed(labels)}).")
-    spreads = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-    for label, spread, magnitude in zip(labels, spreads, magnitudes, strict=True):
-        if magnitude < 1e-100:
-            raise refuse(f"{clip(label)} is 0 in every row, so it cannot be estimated. Simplify the formula.")
-        if spread <= 1e-14 * magnitude:
-            raise refuse(f"{clip(label)} is the same in every row, so it is collinear with {INTERCEPT}. Leave it out.")
-    root: Any = np.linalg.qr(x / spreads / math.sqrt(len(x)), mode="r")
-    for place in np.flatnonzero(np.abs(np.diag(root)) < _COLLINEAR)[:1]:
-        weights = np.abs(np.linalg.solve(root[:place, :place], root[:place, place]))
-        others = listed(label for label, weight in zip(labels, weights, strict=False) if weight > 1e-6 * weights.max())
-        raise refuse(
-            f"{clip(labels[place])} is collinear with {others}, so their effects cannot be told apart. Leave one out."
-        )
-    return np.asarray(spreads / np.linalg.norm(np.linalg.inv(root), axis=1))
+    text = f"{kind}({', '.join(f'{value:.15g}' for value in arguments.values())})"
+    return Prior(kind, tuple(arguments.values()), text, is_stated=True)

@@ -1,6 +1,6 @@
 """Replaces a regression's rows by fewer that have the same likelihood, where its family allows that."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from stanserve_core.results.layout import Floats
 from stanserve_service.formulas import families
-from stanserve_service.formulas.design import Design, Integers
+from stanserve_service.formulas.design import Design
 from stanserve_service.formulas.families import Family, Outcome
+from stanserve_service.formulas.variables import Integers
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Rows:
     trials: Floats
 
     @classmethod
-    def of(cls, design: Design, centres: Sequence[float], outcome: Outcome) -> Self:
+    def of(cls, design: Design, centres: Floats, outcome: Outcome) -> Self:
         none = np.empty((len(design.x), 0), dtype=np.int64)
         z = np.column_stack([none.astype(float), *(block.values for block in design.blocks)])
         level = np.column_stack([none, *(block.level for block in design.blocks)])

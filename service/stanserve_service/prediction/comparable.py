@@ -31,12 +31,11 @@ class KeptRows:
 
     @classmethod
     def of(cls, stored: Stored, has_dropped: bool) -> Self:
+        table = stored.kept_table()
         return cls(
             stored.dropped or (None if has_dropped else []),
-            {name: hashlib.sha256(orjson.dumps(cells)).digest() for name, cells in stored.table.items()},
-            frozenset(
-                name for name, cells in stored.table.items() if all(a != b for a, b in itertools.pairwise(cells))
-            ),
+            {name: hashlib.sha256(orjson.dumps(cells)).digest() for name, cells in table.items()},
+            frozenset(name for name, cells in table.items() if all(a != b for a, b in itertools.pairwise(cells))),
         )
 
     def may_differ_from(self, other: Self) -> bool:

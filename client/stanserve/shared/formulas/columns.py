@@ -8,11 +8,21 @@ from typing import Any
 from stanserve.shared.formulas.terms import Formula
 from stanserve.shared.problems import StanserveError, clip, listed, suggestion
 from stanserve.shared.tables.reading import NoColumnFound, read_table
-from stanserve.shared.tables.table import MISSING, Table, TimeText, as_number, encoding_advice, refuse, time_refusal
+from stanserve.shared.tables.table import (
+    MISSING,
+    Table,
+    TimeText,
+    as_number,
+    encoding_advice,
+    is_missing,
+    refuse,
+    time_refusal,
+)
 from stanserve.shared.tables.totals import refuse_labelled_total, refuse_unlabelled_total
 
 # Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
 _NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^\W\d]{1,4})?")
+_NO_NUMBER = (*MISSING, "NaN", "nan", "NAN")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{2,4}")
 
 
@@ -30,8 +40,9 @@ def lacks_column(name: str, known: Iterable[str]) -> StanserveError:
     return StanserveError("invalid_data", detail, variable=name)
 
 
-def missing_cell(row: object, column: str) -> StanserveError:
+def missing_cell(row: object, column: str, *, is_label: bool) -> StanserveError:
     detail = f"Row {row}, column {clip(column)} is missing. Fill it in, or set `drop_missing` to leave such rows out."
+    detail += ' For NA to be a label, write it in a CSV file with quotes, as "NA".' * is_label
     return StanserveError("invalid_data", detail, variable=column)
 
 
@@ -56,7 +67,7 @@ def read_columns(
     texts = {name: table.cells(name) for name in wanted if name in table.header}
     labels = formula.label_columns() | (set(by) - set(formula.columns()))
     numeric = [name for name, cells in texts.items() if name not in labels and _holds_numbers(name, cells)]
-    mark = table.decimal or decimal or table.decimal_mark(numeric)
+    mark = decimal or table.decimal_mark(numeric)
     refuse_unlabelled_total(table, numeric, mark)
     cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
     if advice := encoding_advice(table.guessed_encoding, {c for name in texts.keys() - numeric for c in texts[name]}):
@@ -66,7 +77,7 @@ def read_columns(
 
 def _holds_numbers(name: str, cells: list[str]) -> bool:
     """A column that is mostly numbers is taken as numbers, so that a slip in one cell cannot make a factor of it."""
-    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in MISSING]
+    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in _NO_NUMBER]
     if any(isinstance(cell, TimeText) for cell in sample) or (sample and all(map(_DATE.fullmatch, sample))):
         raise refuse(f"{time_refusal(f'Column {name}')} For a level a date, write factor({name}).")
     alike = sum(
@@ -76,19 +87,22 @@ def _holds_numbers(name: str, cells: list[str]) -> bool:
 
 
 def _numbers(table: Table, name: str, mark: str) -> list[Any]:
+    """A column of nothing but TRUE and FALSE is logical, as in R."""
     place = table.header.index(name)
-    present = replace(table, rows=[row for row in table.rows if row[1][place] not in MISSING])
+    present = replace(table, rows=[row for row in table.rows if row[1][place] not in _NO_NUMBER])
     try:
-        numbers = iter(present.numbers(name, mark))
+        numbers: list[Any] = present.numbers(name, mark)
     except StanserveError as error:
         raise refuse(f"{error} If the column holds labels, write factor({name}).") from None
-    return [None if cells[place] in MISSING else next(numbers) for _, cells in table.rows]
+    if all(cells[place].lower() in ("true", "false") for _, cells in present.rows):
+        numbers = list(map(bool, numbers))
+    found = (number if number == number else None for number in numbers)
+    return [None if cells[place] in _NO_NUMBER else next(found) for _, cells in table.rows]
 
 
 def _labels(cells: Collection[str], mark: str) -> list[Any]:
     """Keep labels as they are typed, so that 007 is not 7, but for the ways in which programs write one number."""
-    distinct = {*cells} - {*MISSING}
-    spelling = {cell: str(cell) for cell in distinct}
-    if all(as_number(cell, mark) is not None for cell in distinct):
-        spelling = {cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in distinct}
-    return list(map(spelling.get, cells))
+    distinct = {*cells} - {*_NO_NUMBER}
+    if distinct and all(as_number(cell, mark) is not None for cell in distinct):
+        return list(map({cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in distinct}.get, cells))
+    return [None if is_missing(cell) else str(cell) for cell in cells]

@@ -62,12 +62,13 @@ def _names(nodes: Iterable[Node]) -> list[str]:
     return list(dict.fromkeys(each.text for node in nodes for each in node.walk() if each.kind == "name"))
 
 
-def parse(text: str) -> Formula:
+def parse(text: str, *, ignores_brackets: bool = False) -> Formula:
+    """`ignores_brackets` reads a + (b - a) as b, as it was read for the fits of format version 2."""
     tree = parse_tree(text)
     if tree.kind != "~" or sum(node.kind == "~" for node in tree.walk()) > 1:
         raise refuse("it needs one ~, between the outcome and the predictors.")
     outcome, trials = _outcome(tree.parts[0])
-    side = _Side(tree.parts[1])
+    side = _Side(tree.parts[1], ignores_brackets)
     formula = Formula(outcome, trials, side.terms(), side.offsets, side.varying)
     if not formula.fixed.has_intercept and not formula.fixed.terms:
         raise refuse("it needs an intercept or a predictor that does not vary by group.")
@@ -82,7 +83,7 @@ def _outcome(node: Node) -> tuple[Node, Node | None]:
             raise refuse("only trials() may follow the outcome, as in hits | trials(n) ~ x.")
         return _numeric(node.parts[0]), _numeric(_argument(node.parts[1]))
     if (node.kind, node.text, len(node.parts)) == ("call", "cbind", 2):
-        return _numeric(node.parts[0]), _numeric(Node("sum", "", node.parts))
+        return _numeric(node.parts[0]), _numeric(_total(node.parts))
     if not _names([node]):
         raise refuse("the outcome must be a column.")
     return _numeric(node), None
@@ -109,12 +110,32 @@ def _numeric(node: Node) -> Node:
     return node
 
 
-def _summands(node: Node) -> Iterator[Node]:
-    if node.kind == "sum" or (node.kind == "()" and node.parts[0].kind not in ("|", "||")):
+def _signed_summands(node: Node, is_negative: bool = False) -> Iterator[tuple[bool, Node]]:
+    if node.kind in ("sum", "()", "negative"):
         for part in node.parts:
-            yield from _summands(part)
+            yield from _signed_summands(part, is_negative != (node.kind == "negative"))
     else:
-        yield node
+        yield is_negative, node
+
+
+def _total(parts: tuple[Node, ...]) -> Node:
+    """Return a sum without the parts that cancel, so that cbind(k, n - k) has n trials whatever k is."""
+    kept: list[tuple[bool, Node]] = []
+    for is_negative, part in _signed_summands(Node("sum", "", parts)):
+        if (not is_negative, part) in kept:
+            kept.remove((not is_negative, part))
+        else:
+            kept.append((is_negative, part))
+    signed = tuple(Node("negative", "", (part,)) if is_negative else part for is_negative, part in kept)
+    return Node("sum", "", signed or (Node("number", "0"),))
+
+
+def _is_sum(node: Node) -> bool:
+    return node.kind == "sum" or (node.kind == "()" and node.parts[0].kind not in ("|", "||"))
+
+
+def _without_brackets(node: Node) -> Iterator[Node]:
+    return (each for part in node.parts for each in _without_brackets(part)) if _is_sum(node) else iter([node])
 
 
 @dataclass
@@ -122,25 +143,34 @@ class _Side:
     """A sum of terms, as on the right of the ~ or on the left of a bar."""
 
     node: Node
+    ignores_brackets: bool
     has_intercept: bool = True
     offsets: list[Node] = field(default_factory=list)
     varying: list[Varying] = field(default_factory=list)
     products: list[_Product] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for part in _summands(self.node):
+        self.products = self._sum(_without_brackets(self.node) if self.ignores_brackets else [self.node])
+        if len(self.varying) > MOST_TERMS:
+            raise _too_many()
+
+    def _sum(self, parts: Iterable[Node]) -> list[_Product]:
+        """As in R, a minus removes a term only from its own brackets, but removes the intercept from anywhere."""
+        products: list[_Product] = []
+        for part in parts:
             is_removed = part.kind == "negative"
             inner = part.parts[0] if is_removed else part
             if inner.kind == "number" and inner.text in ("0", "1"):
                 self.has_intercept = (inner.text == "1") != is_removed
             elif (part.kind, part.text) == ("call", "offset"):
                 self.offsets.append(_numeric(_argument(part)))
+            elif _is_sum(part):
+                products = _distinct([*products, *self._sum(part.parts)])
             elif part.kind == "()":
-                self.varying += _varying(part.parts[0])
+                self.varying += _varying(part.parts[0], self.ignores_brackets)
             else:
-                self.products = _added(self.products, part)
-        if len(self.varying) > MOST_TERMS:
-            raise _too_many()
+                products = _added(products, part)
+        return products
 
     def terms(self) -> Terms:
         """Return the terms in R's order: by their number of variables, and otherwise as they came."""
@@ -149,8 +179,8 @@ class _Side:
         return Terms(self.has_intercept, [tuple(sorted(product, key=order.__getitem__)) for product in products])
 
 
-def _varying(bar: Node) -> list[Varying]:
-    side, groups = _Side(bar.parts[0]), _Side(bar.parts[1])
+def _varying(bar: Node, ignores_brackets: bool) -> list[Varying]:
+    side, groups = (_Side(part, ignores_brackets) for part in bar.parts)
     if side.offsets or side.varying or not (side.has_intercept or side.products):
         raise refuse(f"({clip(str(bar))}) needs an intercept or predictors before its bar, and nothing else.")
     if groups.offsets or groups.varying or not groups.products or not groups.has_intercept:

@@ -8,7 +8,7 @@ from stanserve.shared.problems import clip
 from stanserve.shared.tables.table import refuse
 
 # Browsers use these names for Windows's code pages, where Python means the narrower standards.
-_WINDOWS_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949"}
+_WINDOWS_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 _NOT_TEXT = "The file is not CSV, text or an .xlsx workbook. Save it as one of those; an old .xls workbook is not read."
 
 

@@ -48,7 +48,7 @@ class Recipe:
         inputs, sources = self.model.inputs, self.sources(table)
         refuse_labelled_total(table)
         used = {column: None for columns in sources.values() for column in columns}
-        decimal = table.decimal or self.decimal or table.decimal_mark(used)
+        decimal = self.decimal or table.decimal_mark(used)
         numbers = {column: table.numbers(column, decimal) for column in used}
         refuse_unlabelled_total(table, used, decimal)
         groups = table.groups(list(map(normal_text, self.by)))

@@ -9,7 +9,7 @@ from itertools import islice
 from stanserve.shared.problems import StanserveError, clip, listed
 from stanserve.shared.tables import workbooks
 from stanserve.shared.tables.decoding import decode
-from stanserve.shared.tables.table import Table, encoding_advice, normal_text, refuse
+from stanserve.shared.tables.table import LabelText, Table, encoding_advice, normal_text, refuse
 
 Rows = list[list[str]]
 _TITLE_ROWS = 30
@@ -58,7 +58,6 @@ def _read_workbook(content: bytes, wanted: Collection[str]) -> Table:
         first = next(row for row in sheets[chosen] if any(row))
         raise fills_nothing(wanted, f"The sheet {clip(chosen)} starts with: {listed(filter(None, first), 20)}")
     table = _below_header(sheets[chosen], wanted, None)
-    table.decimal = "."
     if skipped := [name for name in sheets if name != chosen]:
         table.notes.append(f"Read the sheet {clip(chosen)}, and skipped {listed(skipped)}.")
     return table
@@ -102,11 +101,17 @@ def _delimiter(first_lines: list[str], wanted: Collection[str]) -> str | None:
 
 
 def _split(text: str, delimiter: str) -> Rows:
+    # The csv module does not say which cells had quotes, so a quoted NA is given a mark that no text has.
+    text, marks = re.subn(r'"(?<!"")(N/?A)"(?!")', '"\\1\0"', text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        return [list(map(normal_text, row)) for row in reader]
+        return [list(map(_unmarked if marks else normal_text, row)) for row in reader]
     except csv.Error as error:
         raise refuse(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
+
+
+def _unmarked(cell: str) -> str:
+    return LabelText(cell[:-1]) if cell in ("NA\0", "N/A\0") else normal_text(cell.replace("\0", ""))
 
 
 def _has_row_names(rows: Rows) -> bool:

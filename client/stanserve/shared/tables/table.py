@@ -40,9 +40,19 @@ def time_refusal(subject: str) -> str:
 
 def as_number(text: str, decimal: str) -> float | None:
     """Return the number that a cell holds, or None if it holds anything else."""
+    if isinstance(text, NumberText):
+        return float(text)
     plain = text.replace(".", ";").replace(",", ".") if decimal == "," else text
     plain = plain.replace("\u2212", "-").lower()
     return float(plain) if _NUMBER.fullmatch(plain) else _TRUTHS.get(plain)
+
+
+def is_missing(cell: str) -> bool:
+    return cell in MISSING and not isinstance(cell, LabelText)
+
+
+def _empty_cell(row: str, column: str) -> StanserveError:
+    return refuse(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
 
 
 @dataclass
@@ -51,11 +61,8 @@ class Table:
     rows: list[tuple[str, list[str]]]  # What to call each in a message, and its cells.
     delimiter: str = ","
     notes: list[str] = field(default_factory=list)
-    # The decimal mark, where the table came with numbers and not with text.
-    decimal: str | None = None
     # The code page that the text was taken to be in, where the file does not say.
     guessed_encoding: str | None = None
-    missing: Collection[str] = MISSING
 
     def cells(self, column: str) -> list[str]:
         if (count := self.header.count(column)) != 1:
@@ -68,8 +75,8 @@ class Table:
     def texts(self, column: str) -> list[str]:
         """Return a column's cells, of which none may be missing."""
         for (row, _), cell in zip(self.rows, cells := self.cells(column), strict=True):
-            if cell in self.missing:
-                raise refuse(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
+            if is_missing(cell):
+                raise _empty_cell(row, column)
         return cells
 
     def groups(self, columns: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
@@ -99,9 +106,11 @@ class Table:
 
     def numbers(self, column: str, decimal: str) -> list[float]:
         numbers = []
-        for (row, _), text in zip(self.rows, self.texts(column), strict=True):
+        for (row, _), text in zip(self.rows, self.cells(column), strict=True):
             if isinstance(text, TimeText):
                 raise refuse(time_refusal(f"Column {column}"))
+            if text in MISSING:
+                raise _empty_cell(row, column)
             if (number := as_number(text, decimal)) is None:
                 raise refuse(
                     f"Row {row}, column {column} holds {clip(text)!r}, which is not a number. Use digits and "
@@ -112,7 +121,8 @@ class Table:
 
     def decimal_mark(self, columns: Collection[str]) -> str:
         """Work out the decimal mark from the cells of these columns."""
-        marked = [cell for column in columns for cell in self.cells(column) if "," in cell or "." in cell]
+        typed = (cell for column in columns for cell in self.cells(column) if not isinstance(cell, NumberText))
+        marked = [cell for cell in typed if "," in cell or "." in cell]
         usual = "," if self.delimiter == ";" else "."
         mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
         if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):
@@ -124,10 +134,20 @@ class TimeText(str):
     """A cell that held a date or a duration. It can label a group, but is no number, even if it reads `2020`."""
 
 
+class NumberText(str):
+    """A cell that held a number, which has a decimal point whatever mark the cells of text beside it use."""
+
+
+class LabelText(str):
+    """A cell that is known to be text, so that among labels it is one, even if it reads NA."""
+
+
 def cell_text(value: object) -> str:
     """Return a cell of a workbook or a DataFrame as text, from which a number is read back exactly."""
     if is_time(value):
         return TimeText(value)
+    if isinstance(value, float):
+        return NumberText(value)
     return "" if value is None else normal_text(str(value))
 
 
