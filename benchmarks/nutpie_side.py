@@ -10,8 +10,8 @@ import numpy as np
 
 from environments import python_with
 from sides import CHAINS, Fit, passes
-from stanserve.shared.shapes import Shape
-from stanserve_worker.assessment import statistics
+from stanserve_common.shapes import Shape
+from stanserve_modelling.diagnostics import statistics
 from timing import Estimate
 
 _NAMES = {"iter_sampling": "draws", "adapt_delta": "target_accept"}

@@ -21,10 +21,10 @@ import numpy as np
 import stanli
 from cmdstanpy.utils.stancsv import parse_header
 
-from stanserve_core.cores import OneCore
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
-from stanserve_worker.assessment import statistics
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.diagnostics import statistics
+from stanserve_modelling.programs.models import Source
 from stanserve_worker.chains.slabs import SlabFile
 from timing import US, Estimate
 from workloads import PLAIN_PRIORS

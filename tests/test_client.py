@@ -27,9 +27,9 @@ from stanserve import (
 )
 from stanserve.fit import Fit
 from stanserve.programs import model_fields
-from stanserve.shared.problems import Notice
+from stanserve_common.problems import Notice
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
+from stanserve_modelling.programs.models import Source
 
 X = [4.9, 5.6, 4.1, 5.2, 6.0]
 

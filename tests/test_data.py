@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from harness import COIN, SHORT, codes
-from stanserve.shared.models import Type
-from stanserve.shared.parsing import parse
-from stanserve.shared.problems import StanserveError
-from stanserve_core.programs.values import conform
+from stanserve_common.models import Type
+from stanserve_common.parsing import parse
+from stanserve_common.problems import StanserveError
+from stanserve_modelling.programs.values import conform
 
 PAIR = [Type(type="int", dimensions=0), Type(type="real", dimensions=1)]
 JSON = st.recursive(

@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import program, target
-from stanserve_core.cores import OneCore
 from stanserve_core.options.base import Context
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.programs.models import Source
 from stanserve_worker.chains.events import read_event
 from stanserve_worker.chains.segments import Segment
 from stanserve_worker.chains.slabs import SlabFile

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from harness import COIN, SHORT, codes, eventually, labelled, program, stanserve
 from stanserve import Client, InvalidData, StanWarning
-from stanserve_service.formulas.families import FAMILIES
+from stanserve_modelling.regression.families import FAMILIES
 
 RNG = np.random.default_rng(1)
 SHOPS = pd.DataFrame(

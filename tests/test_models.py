@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness import SHORT, eventually, is_gone
-from stanserve.shared.problems import StanserveError
-from stanserve_core.cores import OneCore
+from stanserve_common.problems import StanserveError
 from stanserve_core.locks import Lock
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.programs.models import Source
 from stanserve_worker.building.executables import Executables
 from stanserve_worker.building.setup import build_named_models, remove_superseded
 

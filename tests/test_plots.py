@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import SHORT, program
-from stanserve_service.plots.figures import rank_counts
+from stanserve_service.results.plots.figures import rank_counts
 
 KINDS = ("trace", "density", "rank", "pairs", "forest")
 

@@ -8,11 +8,11 @@ from scipy import stats
 
 from harness import COIN, SHORT, codes, program
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
-from stanserve_service.comparison import stacking_weights
-from stanserve_service.formulas.preparing import Stored
-from stanserve_service.prediction.comparable import KeptRows
-from stanserve_service.prediction.observations import observations
+from stanserve_modelling.programs.models import Source
+from stanserve_modelling.programs.prediction.observations import observations
+from stanserve_modelling.regression.preparing import Stored
+from stanserve_service.results.comparable import KeptRows
+from stanserve_service.results.comparison import stacking_weights
 
 with warnings.catch_warnings(action="ignore"):
     import arviz

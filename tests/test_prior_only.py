@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from harness import COIN, SHORT
-from stanserve.shared.plot_kinds import Kind
+from stanserve_common.plot_kinds import Kind
 from test_plots import texts
 
 REGRESSION = {"formula": "y ~ x", "table": {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 2.9, 4.4, 4.8, 6.3, 6.6]}}

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from stanserve.shared.problems import StanserveError
-from stanserve_core.programs.data import check_inputs
-from stanserve_service.priors import Deriver, with_rule
+from stanserve_common.problems import StanserveError
+from stanserve_modelling.programs.data import check_inputs
+from stanserve_modelling.shipped import Deriver, with_rule
 from test_shipped_models import regression, sample
 
 rng = np.random.default_rng(2)

@@ -15,14 +15,14 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from harness import COIN, SHORT, program
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.shapes import Shape
-from stanserve_core.cores import OneCore
+from stanserve_common.problems import StanserveError
+from stanserve_common.shapes import Shape
 from stanserve_core.results import parquet_parts
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Variable
-from stanserve_core.results.naming import Naming
-from stanserve_service.exports import parquet
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Layout, Variable
+from stanserve_modelling.outputs.naming import Naming
+from stanserve_service.results.exports import parquet
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.output import Reader
 
@@ -146,7 +146,7 @@ def test_a_job_can_keep_only_its_summary(service, api):
 )
 def test_any_table_survives_being_cut_into_files_and_slabs(tmp_path, monkeypatch, widths, chains, warmup, cells, data):
     monkeypatch.setattr(parquet_parts, "_PART_COLUMNS", data.draw(st.integers(1, 6)))
-    monkeypatch.setattr("stanserve_core.results.draws._TILE_CELLS", data.draw(st.integers(1, 100)))
+    monkeypatch.setattr("stanserve_modelling.outputs.draws._TILE_CELLS", data.draw(st.integers(1, 100)))
     variables = [Variable(name=f"v{i}", shape=Shape(sizes=[w]), role="derived") for i, w in enumerate([1, *widths])]
     layout = Layout(chains=chains, warmup=warmup, draws=5, variables=variables)
     values = np.arange(float(layout.rows * layout.width)).reshape(layout.rows, -1)

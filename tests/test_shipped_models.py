@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import SHORT, Service, stanserve
-from stanserve_service.priors.design import Design
+from stanserve_modelling.shipped.design import Design
 
 rng = np.random.default_rng(1)
 

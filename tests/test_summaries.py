@@ -5,12 +5,12 @@ import pytest
 from scipy import stats
 
 from harness import SHORT, codes, program
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
-from stanserve_service.prediction.holding import rewrite
-from stanserve_service.prediction.summaries import hold_summaries
-from stanserve_service.prediction.tracing import trace
+from stanserve_modelling.programs.models import Source
+from stanserve_modelling.programs.prediction.holding import rewrite
+from stanserve_modelling.programs.prediction.summaries import hold_summaries
+from stanserve_modelling.programs.prediction.tracing import trace
 
 rng = np.random.default_rng(1)
 X = rng.normal(10, 3, 30)

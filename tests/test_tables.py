@@ -2,10 +2,10 @@
 
 import base64
 
-from stanserve.shared.tables.sizes import declared_sizes
+from stanserve_common.tables.sizes import declared_sizes
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.models import Source
-from stanserve_service.library import Entry
+from stanserve_core.programs.library import Entry
+from stanserve_modelling.programs.models import Source
 from unit.test_tables import CLEAN, workbook
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanserve.shared.shapes import Shape
+from stanserve_common.shapes import Shape
 
 
 def by_chain(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[Any]:

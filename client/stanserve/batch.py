@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from stanserve import waiting
 from stanserve.errors import ConvergenceWarning, StanWarning
 from stanserve.fit import Fit, format_of
-from stanserve.shared import jobs as records
-from stanserve.shared.problems import listed
 from stanserve.transport import Transport
+from stanserve_common import jobs as records
+from stanserve_common.problems import listed
 
 if TYPE_CHECKING:
     import pandas as pd

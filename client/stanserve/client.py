@@ -10,10 +10,10 @@ from stanserve.batch import Batch
 from stanserve.fit import Fit
 from stanserve.programs import ModelSource, model_fields
 from stanserve.requests import Reading, Request, describe
-from stanserve.shared import jobs as records
-from stanserve.shared.models import ModelDocument
 from stanserve.sources import Columns, DataSource
 from stanserve.transport import Transport
+from stanserve_common import jobs as records
+from stanserve_common.models import ModelDocument
 
 if TYPE_CHECKING:
     import pandas as pd

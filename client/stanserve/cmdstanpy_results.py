@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stanserve.errors import invalid_request
-from stanserve.shared.jobs import Job
 from stanserve.transport import Transport
+from stanserve_common.jobs import Job
 
 if TYPE_CHECKING:
     import pandas as pd

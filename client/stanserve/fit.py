@@ -12,10 +12,10 @@ from stanserve import suspension, waiting
 from stanserve.cmdstanpy_results import CmdstanpyResults, Names
 from stanserve.errors import ConvergenceWarning, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
 from stanserve.programs import ModelSource
-from stanserve.shared.jobs import ENDED, Job, Status
-from stanserve.shared.summary import COLUMNS, Diagnostics, Evaluation, Summary
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
+from stanserve_common.jobs import ENDED, Job, Status
+from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation, Summary
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from stanserve.errors import StanWarning
-from stanserve.shared.formulas import terms
-from stanserve.shared.formulas.columns import Columns, lacks_column, missing_cell, read_columns
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.tables.table import is_time, normal_text, refuse, time_refusal
-from stanserve.shared.tables.totals import refuse_labelled_total
 from stanserve.sources import DataSource, as_client_errors, frame_table, json_object
+from stanserve_common.formulas import terms
+from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, read_columns
+from stanserve_common.problems import StanserveError, invalid_data
+from stanserve_common.tables.table import is_time, normal_text, time_refusal
+from stanserve_common.tables.totals import refuse_labelled_total
 
 _ROWS_LOOKED_AT = 200
 
@@ -60,7 +60,7 @@ class TableReader:
     def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:
         is_frame = hasattr(data, "itertuples")
         if not (is_frame or isinstance(data, Mapping)):
-            raise refuse("A formula needs a table: a DataFrame, a mapping of columns, or the path of a file.")
+            raise invalid_data("A formula needs a table: a DataFrame, a mapping of columns, or the path of a file.")
         names = [normal_text(str(name)) for name in data]
         for name in [*formula.columns(with_outcome=self.needs_outcome), *by]:
             if name not in names:
@@ -71,7 +71,7 @@ class TableReader:
         labels, cells, orders = formula.label_columns() | (set(by) - set(formula.columns())), {}, {}
         for name, (_, values) in zip(names, data.items(), strict=True):
             if name in cells:
-                raise refuse(f"The table has more than one column {name}.")
+                raise invalid_data(f"The table has more than one column {name}.")
             if name in wanted:
                 cells[name] = _cells(name, values, is_label=name in labels)
                 if hasattr(values, "cat") and name in formula.columns():

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stanserve.shared.problems import listed
-from stanserve.shared.tables.filling import Recipe
-from stanserve.shared.tables.sizes import declared_sizes
-from stanserve.shared.tables.table import Table, normal_text, refuse
+from stanserve_common.problems import invalid_data, listed
+from stanserve_common.tables.filling import Recipe
+from stanserve_common.tables.sizes import declared_sizes
+from stanserve_common.tables.table import Table, normal_text
 
 
 @dataclass
@@ -53,7 +53,7 @@ class NewRows:
             return recipe
         predictions = [recipe.model.predicts.get(name) for name in lacking]
         if self.method != "generate" or None in predictions or not set(self.variables or ()) <= set(predictions):
-            raise refuse(self._explain(lacking[0], recipe))
+            raise invalid_data(self._explain(lacking[0], recipe))
         self.request_fields["variables"] = self.variables or predictions
         zeros = {name: self._placeholder(name, sizes.get(name, [])[1:], len(table.rows)) for name in lacking}
         return replace(recipe, given={**recipe.given, **zeros})
@@ -68,7 +68,7 @@ class NewRows:
         if declared.isdigit():
             return int(declared)
         if (size := self.fitted_data().get(declared)) is None:
-            raise refuse(f"The outcome's size, {declared}, is not an input. Give any valid outcome in `inputs=`.")
+            raise invalid_data(f"The outcome's size, {declared}, is not an input. Give any valid outcome in `inputs=`.")
         return int(size)
 
     def _explain(self, name: str, recipe: Recipe) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from stanserve.errors import invalid_request
-from stanserve.shared.includes import Directive, directives, is_plain_name
+from stanserve_common.includes import Directive, directives, is_plain_name
 
 ModelSource = str | os.PathLike[str]
 

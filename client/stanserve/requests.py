@@ -12,9 +12,9 @@ from stanserve.fit import Fit
 from stanserve.formula_tables import TableReader, is_formula
 from stanserve.new_rows import NewRows
 from stanserve.programs import ModelSource, model_fields, program_fields
-from stanserve.shared.models import ModelDocument
 from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
+from stanserve_common.models import ModelDocument
 
 # Keyword arguments that are fields of the request. Any other is an option of the method.
 _FIELDS = (

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stanserve.errors import InvalidData
-from stanserve.shared.tables.table import is_time, time_refusal
+from stanserve_common.tables.table import is_time, time_refusal
 
 
 class _Unsendable(Exception):

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Union
 
 from stanserve.errors import InvalidData, StanWarning, error_for, invalid_request
 from stanserve.new_rows import NewRows
-from stanserve.shared.models import ModelDocument, Type
-from stanserve.shared.parsing import parse
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.tables.filling import Recipe
-from stanserve.shared.tables.table import LabelText, Table, cell_text
+from stanserve_common.models import ModelDocument, Type
+from stanserve_common.parsing import parse
+from stanserve_common.problems import StanserveError
+from stanserve_common.tables.filling import Recipe
+from stanserve_common.tables.table import LabelText, Table, cell_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ import httpx
 from stanserve import suspension
 from stanserve.errors import Error, Unavailable, error_for, invalid_request
 from stanserve.serialising import to_json
-from stanserve.shared.jobs import ENDED
+from stanserve_common.jobs import ENDED
 
 T = TypeVar("T")
 _PASSING = (429, 502, 503, 504)

@@ -37,7 +37,7 @@ def configured(**flags: object) -> Iterator["Settings"]:
 
     from pydantic import ValidationError
 
-    from stanserve.shared.problems import StanserveError
+    from stanserve_common.problems import StanserveError
     from stanserve_core import logs
     from stanserve_core.settings import Settings
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from stanserve.shared.problems import StanserveError, clip, suggestion
+from stanserve_common.problems import StanserveError, clip, suggestion
 
 
 def _whole(value: object) -> object:

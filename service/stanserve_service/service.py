@@ -9,20 +9,20 @@ from fastapi import Depends, Request, Response
 from prometheus_client import CollectorRegistry
 from pydantic import BaseModel
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.ledger import job_record, redis_url
 from stanserve_core.jobs.owned import OwnedJobs, not_found
 from stanserve_core.jobs.records import Record
 from stanserve_core.toolchain.setup import Stan
-from stanserve_service.accounts import Account, Accounts
-from stanserve_service.changes import Changes
-from stanserve_service.downloads import Download, Downloads, Opener
-from stanserve_service.gates import Gate
-from stanserve_service.intake import Intake
-from stanserve_service.processes import Helpers
-from stanserve_service.reads import Reads
-from stanserve_service.replies import PLAIN
-from stanserve_service.uploads import Uploads
+from stanserve_service.accounts.directory import Account, Accounts
+from stanserve_service.http.changes import Changes
+from stanserve_service.http.downloads import Download, Downloads, Opener
+from stanserve_service.http.gates import Gate
+from stanserve_service.http.processes import Helpers
+from stanserve_service.http.reads import Reads
+from stanserve_service.http.replies import PLAIN
+from stanserve_service.http.uploads import Uploads
+from stanserve_service.intake.submitting import Intake
 
 
 class Service:

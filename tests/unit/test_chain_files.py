@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.results.chains import FinishedChain
 from stanserve_worker.building.translation import header_source
 from stanserve_worker.chains import slabs

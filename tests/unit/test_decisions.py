@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stanserve.shared.summary import Try
+from stanserve_common.summary import Try
 from stanserve_core.options.sample import SampleOptions
 from stanserve_worker.assessment.convergence import Symptoms
 from stanserve_worker.chains.events import Window

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from stanserve.shared.shapes import Shape
-from stanserve_core.cores import OneCore
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Variable
-from stanserve_worker.assessment.divergences import locate
-from stanserve_worker.assessment.evidence import Evidence
-from stanserve_worker.assessment.visits import Visits
+from stanserve_common.shapes import Shape
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.diagnostics.divergences import locate
+from stanserve_modelling.diagnostics.evidence import Evidence
+from stanserve_modelling.diagnostics.visits import Visits
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Layout, Variable
 from stanserve_worker.methods.sample.state import SamplingState, TryState
 
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from stanserve.shared.formulas.terms import parse
-from stanserve.shared.problems import StanserveError
-from stanserve_service.formulas.collinearity import find_aliases
-from stanserve_service.formulas.levels import in_order, respelt
-from stanserve_service.formulas.reduction import Rows, reduce
+from stanserve_common.formulas.terms import parse
+from stanserve_common.problems import StanserveError
+from stanserve_modelling.regression.collinearity import find_aliases
+from stanserve_modelling.regression.levels import in_order, respelt
+from stanserve_modelling.regression.reduction import Rows, reduce
 
 
 def spelled(side):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import Redis
-from stanserve.shared.jobs import Progress, Spec
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import Progress, Spec
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.leases import Attempt, Cost
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.jobs.owned import NewItem, OwnedJobs, Submission, new_id

@@ -5,12 +5,12 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from stanserve_core.cores import OneCore
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Layout, Variable
-from stanserve_core.results.stated_priors import StatedPrior, StatedPriors
-from stanserve_worker.assessment.power_scaling import log_prior, sensitivity
-from stanserve_worker.assessment.sensitivity import prior_warnings
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.diagnostics.power_scaling import log_prior, sensitivity
+from stanserve_modelling.diagnostics.sensitivity import prior_warnings
+from stanserve_modelling.diagnostics.stated_priors import StatedPrior, StatedPriors
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Layout, Variable
 
 X = np.linspace(0.05, 0.95, 7)
 # Those that are taken on the logarithm's scale have its Jacobian.

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from stanserve.shared.jobs import Progress
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import Progress
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.jobs.owned import Idempotency, OwnedJobs, new_id
-from stanserve_service.backup import contents, snapshot
+from stanserve_service.operations.backup import contents, snapshot
 from unit.test_ledger import FAILED, account, add_batch, finish, ledger, pytestmark, server, submission, take
 
 __all__ = ["ledger", "pytestmark", "server"]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from stanserve_worker.assessment import predictive, statistics
+from stanserve_modelling.diagnostics import predictive, statistics
 
 with warnings.catch_warnings(action="ignore"):
     import arviz

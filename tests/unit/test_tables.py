@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stanserve.shared.formulas.columns import read_columns
-from stanserve.shared.formulas.terms import parse
-from stanserve.shared.includes import expanded_code
-from stanserve.shared.models import ModelDocument, Type
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.tables.filling import Recipe
+from stanserve_common.formulas.columns import read_columns
+from stanserve_common.formulas.terms import parse
+from stanserve_common.includes import expanded_code
+from stanserve_common.models import ModelDocument, Type
+from stanserve_common.problems import StanserveError
+from stanserve_common.tables.filling import Recipe
 
 CLEAN = {"J": 2, "y": [1.5, -2], "sigma": [1234.5, 4]}
 SHIPPED = Path(__file__).parents[2] / "stan_models"

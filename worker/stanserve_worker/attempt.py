@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from stanserve.shared.problems import Problem, StanserveError
+from stanserve_common.problems import Problem, StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt, Cost
 from stanserve_core.jobs.records import BUILD, Outcome

@@ -15,7 +15,7 @@ from rq.exceptions import DequeueTimeout
 from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.ledger import QUEUE, Ledger, connect, forget_if_replica

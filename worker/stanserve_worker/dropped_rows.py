@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stanserve.shared.shapes import Shape
-from stanserve.shared.summary import COLUMNS, Row
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Floats
-from stanserve_core.results.naming import Naming
+from stanserve_common.shapes import Shape
+from stanserve_common.summary import COLUMNS, Row
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Floats
+from stanserve_modelling.outputs.naming import Naming
 from stanserve_worker.workspace import Result
 
 

@@ -4,18 +4,18 @@ import json
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
-from stanserve_core.cores import Cores
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.naming import Naming
-from stanserve_core.results.stated_priors import StatedPriors
-from stanserve_worker.assessment.sensitivity import prior_warnings
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.diagnostics.sensitivity import prior_warnings
+from stanserve_modelling.diagnostics.stated_priors import StatedPriors
+from stanserve_modelling.outputs.naming import Naming
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.tuples import data_file

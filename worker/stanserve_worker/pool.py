@@ -19,7 +19,7 @@ import redis
 import scipy.fft
 import scipy.special  # noqa: F401 - Loaded before forking, so that no consumer's first job waits for them.
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import host, logs
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.janitor import Janitor

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.inputs import LOGS
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.artifacts import ArtifactStore, account_full

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from stanserve.shared.jobs import Phase, Progress
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import Phase, Progress
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.leases import Attempt, Orders
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.identity import StoreUnavailable

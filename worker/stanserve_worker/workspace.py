@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stanserve.shared.jobs import Job
-from stanserve.shared.summary import Summary
-from stanserve_core.cores import Cores
+from stanserve_common.jobs import Job
+from stanserve_common.summary import Summary
 from stanserve_core.jobs.inputs import Task
-from stanserve_core.programs.models import Model
-from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.layout import Variable
-from stanserve_core.results.naming import Naming
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Variable
+from stanserve_modelling.outputs.naming import Naming
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.checkpoints import CheckpointStore

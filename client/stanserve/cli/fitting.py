@@ -11,12 +11,12 @@ import typer
 
 from stanserve.cli.common import Exit, Json, Url, connected, pairs, printable, say
 from stanserve.errors import InvalidData, StanWarning
-from stanserve.shared import plot_kinds
+from stanserve_common import plot_kinds
 
 if TYPE_CHECKING:
     from stanserve.fit import Fit
-    from stanserve.shared.jobs import Job
     from stanserve.sources import DataSource
+    from stanserve_common.jobs import Job
 
 Model = Annotated[
     str, typer.Argument(help="A formula such as 'y ~ x + (1 | group)', a model's name or id, or a .stan file.")

@@ -9,13 +9,13 @@ import typer
 from stanserve.cli.common import Json, Url, connected, print_table, printable
 from stanserve.cli.fitting import Draws, Kind, Label, Plot, Timeout, check_outputs, present
 from stanserve.errors import NotFound
-from stanserve.shared.problems import clip
+from stanserve_common.problems import clip
 
 if TYPE_CHECKING:
     from stanserve.batch import Batch
     from stanserve.client import Client
     from stanserve.fit import Fit
-    from stanserve.shared.jobs import Job
+    from stanserve_common.jobs import Job
 
 Id = Annotated[str, typer.Argument(help="A job's or a batch's id.")]
 

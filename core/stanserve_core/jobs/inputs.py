@@ -11,11 +11,11 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel
 
-from stanserve.shared.summary import Place
+from stanserve_common.summary import Place
 from stanserve_core.jobs.records import Record
-from stanserve_core.programs.data import Data
-from stanserve_core.programs.models import Model
 from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.models import Model
 
 INPUT = "input.jsonl"
 ITEMS = "items.jsonl"

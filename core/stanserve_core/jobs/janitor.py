@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs, scratch
 from stanserve_core.jobs import leases
 from stanserve_core.jobs.ledger import Ledger

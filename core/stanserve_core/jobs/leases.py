@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from stanserve.shared.jobs import Phase, Progress, Status
-from stanserve.shared.problems import Problem, StanserveError
+from stanserve_common.jobs import Phase, Progress, Status
+from stanserve_common.problems import Problem, StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.ledger import Ledger, job_record
 from stanserve_core.jobs.records import Outcome, Record

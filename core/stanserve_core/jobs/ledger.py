@@ -14,8 +14,8 @@ import rq
 from rq.job import Job as Ticket
 from rq.serializers import JSONSerializer
 
-from stanserve.shared.jobs import STATUSES, Batch, Job, Status
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import STATUSES, Batch, Job, Status
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.records import Record
 from stanserve_core.settings import Settings

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stanserve.shared.problems import Problem
+from stanserve_common.problems import Problem
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.jobs.records import WorkerInfo
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import orjson
 
-from stanserve.shared.jobs import ENDED, Batch, Spec
-from stanserve.shared.problems import Problem, StanserveError, clip
+from stanserve_common.jobs import ENDED, Batch, Spec
+from stanserve_common.problems import Problem, StanserveError, clip
 from stanserve_core.jobs.ledger import FORMAT_VERSION, Fields, Ledger, batch_record, job_record
 from stanserve_core.jobs.records import BUILD, Record, Registration
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from stanserve.shared.jobs import Job
-from stanserve.shared.problems import Notice, Problem
+from stanserve_common.jobs import Job
+from stanserve_common.problems import Notice, Problem
 
 # A job that only builds a submitted model. Users see it as that model's status.
 BUILD = "build"

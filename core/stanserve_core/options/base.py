@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import invalid_request
 from stanserve_core.documents import Document
-from stanserve_core.programs.models import Model
 from stanserve_core.results.fits import Fit
 from stanserve_core.settings import Settings
+from stanserve_modelling.programs.models import Model
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,6 @@ class Options(Document):
         return 0, 0, ""
 
 
-def refuse(detail: str) -> StanserveError:
-    return StanserveError("invalid_request", detail)
-
-
 def require_parameters(context: Context, method: str) -> None:
     if not context.model.signature.parameters:
-        raise refuse(f"Method {method} needs a program with parameters.")
+        raise invalid_request(f"Method {method} needs a program with parameters.")

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from stanserve.shared.problems import StanserveError, listed
-from stanserve_core.options.base import Context, Options, refuse, require_parameters
-from stanserve_core.programs.data import check_parameters
+from stanserve_common.problems import StanserveError, invalid_request, listed
+from stanserve_core.options.base import Context, Options, require_parameters
+from stanserve_modelling.programs.data import check_parameters
 
 
 class LogProbOptions(Options):
@@ -27,7 +27,7 @@ class LogProbOptions(Options):
     def resolve(self, context: Context) -> Self:
         require_parameters(context, self.method)
         if not 1 <= len(self.points) <= context.settings.max_chains:
-            raise refuse(f"options.params must have from 1 to {context.settings.max_chains} points.")
+            raise invalid_request(f"options.params must have from 1 to {context.settings.max_chains} points.")
         points = [check_parameters(context.model, point, "options.params") for point in self.points]
         if context.model.priors:
             # Some of a shipped model's parameters have size 0 unless an input is left out.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stanserve_core.options.base import refuse
+from stanserve_common.problems import invalid_request
 from stanserve_core.options.starts import for_each_chain
-from stanserve_core.results.layout import Floats
+from stanserve_modelling.outputs.layout import Floats
 
 OWN_METRICS = ("auto", "low_rank")
 LOW_RANK_PARTS = ("scales", "directions", "stretches")
@@ -34,7 +34,7 @@ def _check_one_low_rank(given: Any) -> dict[str, Floats]:
     except (LookupError, TypeError, ValueError, OverflowError):
         is_valid = False
     if not is_valid:
-        raise refuse(
+        raise invalid_request(
             "A low-rank options.inv_metric has positive `scales`, orthonormal `directions` of the same length, and "
             "one positive number in `stretches` for each direction."
         )
@@ -54,11 +54,13 @@ def check_stans(given: Any, metric: str | None, chains: int) -> tuple[str, list[
     except ValueError:
         values = np.array(None)
     if values.dtype.kind not in "if" or not 1 <= values.ndim <= 3 or not values.size:
-        raise refuse("options.inv_metric must be a vector or a square matrix of numbers, or one for each chain.")
+        raise invalid_request(
+            "options.inv_metric must be a vector or a square matrix of numbers, or one for each chain."
+        )
     metric = metric or ("diag_e" if values.ndim - objects == 1 else "dense_e")
     rank = {"diag_e": 1, "dense_e": 2}.get(metric, -9)
     if values.ndim - rank not in (0, 1):
-        raise refuse("options.inv_metric must be a vector for metric diag_e, or a matrix for dense_e.")
+        raise invalid_request("options.inv_metric must be a vector for metric diag_e, or a matrix for dense_e.")
     valid = bool(np.isfinite(values).all())
     if rank == 1:
         valid = valid and bool((values > 0).all())
@@ -67,6 +69,6 @@ def check_stans(given: Any, metric: str | None, chains: int) -> tuple[str, list[
         valid = valid and bool((np.linalg.eigvalsh(values) > 0).all())
     if not valid:
         wanted = "positive" if rank == 1 else "a symmetric, positive definite matrix"
-        raise refuse(f"options.inv_metric must be {wanted} for metric {metric}.")
+        raise invalid_request(f"options.inv_metric must be {wanted} for metric {metric}.")
     values = values.astype(float)
     return metric, for_each_chain(list(values), chains, "inv_metric") if values.ndim > rank else [values] * chains

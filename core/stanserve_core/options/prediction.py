@@ -5,9 +5,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from stanserve.shared.problems import clip
+from stanserve_common.problems import clip, invalid_request
 from stanserve_core.documents import PositiveCount
-from stanserve_core.options.base import Context, Options, refuse
+from stanserve_core.options.base import Context, Options
 from stanserve_core.results.fits import Fit
 
 # Pareto smoothing fits a tail of a fifth of the draws, and needs five in it.
@@ -23,7 +23,7 @@ class GenerateOptions(Options):
     def resolve(self, context: Context) -> Self:
         _require_fit(context)
         if not self.variables(context):
-            raise refuse(
+            raise invalid_request(
                 "There is nothing to generate. Send a `program` with a `generated quantities` block beside `fit`."
             )
         return self
@@ -49,27 +49,27 @@ class EvaluateOptions(Options):
     def resolve(self, context: Context) -> Self:
         declared = context.model.signature.outputs.get(self.log_lik)
         if declared is None:
-            raise refuse(
+            raise invalid_request(
                 f"The program has no {clip(self.log_lik)}. Name its pointwise log likelihood in options.log_lik, or "
                 "add lines like these, with your own likelihood, and send that `program` beside `fit`:\n"
                 "generated quantities {\n  vector[N] log_lik;\n"
                 "  for (n in 1:N) log_lik[n] = normal_lpdf(y[n] | mu, sigma);\n}"
             )
         if declared.type != "real":
-            raise refuse(f"{self.log_lik} must hold reals: one log likelihood for each observation.")
+            raise invalid_request(f"{self.log_lik} must hold reals: one log likelihood for each observation.")
         layout = _require_fit(context).draws.layout
         held_out = context.has_data if self.held_out is None else self.held_out
         if held_out is None:
-            raise refuse(
+            raise invalid_request(
                 "Some items have `data`, which is taken as held out, and some have none, which asks for "
                 "cross-validation. Send them as two batches."
             )
         if self.folds and (held_out or not _require_fit(context).job.formula or self.log_lik != "log_lik"):
-            raise refuse(
+            raise invalid_request(
                 "options.folds cross-validates a fit of a formula on its own rows. For a program, refit it yourself."
             )
         if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
-            raise refuse(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
+            raise invalid_request(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
         return self.model_copy(update={"held_out": held_out})
 
     def variables(self, context: Context) -> list[str]:
@@ -85,6 +85,6 @@ def _require_fit(context: Context) -> Fit:
     """Return the request's fit, checked to hold all that is needed to run a program on its draws."""
     assert context.fit is not None
     if context.fit.job.fit:
-        raise refuse(f"Job {context.fit.job.id} is not a fit. Name its own fit, {context.fit.job.fit}.")
+        raise invalid_request(f"Job {context.fit.job.id} is not a fit. Name its own fit, {context.fit.job.fit}.")
     context.fit.parameters(context.model)
     return context.fit

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from stanserve.shared.includes import expanded_code
-from stanserve.shared.problems import listed
+from stanserve_common.includes import expanded_code
+from stanserve_common.problems import invalid_request, listed
 from stanserve_core.documents import Count, Positive, PositiveCount
 from stanserve_core.options import metrics, starts
-from stanserve_core.options.base import Context, Options, refuse
-from stanserve_core.programs.models import Model
+from stanserve_core.options.base import Context, Options
 from stanserve_core.results.fits import Fit
+from stanserve_modelling.programs.models import Model
 
 STANS_WARMUP = 1000
 _WINDOWS = {"adapt_init_phase": 75, "adapt_metric_window": 25, "adapt_step_size": 50}
@@ -116,18 +116,20 @@ class SampleOptions(Options):
                 # Adapting again would throw the metric away. A short warmup lets the chains settle on new data.
                 taken |= {"adapt_engaged": False, "iter_warmup": 100}
         elif "inits" in self.model_fields_set:
-            raise refuse("options.warm_start could give only inits here, and options.inits replaces them. Drop one.")
+            raise invalid_request(
+                "options.warm_start could give only inits here, and options.inits replaces them. Drop one."
+            )
         given = self.model_fields_set - {"warm_start"}
         return self.model_copy(update={name: value for name, value in taken.items() if name not in given})
 
     def _resolved(self, context: Context) -> Self:
         model, settings = context.model, context.settings
         if self.chains > settings.max_chains:
-            raise refuse(f"options.chains is {self.chains}, but the limit is {settings.max_chains}.")
+            raise invalid_request(f"options.chains is {self.chains}, but the limit is {settings.max_chains}.")
         if self.algorithm == "hmc" and (self.step_size is None or self.num_steps is None):
-            raise refuse('Algorithm "hmc" needs options.step_size and options.num_steps.')
+            raise invalid_request('Algorithm "hmc" needs options.step_size and options.num_steps.')
         if self.algorithm != "hmc" and self.num_steps is not None:
-            raise refuse('options.num_steps only applies with "algorithm": "hmc".')
+            raise invalid_request('options.num_steps only applies with "algorithm": "hmc".')
         source = model.source
         if self.threads_per_chain > 1 and not _PARALLEL.search(
             expanded_code(source.program, source.includes, 2 * settings.max_program)
@@ -145,7 +147,7 @@ class SampleOptions(Options):
     def _refuse_given(self, names: Iterable[str], reason: str) -> None:
         """Refuse the request if it turns on any of these options, which would have no effect."""
         if given := [f"options.{name}" for name in names if name in self.model_fields_set and getattr(self, name)]:
-            raise refuse(f"{listed(given)} would have no effect, since {reason}.")
+            raise invalid_request(f"{listed(given)} would have no effect, since {reason}.")
 
     def _fixed(self, model: Model) -> dict[str, Any]:
         idle = [*_HAMILTONIAN, "adapt_engaged"]
@@ -162,7 +164,7 @@ class SampleOptions(Options):
 
     def _hamiltonian(self) -> dict[str, Any]:
         if self.adapt_engaged and self.iter_warmup == 0:
-            raise refuse("Adaptation needs warmup. Raise options.iter_warmup, or leave out adapt_engaged.")
+            raise invalid_request("Adaptation needs warmup. Raise options.iter_warmup, or leave out adapt_engaged.")
         adapting = self.iter_warmup != 0 and self.adapt_engaged is not False
         if not adapting:
             self._refuse_given(["adapt_delta"], "nothing adapts when adapt_engaged is false or iter_warmup is 0")
@@ -189,23 +191,27 @@ class SampleOptions(Options):
         if not (given := listed(self._given_windows())):
             return
         if not adapting or metric not in ("diag_e", "dense_e"):
-            raise refuse(f'{given} would have no effect without the warmup of metric "diag_e" or "dense_e".')
+            raise invalid_request(f'{given} would have no effect without the warmup of metric "diag_e" or "dense_e".')
         # Stan would put windows of its own in their place, and adapts no metric at all in under 20 iterations.
         if (needed := max(20, sum(self.windows))) > (self.iter_warmup or STANS_WARMUP):
-            raise refuse(f"With {given}, the phases of warmup need an options.iter_warmup of {needed} or more.")
+            raise invalid_request(
+                f"With {given}, the phases of warmup need an options.iter_warmup of {needed} or more."
+            )
 
     def _metric(self, adapting: bool) -> str:
         named = self.metric or "auto"
         stans = None if named in metrics.OWN_METRICS else named.removesuffix("_e") + "_e"
         if metrics.is_low_rank(self.inv_metric):
             if stans or self.algorithm != "nuts":
-                raise refuse('A low-rank options.inv_metric needs NUTS, with metric "auto" or "low_rank".')
+                raise invalid_request('A low-rank options.inv_metric needs NUTS, with metric "auto" or "low_rank".')
             metrics.check_low_rank(self.inv_metric, self.chains)
             return named if adapting else "low_rank"
         if self.inv_metric is None and self.algorithm == "nuts" and adapting:
             return stans or ("diag_e" if self._given_windows() and "metric" not in self.model_fields_set else named)
         if named == "low_rank":
-            raise refuse('Metric "low_rank" needs NUTS, and either adaptation or a low-rank options.inv_metric.')
+            raise invalid_request(
+                'Metric "low_rank" needs NUTS, and either adaptation or a low-rank options.inv_metric.'
+            )
         return (
             stans or "diag_e"
             if self.inv_metric is None

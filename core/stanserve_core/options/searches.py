@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from stanserve.shared.problems import listed
+from stanserve_common.problems import invalid_request, listed
 from stanserve_core.documents import Positive, PositiveCount
 from stanserve_core.options import starts
-from stanserve_core.options.base import Context, Options, refuse, require_parameters
+from stanserve_core.options.base import Context, Options, require_parameters
 
 # Stan's defaults for L-BFGS and BFGS.
 TOLERANCES = {"tol_obj": 1e-12, "tol_rel_obj": 1e4, "tol_grad": 1e-8, "tol_rel_grad": 1e7, "tol_param": 1e-8}
@@ -40,7 +40,7 @@ class OptimizeOptions(SearchOptions):
         if self.algorithm != "newton":
             return resolved
         if changed := [f"options.{name}" for name, usual in TOLERANCES.items() if getattr(self, name) != usual]:
-            raise refuse(f'Algorithm "newton" has no tolerances. Leave out {listed(changed)}, or use "lbfgs".')
+            raise invalid_request(f'Algorithm "newton" has no tolerances. Leave out {listed(changed)}, or use "lbfgs".')
         return resolved.model_copy(update=dict.fromkeys(TOLERANCES))
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from stanserve_core.options.base import refuse
-from stanserve_core.programs.data import check_parameters
-from stanserve_core.programs.models import Model
+from stanserve_common.problems import invalid_request
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.nesting import by_name
+from stanserve_modelling.outputs.nesting import by_name
+from stanserve_modelling.programs.data import check_parameters
+from stanserve_modelling.programs.models import Model
 
 T = TypeVar("T")
 OneInit = Annotated[float, Field(ge=0, le=1e6)] | dict[str, Any]
@@ -22,7 +22,7 @@ INITS = (
 
 def _check_count(values: list[Any], chains: int, name: str) -> None:
     if len(values) != chains:
-        raise refuse(f"options.{name} has {len(values)} entries for {chains} chains. Give one for each chain.")
+        raise invalid_request(f"options.{name} has {len(values)} entries for {chains} chains. Give one for each chain.")
 
 
 def for_each_chain(value: T | list[T], chains: int, name: str) -> list[T]:

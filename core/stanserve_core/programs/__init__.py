@@ -1,1 +1,1 @@
-"""Stan programs: their source, what stanc says about them, and the data that they take."""
+"""Reads programs with stanc, and keeps those that have names or have been submitted."""

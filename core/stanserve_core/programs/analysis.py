@@ -1,19 +1,31 @@
 """Turns source text into a model, or into the error that its author needs to see."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from stanserve.shared.problems import Notice, clip
-from stanserve_core.programs import origins
-from stanserve_core.programs.models import Model, Signature, Source, Upgrade
+from stanserve_common.problems import Notice, clip
 from stanserve_core.programs.stanc import Complaint, check_includes, run_stanc
 from stanserve_core.toolchain.confinement import Confinement, Finished
+from stanserve_modelling.programs import origins
+from stanserve_modelling.programs.models import Model, Signature, Source, Upgrade
 
 _UPGRADED = Notice(
     code="old_syntax",
     message="The program uses syntax that Stan has removed, so Stan 2.32's canonicaliser rewrote it. "
     "The model's `upgraded_program` is what runs; save it in place of the original.",
 )
+
+
+@dataclass(frozen=True)
+class ConfinedStanc:
+    confinement: Confinement
+
+    def analyse(self, source: Source) -> Model:
+        return analyse(self.confinement, source)
+
+    def syntax_tree(self, source: Source) -> str | None:
+        printed = run_stanc(self.confinement, self.confinement.toolchain.stanc, source, "--debug-decorated-ast")
+        return printed.output if printed.status == 0 else None
 
 
 def analyse(confinement: Confinement, source: Source) -> Model:

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.programs.analysis import analyse
-from stanserve_core.programs.data import check_inputs
-from stanserve_core.programs.models import MAIN_FILE, Model, Source, digest
 from stanserve_core.toolchain.confinement import Confinement
+from stanserve_modelling.programs.data import check_inputs
+from stanserve_modelling.programs.models import MAIN_FILE, Model, Source, digest
 
 
 class _Notes(BaseModel):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from stanserve.shared.includes import directives, include_name, is_plain_name
-from stanserve.shared.problems import StanserveError, clip
+from stanserve_common.includes import directives, include_name, is_plain_name
+from stanserve_common.problems import StanserveError, clip
 from stanserve_core import scratch
-from stanserve_core.programs.models import MAIN_FILE, Source
 from stanserve_core.settings import GIB, MIB
 from stanserve_core.toolchain.confinement import Confinement, Finished, Limits
+from stanserve_modelling.programs.models import MAIN_FILE, Source
 
 _LIMITS = Limits(memory=2 * GIB, file_size=256 * MIB, seconds=30)
 _PLACE = re.compile(r"(Syntax|Semantic) error in '([^']*)', line (-?\d+), column (-?\d+)")

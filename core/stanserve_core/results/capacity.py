@@ -1,6 +1,6 @@
 """Whether a job's draws fit within the limits on its output and on the memory that summarises them."""
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.settings import MIB
 
 _BYTES_A_VALUE = 8

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from stanserve_core.results.layout import Floats
+from stanserve_modelling.outputs.layout import Floats
 
 CHAINS = "chains.json"
 _HEADING = struct.Struct("<24sQ")

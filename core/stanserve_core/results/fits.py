@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from stanserve.shared.jobs import Job
-from stanserve.shared.problems import StanserveError, listed
-from stanserve.shared.summary import StoredSummary
+from stanserve_common.jobs import Job
+from stanserve_common.problems import StanserveError, listed
+from stanserve_common.summary import StoredSummary
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.records import Record
-from stanserve_core.programs.models import Model
 from stanserve_core.results.chains import CHAINS, FinishedChains
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Variable
 from stanserve_core.results.parquet_parts import open_stored
 from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Variable
+from stanserve_modelling.programs.models import Model
 
 _FIRST_TUNING = "tuning.json"
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stanserve_core.cores import Cores
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Floats, Layout, Variable
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Floats, Layout, Variable
 
 # Parquet's metadata grows with columns times row groups, so a wide fit is cut into files by columns.
 _PART_CELLS = 2**20

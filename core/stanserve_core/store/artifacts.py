@@ -10,7 +10,7 @@ from typing import Self
 
 from obstore.exceptions import BaseError
 
-from stanserve.shared.problems import StanserveError, clip
+from stanserve_common.problems import StanserveError, clip
 from stanserve_core import logs
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.settings import Settings

@@ -2,7 +2,7 @@
 
 import secrets
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.store.backends import Bucket, Folder
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
 from stanserve_core.settings import GIB, MIB, Settings
 from stanserve_core.toolchain.paths import Toolchain

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.locks import Lock
 from stanserve_core.store import backends
 from stanserve_core.toolchain.paths import LAUNCHER_SOURCES, LEGACY_PACKAGE, PACKAGES, Toolchain

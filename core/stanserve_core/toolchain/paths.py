@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from stanserve_core.programs.models import digest
 from stanserve_core.settings import Settings
+from stanserve_modelling.programs.models import digest
 
 STAN_VERSION = "2.39.0"
 _WANTED = [f"cmdstan=={STAN_VERSION}", "clangxx 21.*", "lld 22.*", "redis-server 8.*", "libseccomp 2.*"]

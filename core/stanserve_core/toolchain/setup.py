@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from stanserve_core.programs.catalog import load_catalog
-from stanserve_core.programs.models import Model
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.confinement import Confinement
 from stanserve_core.toolchain.install import Report, install
 from stanserve_core.toolchain.paths import Toolchain
+from stanserve_modelling.programs.models import Model
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def serve(
 ) -> None:
     """Run the API, the workers and, unless a Redis URL is set, a private Redis."""
     with configured(**locals()) as settings:
-        from stanserve_service.serve.supervisor import supervise
+        from stanserve_service.operations.serve.supervisor import supervise
 
         supervise(settings, say, lambda stan: hook("build_named_models")(stan, say))
 
@@ -43,7 +43,7 @@ def api(
 def health(port: Port = None, data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:
     """Exit with 0 if an API or a worker on this host is alive. For a container's health check."""
     with configured(**locals()) as settings:
-        from stanserve_service.serve.liveness import require_life
+        from stanserve_service.operations.serve.liveness import require_life
 
         require_life(settings)
 
@@ -55,7 +55,7 @@ def backup(
 ) -> None:
     """Copy all jobs, batches and models as they are at one moment. The service may be running."""
     with configured(data_dir=data_dir, redis_url=redis_url) as settings:
-        from stanserve_service.backup.saving import back_up
+        from stanserve_service.operations.backup.saving import back_up
 
         back_up(settings, path.absolute(), say)
 
@@ -67,7 +67,7 @@ def restore(
 ) -> None:
     """Fill a stopped service that has no jobs from a backup."""
     with configured(data_dir=data_dir, redis_url=redis_url) as settings:
-        from stanserve_service.backup.restoring import restore_from
+        from stanserve_service.operations.backup.restoring import restore_from
 
         restore_from(settings, path.absolute(), say)
 

@@ -7,18 +7,18 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from stanserve.shared.jobs import ENDED, Batch
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import ENDED, Batch
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs import janitor
-from stanserve_service.changes import Wait
-from stanserve_service.downloads import Export
-from stanserve_service.exports.batch_table import BatchTable
-from stanserve_service.intake import Intake
-from stanserve_service.openapi import body
-from stanserve_service.planning import check_timeout
-from stanserve_service.replies import PLAIN, attachment
-from stanserve_service.requests import BatchRequest
+from stanserve_core.requests import BatchRequest
+from stanserve_service.http.changes import Wait
+from stanserve_service.http.downloads import Export
+from stanserve_service.http.openapi import body
+from stanserve_service.http.replies import PLAIN, attachment
+from stanserve_service.intake.planning import check_timeout
+from stanserve_service.intake.submitting import Intake
+from stanserve_service.results.exports.batch_table import BatchTable
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats
 from stanserve_service.routes.results import PARQUET
 from stanserve_service.service import Caller, CurrentCaller

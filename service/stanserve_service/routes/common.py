@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Header
 from pydantic import ConfigDict, Field
 
-from stanserve.shared.jobs import Status
+from stanserve_common.jobs import Status
 from stanserve_core.documents import Document
 
 IdempotencyKey = Annotated[

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from stanserve.shared.problems import StanserveError
-from stanserve_service.comparison import Comparison, compare
-from stanserve_service.intake import Intake, Sent
+from stanserve_common.problems import StanserveError
+from stanserve_service.intake.submitting import Intake, Sent
+from stanserve_service.results.comparison import Comparison, compare
 from stanserve_service.routes.common import Parameters
 from stanserve_service.service import CurrentCaller
 

@@ -7,12 +7,12 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.records import WorkerInfo
-from stanserve_service import prometheus, webhooks
+from stanserve_service.accounts.usage import AccountUsage, Usage, usage_of
+from stanserve_service.operations import prometheus, webhooks
 from stanserve_service.service import Caller, CurrentCaller
-from stanserve_service.usage import AccountUsage, Usage, usage_of
 
 router = APIRouter(tags=["Operating"])
 

@@ -9,15 +9,15 @@ from fastapi.responses import RedirectResponse, StreamingResponse
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, Field
 
-from stanserve.shared.jobs import ENDED, Job
-from stanserve.shared.problems import StanserveError
+from stanserve_common.jobs import ENDED, Job
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs import janitor
-from stanserve_service.changes import Wait
-from stanserve_service.intake import Intake
-from stanserve_service.openapi import body
-from stanserve_service.planning import check_timeout
-from stanserve_service.requests import JobRequest
+from stanserve_core.requests import JobRequest
+from stanserve_service.http.changes import Wait
+from stanserve_service.http.openapi import body
+from stanserve_service.intake.planning import check_timeout
+from stanserve_service.intake.submitting import Intake
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, Responses, RetryQuery, WorkPage
 from stanserve_service.service import Caller, CurrentCaller
 

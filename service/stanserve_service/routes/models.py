@@ -8,17 +8,17 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from stanserve.shared.models import ModelDocument
-from stanserve.shared.problems import StanserveError
+from stanserve_common.models import ModelDocument
+from stanserve_common.problems import StanserveError
 from stanserve_core.documents import validate
 from stanserve_core.jobs import janitor
-from stanserve_core.programs.data import Checked, check_inputs
-from stanserve_service.changes import Wait
-from stanserve_service.intake import Intake, Sent
-from stanserve_service.items import Completer
-from stanserve_service.library import Entry
-from stanserve_service.openapi import body
-from stanserve_service.requests import InputsRequest, ModelRequest
+from stanserve_core.programs.library import Entry
+from stanserve_core.requests import InputsRequest, ModelRequest
+from stanserve_modelling.programs.data import Checked, check_inputs
+from stanserve_service.http.changes import Wait
+from stanserve_service.http.openapi import body
+from stanserve_service.intake.items import Completer
+from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.routes.common import NEXT, Page
 from stanserve_service.service import Caller, CurrentCaller
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from stanserve.shared.problems import StanserveError
-from stanserve_service.replies import PLAIN
+from stanserve_common.problems import StanserveError
+from stanserve_service.http.replies import PLAIN
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"

@@ -9,29 +9,29 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, BeforeValidator, Field
 
-from stanserve.shared.plot_kinds import Kind
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.shapes import Shape
-from stanserve.shared.summary import Summary
+from stanserve_common.plot_kinds import Kind
+from stanserve_common.problems import StanserveError
+from stanserve_common.shapes import Shape
+from stanserve_common.summary import Summary
 from stanserve_core import scratch
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
-from stanserve_core.results import transposer
 from stanserve_core.results.chains import CHAINS
-from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.selection import narrowed
 from stanserve_core.store.artifacts import ArtifactStore
-from stanserve_service import predictive_check
-from stanserve_service.downloads import Export
-from stanserve_service.exports import cmdstan, json_draws, netcdf, summaries, tables
-from stanserve_service.exports.questions import Questions
-from stanserve_service.exports.request import repeatable_request, save_repeatable_request
-from stanserve_service.plots import drawn
-from stanserve_service.replies import PLAIN, attachment
+from stanserve_modelling.outputs import transposer
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.selection import narrowed
+from stanserve_service.http.downloads import Export
+from stanserve_service.http.replies import PLAIN, attachment
+from stanserve_service.http.uploads import SMALL_INPUT
+from stanserve_service.results import predictive_check
+from stanserve_service.results.exports import cmdstan, json_draws, netcdf, summaries, tables
+from stanserve_service.results.exports.questions import Questions
+from stanserve_service.results.exports.request import repeatable_request, save_repeatable_request
+from stanserve_service.results.plots import drawn
 from stanserve_service.routes.common import Parameters, formats
 from stanserve_service.service import CurrentCaller, Service
-from stanserve_service.uploads import SMALL_INPUT
 
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
 PARQUET = "application/vnd.apache.parquet"

@@ -10,21 +10,21 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from stanserve.shared.formulas import terms
-from stanserve.shared.formulas.columns import read_columns
-from stanserve.shared.models import ModelDocument
-from stanserve.shared.problems import StanserveError, clip
-from stanserve.shared.tables import reading
-from stanserve.shared.tables.filling import Recipe
-from stanserve.shared.tables.workbooks import is_workbook
+from stanserve_common.formulas import terms
+from stanserve_common.formulas.columns import read_columns
+from stanserve_common.models import ModelDocument
+from stanserve_common.problems import StanserveError, clip
+from stanserve_common.tables import reading
+from stanserve_common.tables.filling import Recipe
+from stanserve_common.tables.workbooks import is_workbook
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
-from stanserve_core.programs.values import spelled
-from stanserve_service.formulas.frame import make_frame
-from stanserve_service.intake import Intake, Sent
-from stanserve_service.openapi import body
+from stanserve_modelling.programs.values import spelled
+from stanserve_modelling.regression.frame import make_frame
+from stanserve_service.http.openapi import body
+from stanserve_service.intake.submitting import Intake, Sent
+from stanserve_service.intake.table_request import TableRequest
 from stanserve_service.service import CurrentCaller
-from stanserve_service.table_request import TableRequest
 
 router = APIRouter(tags=["Models"])
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 500

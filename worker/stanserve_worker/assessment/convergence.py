@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stanserve.shared.problems import Notice, listed
-from stanserve.shared.summary import Diagnostics, Place, finite_or_none
-from stanserve_core.cores import Cores
+from stanserve_common.problems import Notice, listed
+from stanserve_common.summary import Diagnostics, Place, finite_or_none
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import SampleOptions
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Floats
-from stanserve_worker.assessment import statistics
-from stanserve_worker.assessment.columns import Columns
-from stanserve_worker.assessment.divergences import Region, locate
-from stanserve_worker.assessment.evidence import Evidence
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.diagnostics import statistics
+from stanserve_modelling.diagnostics.columns import Columns
+from stanserve_modelling.diagnostics.divergences import Region, locate
+from stanserve_modelling.diagnostics.evidence import Evidence
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Floats
 from stanserve_worker.chains.events import Advanced
 
 MAX_R_HAT = 1.01

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from stanserve.shared.problems import StanserveError, clip
-from stanserve_core.cores import Cores
-from stanserve_core.programs.models import Model
+from stanserve_common.problems import StanserveError, clip
 from stanserve_core.settings import GIB, Settings
 from stanserve_core.store import artifacts
 from stanserve_core.toolchain.confinement import Confinement, Limits
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.building.runtime import MODEL_UNITS, Runtime
 from stanserve_worker.building.translation import translate
 

@@ -7,15 +7,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs, scratch
-from stanserve_core.cores import Cores
 from stanserve_core.locks import Lock
-from stanserve_core.programs.models import Model, digest
 from stanserve_core.settings import Settings
 from stanserve_core.store import backends
 from stanserve_core.toolchain.confinement import TICK_SECONDS, Confinement
 from stanserve_core.toolchain.install import fill_once
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.programs.models import Model, digest
 from stanserve_worker.building.compiler import Compiler
 from stanserve_worker.building.runtime import Runtime, compile_runtime
 

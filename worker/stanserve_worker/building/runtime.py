@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import host
-from stanserve_core.cores import Cores
-from stanserve_core.programs.models import digest
 from stanserve_core.settings import GIB
 from stanserve_core.toolchain.confinement import Confinement, Finished, Limits
 from stanserve_core.toolchain.paths import Toolchain
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.programs.models import digest
 from stanserve_worker.building.translation import header_source
 
 _PACKAGE = Path(__file__).parents[1]

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from stanserve_core import logs
-from stanserve_core.cores import OneCore
 from stanserve_core.locks import Lock
-from stanserve_core.programs.models import Model
 from stanserve_core.toolchain.install import COMPLETE, Report, fill_once, hold_for_good, waiting_notice
 from stanserve_core.toolchain.setup import Stan
+from stanserve_modelling.cores import OneCore
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.building.executables import Executables
 from stanserve_worker.building.runtime import Runtime, compile_runtime
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Collection
 
-from stanserve.shared.includes import DIRECTIVE_COMMENT_OR_STRING
-from stanserve.shared.problems import StanserveError
-from stanserve_core.programs.models import Model, Source
+from stanserve_common.includes import DIRECTIVE_COMMENT_OR_STRING
+from stanserve_common.problems import StanserveError
 from stanserve_core.programs.stanc import INCLUDE_FOLDER, Complaint, run_stanc
 from stanserve_core.toolchain.confinement import Confinement
+from stanserve_modelling.programs.models import Model, Source
 
 # Legal in Stan, but taken in the generated class. So is the name of any C macro.
 _TAKEN = frozenset(

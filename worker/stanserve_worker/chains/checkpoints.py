@@ -12,7 +12,7 @@ from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.records import Record

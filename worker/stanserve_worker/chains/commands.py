@@ -11,9 +11,9 @@ from typing import Any
 
 from cmdstanpy import write_stan_json
 
-from stanserve.shared.jobs import ChainProgress, Progress
-from stanserve_core.results.draws import Draws
+from stanserve_common.jobs import ChainProgress, Progress
 from stanserve_core.toolchain.confinement import TICK_SECONDS, raise_if_killed
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.chains.process import DATA_ARGUMENT, ModelProcess

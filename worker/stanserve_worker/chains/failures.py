@@ -4,10 +4,10 @@ import re
 import signal
 from collections.abc import Sequence
 
-from stanserve.shared.problems import Code, Notice, StanserveError, clip
-from stanserve_core.programs.models import MAIN_FILE
+from stanserve_common.problems import Code, Notice, StanserveError, clip
 from stanserve_core.settings import MIB, Settings
 from stanserve_core.store import artifacts
+from stanserve_modelling.programs.models import MAIN_FILE
 from stanserve_worker.chains.events import Failed
 
 # Exit codes of sampler/model/program.hpp.

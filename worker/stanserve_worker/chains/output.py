@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from cmdstanpy.utils.stancsv import parse_header
 
-from stanserve.shared.models import Type
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.shapes import Shape
-from stanserve_core.cores import Cores
-from stanserve_core.programs.models import Model
+from stanserve_common.models import Type
+from stanserve_common.problems import StanserveError
+from stanserve_common.shapes import Shape
 from stanserve_core.results import capacity
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Floats, Layout, Variable
-from stanserve_core.results.naming import Naming
 from stanserve_core.settings import Settings
+from stanserve_modelling.cores import Cores
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Floats, Layout, Variable
+from stanserve_modelling.outputs.naming import Naming
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.chains.failures import FEWER_VALUES
 from stanserve_worker.chains.slabs import SlabFile
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from stanserve_core.results.layout import Floats
+from stanserve_modelling.outputs.layout import Floats
 
 _CELL = 8
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import orjson
 
-from stanserve.shared.models import Type
-from stanserve_core.programs.data import Data, to_json
-from stanserve_core.programs.models import Model
+from stanserve_common.models import Type
+from stanserve_modelling.programs.data import Data, to_json
+from stanserve_modelling.programs.models import Model
 
 
 def data_file(model: Model, data: Data, variables: list[str] | None) -> bytes:

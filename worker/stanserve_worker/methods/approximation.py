@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from stanserve.shared.problems import Notice, listed
-from stanserve.shared.summary import Diagnostics, Row, Summary
+from stanserve_common.problems import Notice, listed
+from stanserve_common.summary import Diagnostics, Row, Summary
 from stanserve_core.options.searches import SearchOptions
-from stanserve_core.programs.models import Model
-from stanserve_core.results.draws import Draws
-from stanserve_core.results.layout import Variable
-from stanserve_worker.assessment.columns import reported, summarise
+from stanserve_modelling.diagnostics.columns import reported, summarise
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Variable
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.chains.tuples import for_cmdstan
 from stanserve_worker.workspace import Result, Workspace
 

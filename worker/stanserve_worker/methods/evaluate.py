@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from stanserve.shared.problems import Notice, StanserveError, listed
-from stanserve.shared.summary import Diagnostics, Summary
+from stanserve_common.problems import Notice, StanserveError, listed
+from stanserve_common.summary import Diagnostics, Summary
 from stanserve_core.options.prediction import EvaluateOptions
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.layout import Floats
-from stanserve_worker.assessment import predictive
+from stanserve_modelling.diagnostics import predictive
+from stanserve_modelling.outputs.layout import Floats
 from stanserve_worker.methods.folds import held_out_densities
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace

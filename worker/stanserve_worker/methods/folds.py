@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stanserve.shared.problems import Notice, StanserveError, listed
+from stanserve_common.problems import Notice, StanserveError, listed
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.options.prediction import fold_of_each_row
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.layout import Floats
-from stanserve_worker.assessment import predictive
+from stanserve_modelling.diagnostics import predictive
+from stanserve_modelling.outputs.layout import Floats
 from stanserve_worker.workspace import Workspace
 
 

@@ -1,8 +1,8 @@
 """Generated quantities for a fit's draws, with new data: the posterior predictive distribution."""
 
-from stanserve.shared.summary import Diagnostics, Summary
+from stanserve_common.summary import Diagnostics, Summary
 from stanserve_core.options.prediction import GenerateOptions
-from stanserve_worker.assessment.columns import summarise
+from stanserve_modelling.diagnostics.columns import summarise
 from stanserve_worker.methods.approximation import unjudged
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace

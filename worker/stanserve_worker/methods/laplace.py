@@ -1,8 +1,8 @@
 """Draws from the normal approximation at the mode, on the unconstrained scale."""
 
-from stanserve.shared.problems import Notice, StanserveError, listed
+from stanserve_common.problems import Notice, StanserveError, listed
 from stanserve_core.options.searches import LaplaceOptions, OptimizeOptions
-from stanserve_core.results.nesting import by_name
+from stanserve_modelling.outputs.nesting import by_name
 from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.chains.tuples import for_cmdstan
 from stanserve_worker.methods.approximation import approximate_result

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stanserve.shared.summary import Density, Summary
+from stanserve_common.summary import Density, Summary
 from stanserve_core.options.log_prob import LogProbOptions
-from stanserve_core.programs.values import spell
+from stanserve_modelling.programs.values import spell
 from stanserve_worker.chains.commands import VALUES_FILE, Command, Execution, execute
 from stanserve_worker.chains.slabs import SlabFile
 from stanserve_worker.chains.tuples import for_cmdstan

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from stanserve.shared.problems import Notice, listed
-from stanserve_core.results.draws import Draws
+from stanserve_common.problems import Notice, listed
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains.commands import VALUES_FILE, Execution, collect
 from stanserve_worker.workspace import Workspace
 

@@ -1,9 +1,9 @@
 """The posterior's mode, or a penalised maximum likelihood estimate."""
 
-from stanserve.shared.summary import Diagnostics, Summary
+from stanserve_common.summary import Diagnostics, Summary
 from stanserve_core.options.searches import TOLERANCES, OptimizeOptions
-from stanserve_core.results.nesting import by_name
-from stanserve_worker.assessment.columns import reported, summarise
+from stanserve_modelling.diagnostics.columns import reported, summarise
+from stanserve_modelling.outputs.nesting import by_name
 from stanserve_worker.chains.commands import Command, execute
 from stanserve_worker.methods.approximation import gap_warnings, init_argument
 from stanserve_worker.methods.modes import Mode, read_mode

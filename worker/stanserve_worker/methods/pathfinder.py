@@ -2,7 +2,7 @@
 
 import re
 
-from stanserve.shared.problems import Notice
+from stanserve_common.problems import Notice
 from stanserve_core.options.searches import PathfinderOptions
 from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.methods.approximation import approximate_result, init_argument

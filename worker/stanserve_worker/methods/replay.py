@@ -4,12 +4,12 @@ import hashlib
 
 import orjson
 
-from stanserve.shared.problems import Notice, StanserveError
+from stanserve_common.problems import Notice, StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.owned import OwnedJobs
-from stanserve_core.results.draws import Draws
 from stanserve_core.results.fits import Fit
-from stanserve_core.results.layout import Variable
+from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Variable
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from stanserve.shared.problems import StanserveError
+from stanserve_common.problems import StanserveError
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.toolchain.confinement import Killed
-from stanserve_worker.assessment.visits import Visits
+from stanserve_modelling.diagnostics.visits import Visits
 from stanserve_worker.methods.sample import report, target, tries
 from stanserve_worker.methods.sample.judging import Judgement, judge
 from stanserve_worker.methods.sample.running import OutOfEffort, Sampling

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stanserve.shared.problems import Notice, StanserveError
+from stanserve_common.problems import Notice, StanserveError
 from stanserve_core.jobs.inputs import Extension
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.results.chains import CHAINS, FinishedChains
-from stanserve_core.results.draws import Draws
 from stanserve_core.results.parquet_parts import open_stored
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains import slabs
 from stanserve_worker.chains.checkpoints import UnusableCheckpoint, can_resume
 from stanserve_worker.chains.state import Chain

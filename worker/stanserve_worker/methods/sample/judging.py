@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from stanserve.shared.problems import StanserveError
-from stanserve_core.results.draws import Draws
+from stanserve_common.problems import StanserveError
+from stanserve_modelling.diagnostics.columns import Columns, reported, summarise
+from stanserve_modelling.diagnostics.evidence import Evidence
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.assessment import convergence
-from stanserve_worker.assessment.columns import Columns, reported, summarise
-from stanserve_worker.assessment.evidence import Evidence
 from stanserve_worker.chains import failures
 from stanserve_worker.methods.sample.running import Sampling
 

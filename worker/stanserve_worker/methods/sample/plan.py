@@ -7,7 +7,7 @@ from cmdstanpy import write_stan_json
 
 from stanserve_core.options import metrics, starts
 from stanserve_core.options.sample import SampleOptions
-from stanserve_core.programs.models import Model
+from stanserve_modelling.programs.models import Model
 from stanserve_worker.chains.segments import ChainSettings, SamplerSettings, Start
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.chains.tuples import for_cmdstan

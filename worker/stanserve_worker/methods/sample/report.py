@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from stanserve.shared.problems import Notice, StanserveError, listed
-from stanserve.shared.summary import Summary, Timing
+from stanserve_common.problems import Notice, StanserveError, listed
+from stanserve_common.summary import Summary, Timing
 from stanserve_core.results.chains import CHAINS, FinishedChain, FinishedChains
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.state import Chain

@@ -4,13 +4,13 @@ import functools
 import shutil
 from collections.abc import Iterator
 
-from stanserve.shared.jobs import ChainProgress, Progress
-from stanserve.shared.problems import StanserveError
-from stanserve.shared.summary import Try
+from stanserve_common.jobs import ChainProgress, Progress
+from stanserve_common.problems import StanserveError
+from stanserve_common.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import SampleOptions
+from stanserve_modelling.diagnostics.visits import Visits
 from stanserve_worker.assessment.convergence import Verdict
-from stanserve_worker.assessment.visits import Visits
 from stanserve_worker.chains import slabs
 from stanserve_worker.chains.checkpoints import LocalFile, Snapshot
 from stanserve_worker.chains.console import ChainLog

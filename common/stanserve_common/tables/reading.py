@@ -1,0 +1,176 @@
+"""Finds the table in a file as people save it. What is ambiguous is refused, and no row goes unmentioned."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from itertools import islice
+
+from stanserve_common.problems import StanserveError, clip, invalid_data, listed
+from stanserve_common.tables import workbooks
+from stanserve_common.tables.decoding import decode
+from stanserve_common.tables.table import LabelText, Table, encoding_advice, normal_text
+
+Rows = list[list[str]]
+_TITLE_ROWS = 30
+_R_ASSIGNMENT = re.compile(r"""\s*+(#.*+\s*+)*+["'`]?[\w.]+["'`]?\s*<-""")
+# By default, R's write.table quotes every column's name and every row's.
+_QUOTED_NAMES = re.compile(r'"[^"\r\n]*"(?:[ ,;\t|]"[^"\r\n]*")*+[\r\n]+"[^"\r\n]*"(?P<delimiter>[ ,;\t|])')
+_HOW_TO_MAP = "Say which columns fill which input with `columns=` (`--column` on the command line)."
+
+
+def read_table(content: bytes | str, wanted: Collection[str], encoding: str | None = None) -> Table:
+    """Read a workbook or delimited text. The header is the first row that names the most wanted columns.
+
+    If none are wanted in particular, it is the first that has the most words.
+    """
+    if isinstance(content, str):
+        table = _read_text(content.removeprefix("\ufeff"), wanted, None)
+    elif workbooks.is_workbook(content):
+        table = _read_workbook(content, wanted)
+    else:
+        text, guessed_encoding = decode(content, encoding)
+        table = _read_text(text, wanted, guessed_encoding)
+    _match_case(table, wanted)
+    return table
+
+
+class NoColumnFound(StanserveError):
+    """A table has none of the wanted columns."""
+
+    found: str  # What it has.
+
+
+def fills_nothing(wanted: Collection[str], found: str) -> NoColumnFound:
+    fault = f"No column is named like an input ({listed(dict.fromkeys(wanted), 20)}). {_HOW_TO_MAP}"
+    error = NoColumnFound("invalid_data", f"{fault if wanted else 'No row names the columns.'} {found}")
+    error.found = found
+    return error
+
+
+def _read_workbook(content: bytes, wanted: Collection[str]) -> Table:
+    sheets = {name: rows for name, rows in workbooks.read_sheets(content).items() if any(map(any, rows))}
+    if not sheets:
+        raise invalid_data("The workbook is empty. It needs a row of column names, and rows of data below it.")
+    scores = {name: _best_score(rows, wanted) for name, rows in sheets.items()}
+    chosen = max(scores, key=lambda name: scores[name])
+    if not scores[chosen]:
+        first = next(row for row in sheets[chosen] if any(row))
+        raise fills_nothing(wanted, f"The sheet {clip(chosen)} starts with: {listed(filter(None, first), 20)}")
+    table = _below_header(sheets[chosen], wanted, None)
+    if skipped := [name for name in sheets if name != chosen]:
+        table.notes.append(f"Read the sheet {clip(chosen)}, and skipped {listed(skipped)}.")
+    return table
+
+
+def _read_text(text: str, wanted: Collection[str], guessed_encoding: str | None) -> Table:
+    if not text.strip():
+        raise invalid_data("The file is empty. It needs a row of column names, and rows of data below it.")
+    if _R_ASSIGNMENT.match(text):
+        raise invalid_data(
+            "The file is in R's dump format, which is not read. Convert it to JSON: in R, use "
+            'cmdstanr::write_stan_json(rstan::read_rdump("data.R"), "data.json").'
+        )
+    first_lines = [line.rstrip("\r\n") for line in islice(io.StringIO(text, newline=""), _TITLE_ROWS)]
+    from_r = _QUOTED_NAMES.match(text)
+    delimiter = from_r["delimiter"] if from_r else _delimiter(first_lines, wanted)
+    rows = _split(text, delimiter) if delimiter else []
+    if not delimiter or not _best_score(rows, wanted):
+        first = clip(text.lstrip()[:200].splitlines()[0].strip(), 100)
+        raise fills_nothing(wanted, f"The file starts with: {first}{encoding_advice(guessed_encoding, [first])}")
+    if from_r and _has_row_names(rows):
+        rows[0].insert(0, "")
+    table = _below_header(rows, wanted, delimiter)
+    table.guessed_encoding = guessed_encoding
+    return table
+
+
+def _delimiter(first_lines: list[str], wanted: Collection[str]) -> str | None:
+    """Return the delimiter under which a row names the most wanted columns, if there is one."""
+    scores = {}
+    for delimiter in ",;\t| ":
+        lines = map(str.strip, first_lines) if delimiter == " " else first_lines
+        try:
+            rows = list(filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        except csv.Error:
+            continue
+        # Spaces also part the words of a title or a name, so they count only if they make an even table.
+        if delimiter != " " or {len(row) - len(rows[0]) for row in rows[1:]} in ({0}, {1}):
+            scores[delimiter] = _best_score(rows, wanted)
+    return max(scores, key=lambda delimiter: scores[delimiter]) if any(scores.values()) else None
+
+
+def _split(text: str, delimiter: str) -> Rows:
+    # The csv module does not say which cells had quotes, so a quoted NA is given a mark that no text has.
+    text, marks = re.subn(r'"(?<!"")(N/?A)"(?!")', '"\\1\0"', text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return [list(map(_unmarked if marks else normal_text, row)) for row in reader]
+    except csv.Error as error:
+        raise invalid_data(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
+
+
+def _unmarked(cell: str) -> str:
+    return LabelText(cell[:-1]) if cell in ("NA\0", "N/A\0") else normal_text(cell.replace("\0", ""))
+
+
+def _has_row_names(rows: Rows) -> bool:
+    """Return whether every row starts with a name of its own, for which the header has no cell."""
+    body = list(filter(None, rows[1:]))
+    return all(len(row) == len(rows[0]) + 1 for row in body) and len({row[0] for row in body}) == len(body)
+
+
+def _score(row: list[str], wanted: Collection[str]) -> int:
+    if not wanted:
+        return len({cell for cell in row if re.match(r"\s*[^\W\d]", cell)})
+    return len({normal_text(cell).lower() for cell in row} & {name.lower() for name in wanted})
+
+
+def _best_score(rows: Rows, wanted: Collection[str]) -> int:
+    return max((_score(row, wanted) for row in rows[:_TITLE_ROWS]), default=0)
+
+
+def _match_case(table: Table, wanted: Collection[str]) -> None:
+    """Rename columns to the case that is wanted. Stan tells n from N, so only where one name could be meant."""
+    for place, column in enumerate(table.header):
+        alike = {name for name in wanted if name.lower() == column.lower()}
+        if len(alike) == 1 and (name := alike.pop()) not in table.header:
+            table.header[place] = name
+            table.notes.append(f"Took the column {column} as {name}.")
+
+
+def _below_header(rows: Rows, wanted: Collection[str], delimiter: str | None) -> Table:
+    """Make a table of the header and the rows below it. The rows of a workbook have no delimiter."""
+    best = _best_score(rows, wanted)
+    start = next(number for number, row in enumerate(rows) if _score(row, wanted) == best)
+    table = Table(list(map(str, rows[start])), [], delimiter or ",")
+    if any(map(any, rows[:start])):
+        table.notes.append(f"Took row {start + 1} as the header, and skipped what is above it.")
+    while not any(rows[-1]):
+        rows.pop()
+    width, empty = len(table.header), []
+    if width * len(rows) > max(workbooks.MOST_CELLS, 10 * sum(map(len, rows))):
+        raise StanserveError("too_large", f"The header has {width:,} cells, but the rows below it are nearly empty.")
+    one_column = sum(map(bool, table.header)) == 1
+    for number, cells in enumerate(rows[start + 1 :], start + 2):
+        # In a workbook, a cell beyond the header is a remark that cannot have shifted the others.
+        if delimiter and any(cells[width:]):
+            raise invalid_data(
+                f"Row {number} has {len(cells)} cells, but the header has {width}. {_long_row_advice(delimiter)}"
+            )
+        # In a table of one column, an empty row cannot be told from a missing value.
+        if any(cells) or one_column:
+            table.rows.append((str(number), cells[:width] + [""] * (width - len(cells))))
+        else:
+            empty.append(str(number))
+    if empty:
+        table.notes.append(f"Skipped the empty row {listed(empty)}.")
+    if not table.rows:
+        raise invalid_data("The table has a header, but no rows.")
+    return table
+
+
+def _long_row_advice(delimiter: str) -> str:
+    row_names = "If the rows start with names, as R's write.table writes them, save with row.names = FALSE."
+    commas = "If its numbers have decimal commas, write decimal points, or separate the columns with semicolons."
+    return f"{commas} {row_names}" if delimiter == "," else f"{row_names} Otherwise, give every column a name."

@@ -1,0 +1,160 @@
+"""A table's cells, and how they are read as numbers and as labels."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from stanserve_common.problems import StanserveError, clip, invalid_data, listed
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_LAST_MARK = re.compile(r"([.,])[^.,]*$")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+MISSING = ("", "NA", "N/A", "#N/A")
+# Named and not imported, since NumPy and pandas are slow to load.
+_TIME_TYPES = ("datetime64", "timedelta64", "Period")
+
+
+def normal_text(text: str) -> str:
+    """Give text one spelling: an accented letter can be one character or two, and spaces around it do not count."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def is_time(value: object) -> bool:
+    """Return whether this is a date, a time or a duration of Python's, NumPy's or pandas's."""
+    return isinstance(value, datetime.date | datetime.time | datetime.timedelta) or type(value).__name__ in _TIME_TYPES
+
+
+def time_refusal(subject: str) -> str:
+    return (
+        f"{subject} holds dates or durations, which have no one value as numbers. Convert them to numbers in a unit "
+        "of your choice, such as days since the first date."
+    )
+
+
+def as_number(text: str, decimal: str) -> float | None:
+    """Return the number that a cell holds, or None if it holds anything else."""
+    if isinstance(text, NumberText):
+        return float(text)
+    plain = text.replace(".", ";").replace(",", ".") if decimal == "," else text
+    plain = plain.replace("\u2212", "-").lower()
+    return float(plain) if _NUMBER.fullmatch(plain) else _TRUTHS.get(plain)
+
+
+def is_missing(cell: str) -> bool:
+    return cell in MISSING and not isinstance(cell, LabelText)
+
+
+def _empty_cell(row: str, column: str) -> StanserveError:
+    return invalid_data(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
+
+
+@dataclass
+class Table:
+    header: list[str]
+    rows: list[tuple[str, list[str]]]  # What to call each in a message, and its cells.
+    delimiter: str = ","
+    notes: list[str] = field(default_factory=list)
+    # The code page that the text was taken to be in, where the file does not say.
+    guessed_encoding: str | None = None
+
+    def cells(self, column: str) -> list[str]:
+        if (count := self.header.count(column)) != 1:
+            fault = "has no column" if count == 0 else "has more than one column"
+            detail = f"The table {fault} {clip(column)}. Its columns are {listed(self.header, 20)}."
+            raise invalid_data(detail + encoding_advice(self.guessed_encoding, self.header))
+        place = self.header.index(column)
+        return [cells[place] for _, cells in self.rows]
+
+    def texts(self, column: str) -> list[str]:
+        """Return a column's cells, of which none may be missing."""
+        for (row, _), cell in zip(self.rows, cells := self.cells(column), strict=True):
+            if is_missing(cell):
+                raise _empty_cell(row, column)
+        return cells
+
+    def groups(self, columns: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
+        """Return the positions of the rows that have each combination of labels. No columns make one group."""
+        for column in columns:
+            self._check_labels(column)
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for position, *labels in zip(range(len(self.rows)), *map(self.texts, columns), strict=True):
+            groups.setdefault(tuple(labels), []).append(position)
+        return groups
+
+    def _check_labels(self, column: str) -> None:
+        groups: dict[str, list[int]] = {}
+        for position, label in enumerate(self.texts(column)):
+            groups.setdefault(label, []).append(position)
+        spellings: dict[str, str] = {}
+        for label, positions in groups.items():
+            # Unlike casefold, lower keeps the different words Maße and Masse apart.
+            if (first := spellings.setdefault(label.lower(), label)) != label:
+                raise invalid_data(
+                    f"Column {column} has the labels {clip(first)!r} (row {self.rows[groups[first][0]][0]}) and "
+                    f"{clip(label)!r} (row {self.rows[positions[0]][0]}), which differ only in case. Spell them alike "
+                    "if they are one group, or rename one if they are two."
+                )
+        if advice := encoding_advice(self.guessed_encoding, groups):
+            self.notes.append(advice.strip())
+
+    def numbers(self, column: str, decimal: str) -> list[float]:
+        numbers = []
+        for (row, _), text in zip(self.rows, self.cells(column), strict=True):
+            if isinstance(text, TimeText):
+                raise invalid_data(time_refusal(f"Column {column}"))
+            if text in MISSING:
+                raise _empty_cell(row, column)
+            if (number := as_number(text, decimal)) is None:
+                raise invalid_data(
+                    f"Row {row}, column {column} holds {clip(text)!r}, which is not a number. Use digits and "
+                    f"the decimal mark {decimal!r}, without units or thousands separators."
+                )
+            numbers.append(number)
+        return numbers
+
+    def decimal_mark(self, columns: Collection[str]) -> str:
+        """Work out the decimal mark from the cells of these columns."""
+        typed = (cell for column in columns for cell in self.cells(column) if not isinstance(cell, NumberText))
+        marked = [cell for cell in typed if "," in cell or "." in cell]
+        usual = "," if self.delimiter == ";" else "."
+        mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
+        if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):
+            raise invalid_data(
+                f"{marked[0]} could be a decimal, or have a thousands separator. Say which mark is `decimal`."
+            )
+        return mark
+
+
+class TimeText(str):
+    """A cell that held a date or a duration. It can label a group, but is no number, even if it reads `2020`."""
+
+
+class NumberText(str):
+    """A cell that held a number, which has a decimal point whatever mark the cells of text beside it use."""
+
+
+class LabelText(str):
+    """A cell that is known to be text, so that among labels it is one, even if it reads NA."""
+
+
+def cell_text(value: object) -> str:
+    """Return a cell of a workbook or a DataFrame as text, from which a number is read back exactly."""
+    if is_time(value):
+        return TimeText(value)
+    if isinstance(value, float):
+        return NumberText(value)
+    return "" if value is None else normal_text(str(value))
+
+
+def encoding_advice(guessed_encoding: str | None, texts: Collection[str]) -> str:
+    """Return a sentence to append if any of these texts depends on a guess at the file's code page."""
+    doubtful = [text for text in texts if not text.isascii()]
+    if not guessed_encoding or not doubtful:
+        return ""
+    return (
+        f" The file does not say how it is encoded, and was read as {guessed_encoding}, which gives "
+        f'{listed(doubtful, 3)}. If that is misspelt, give `encoding`, or save the file as "CSV UTF-8".'
+    )

@@ -1,0 +1,1 @@
+"""Where a job's program and data come from."""

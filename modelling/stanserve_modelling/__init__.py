@@ -1,0 +1,1 @@
+"""Statistics as pure functions, with no Redis, HTTP, store or processes."""

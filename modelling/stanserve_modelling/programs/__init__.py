@@ -1,0 +1,1 @@
+"""What a Stan program declares, and the data that suits it."""

@@ -1,0 +1,85 @@
+"""Tells which observations an evaluation was of, so that fits of different data are never ranked."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stanserve_modelling.outputs.layout import Floats
+from stanserve_modelling.programs.compiler import Stanc
+from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.models import Model
+from stanserve_modelling.programs.prediction.dependence import Value
+from stanserve_modelling.programs.prediction.summaries import row_axes
+from stanserve_modelling.programs.prediction.tracing import TooIntricate, trace
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    values: bytes  # The same for the same numbers in any order.
+    order: bytes | None  # None for a matrix, which programs may read in different orders.
+
+    @classmethod
+    def of(cls, values: Floats) -> "Fingerprint":
+        def digest(numbers: Floats) -> bytes:
+            return hashlib.sha256((numbers + 0.0).tobytes()).digest()
+
+        return cls(digest(np.sort(values, axis=None)), digest(values) if values.squeeze().ndim <= 1 else None)
+
+    def matches(self, other: "Fingerprint") -> bool:
+        return self.values == other.values and (None in (self.order, other.order) or self.order == other.order)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The inputs that hold the outcome. Where the program does not show which they are, all that might."""
+
+    inputs: dict[str, Fingerprint]
+    is_certain: bool
+    together: Fingerprint  # One program may split what another takes whole.
+    # "density" or "probability", and a binomial's trials. Each is None where the program does not show just one.
+    measure: str | None
+    trials: Fingerprint | None
+
+    def differ_from(self, other: "Observations") -> bool:
+        if not (self.inputs and other.inputs):
+            return False
+        shared = [any(map(ours.matches, other.inputs.values())) for ours in self.inputs.values()]
+        if self.is_certain and other.is_certain and len(self.inputs) == len(other.inputs):
+            return not all(shared)
+        is_split = len(self.inputs) != len(other.inputs) and self.together.values == other.together.values
+        return not (any(shared) or is_split)
+
+
+def observations(stanc: Stanc, model: Model, data: Data, log_lik: str) -> Observations:
+    data = {name: value for name, value in data.items() if name in model.inputs}
+    containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
+    shown = _likelihood(stanc, model, data, log_lik)
+
+    def read(names: frozenset[str]) -> dict[str, Floats]:
+        return {name: np.array(json.loads(data[name]), dtype=float) for name in containers if name in names}
+
+    arrays, trials = read(shown.outcomes or shown.inputs), list(read(shown.trials).values())
+    return Observations(
+        {name: Fingerprint.of(values) for name, values in arrays.items()},
+        bool(shown.outcomes),
+        Fingerprint.of(np.concatenate([np.empty(0), *(values.ravel() for values in arrays.values())])),
+        min(shown.measures) if len(shown.measures) == 1 else None,
+        Fingerprint.of(trials[0]) if len(trials) == 1 else None,
+    )
+
+
+def _likelihood(stanc: Stanc, model: Model, data: Data, log_lik: str) -> Value:
+    """What the pointwise log likelihood is of. Where it is written out by hand, the model block may show that."""
+    if replicated := frozenset(name for name in data if f"{name}_rep" in model.on_demand):
+        measures = {"probability" if model.inputs[name].type == "int" else "density" for name in replicated}
+        return Value(outcomes=replicated, measures=frozenset(measures))
+    try:
+        traced = trace(stanc, model, frozenset(data), lambda program: row_axes(program, data, data))
+    except TooIntricate:
+        return Value(inputs=frozenset(data))
+    value, target = traced.values[log_lik], traced.target
+    if value.outcomes or not target.outcomes & value.inputs:
+        return value
+    return replace(target, outcomes=target.outcomes & value.inputs, trials=target.trials & value.inputs)

@@ -1,0 +1,130 @@
+"""The columns of a table that a formula uses, checked, and with nothing missing."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell
+from stanserve_common.problems import clip, invalid_data
+from stanserve_common.tables.table import MISSING, as_number, normal_text
+from stanserve_modelling.outputs.layout import Floats
+
+_LONGEST_LABEL = 256
+_NO_NUMBER = (*MISSING, "NaN", "nan")
+
+
+@dataclass(frozen=True)
+class Frame:
+    columns: dict[str, NDArray[Any]]  # Of doubles, of truth values, or of str objects.
+    rows: NDArray[Any]  # What a message calls each row.
+    # If rows were dropped: the table with them, where a missing cell is NaN or "", and their places from 0.
+    undropped: "Frame | None" = None
+    dropped: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def whole(self) -> "Frame":
+        return self.undropped or self
+
+    def numbers(self, name: str) -> Floats:
+        if (values := self.columns[name]).dtype == object:
+            place = next((p for p, cell in enumerate(values) if cell and as_number(cell, ".") is None), 0)
+            detail = f"Column {clip(name)} must hold numbers, but row {self.rows[place]} has the text"
+            raise invalid_data(f"{detail} {clip(values[place])!r}.", name)
+        return values.astype(float, copy=False)
+
+    def require(self, is_fine: NDArray[np.bool_], subject: str, values: Floats, rule: str) -> None:
+        """Refuse the table, naming the first row that is not fine."""
+        if not is_fine.all():
+            place = int(is_fine.argmin())
+            raise invalid_data(f"In row {self.rows[place]}, {clip(subject)} is {values[place]:g}, but must be {rule}.")
+
+    def as_json(self) -> dict[str, list[Any]]:
+        """Return the whole table, with None in each missing cell."""
+        if not self.dropped:
+            return {name: values.tolist() for name, values in self.columns.items()}
+        table = {}
+        for name, values in self.whole.columns.items():
+            kind = bool if self.columns[name].dtype == bool else lambda cell: cell
+            table[name] = [None if cell == "" or cell != cell else kind(cell) for cell in values.tolist()]
+        return table
+
+
+def label_of(value: Any) -> str:
+    """Return the level that a cell stands for, so that 308, 308.0 and "308" are one."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+    return " ".join(normal_text(str(value)).split())
+
+
+def make_frame(table: Columns, needed: Sequence[str], labels: Collection[str], *, drop_missing: bool) -> Frame:
+    """Return the needed columns. Those in `labels` become text."""
+    cells = {normal_text(name): values for name, values in table.cells.items()}
+    if len(cells) < len(table.cells):
+        raise invalid_data("Two of the table's columns have names that differ only in spaces or in Unicode's spelling.")
+    for name in needed:
+        if name not in cells:
+            raise lacks_column(name, cells)
+    first = next(iter([*needed, *cells]), None)
+    if first is None or not (count := len(cells[first])):
+        raise invalid_data("The table has no rows.")
+    rows = np.arange(1, count + 1) if table.rows is None else np.array(table.rows, dtype=object)
+    columns, is_whole = {}, np.ones(count, dtype=bool)
+    for name in needed:
+        if len(cells[name]) != count:
+            raise invalid_data(
+                f"Column {clip(name)} has {len(cells[name])} values, but {clip(first)} has {count}.", name
+            )
+        columns[name], is_missing = _column(name, cells[name], rows, is_label=name in labels)
+        if is_missing.any() and not drop_missing:
+            raise missing_cell(rows[is_missing.argmax()], name, is_label=columns[name].dtype == object)
+        is_whole &= ~is_missing
+    if not is_whole.any():
+        raise invalid_data("Every row of the table has a missing value.")
+    kept = {name: values[is_whole] for name, values in columns.items()}
+    for name in needed:
+        if name not in labels and {type(None), bool} >= set(map(type, cells[name])):
+            kept[name] = kept[name].astype(bool)
+    dropped = np.flatnonzero(~is_whole).tolist()
+    return Frame(kept, rows[is_whole], Frame(columns, rows) if dropped else None, dropped)
+
+
+def _column(
+    name: str, cells: list[Any], rows: NDArray[Any], *, is_label: bool
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds & {list, dict}:
+        place = next(place for place, cell in enumerate(cells) if isinstance(cell, list | dict))
+        raise invalid_data(
+            f"Row {rows[place]}, column {clip(name)} must be a number or a label, and not a container.", name
+        )
+    if str in kinds and len(kinds) > 1:
+        # Among numbers, NA is how R writes a missing one. Among labels, it is a label.
+        has_labels = any(isinstance(cell, str) and cell not in _NO_NUMBER for cell in cells)
+        has_numbers = any(not isinstance(cell, str | None) and cell == cell for cell in cells)
+        missing = _NO_NUMBER if has_numbers and not (has_labels and is_label) else ()
+        cells = [None if cell in missing or cell != cell else cell for cell in cells]
+        kinds = set(map(type, cells)) - {type(None)}
+    if str in kinds and len(kinds) > 1 and not is_label:
+        place = next(place for place, cell in enumerate(cells) if isinstance(cell, str))
+        raise invalid_data(f"Row {rows[place]}, column {clip(name)} holds {clip(cells[place])!r} among numbers.", name)
+    if str in kinds or is_label:
+        spelled = {cell: "" if cell is None or cell != cell else label_of(cell) for cell in set(cells)}
+        if max(map(len, spelled.values())) > _LONGEST_LABEL:
+            raise invalid_data(f"Column {clip(name)} holds a label of more than {_LONGEST_LABEL} characters.", name)
+        texts = np.array(list(map(spelled.__getitem__, cells)), dtype=object)
+        return texts, texts == ""
+    try:
+        numbers = np.array(cells, dtype=float)
+    except OverflowError:
+        numbers = np.array([math.inf if cell and abs(cell) > 1e308 else cell for cell in cells], dtype=float)
+    Frame({}, rows).require(~np.isinf(numbers), f"column {name}", numbers, "finite")
+    return numbers, np.isnan(numbers)

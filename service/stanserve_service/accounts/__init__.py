@@ -1,0 +1,1 @@
+"""Whose a request is, and what that account may use."""

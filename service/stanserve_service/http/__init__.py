@@ -1,0 +1,1 @@
+"""What all routes stand on: taking bodies in, sending replies, waiting, and bounds on each."""

@@ -1,0 +1,1 @@
+"""What is made of a finished job: downloads, plots and comparisons."""
