@@ -1,6 +1,5 @@
 """A job's path through a worker, from its stored input to its results."""
 
-import json
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from stanserve_modelling.cores import Cores
 from stanserve_modelling.diagnostics.sensitivity import prior_warnings
 from stanserve_modelling.diagnostics.stated_priors import StatedPriors
 from stanserve_modelling.outputs.naming import Naming
+from stanserve_modelling.programs.data import read
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
 from stanserve_worker.chains.tuples import data_file
@@ -47,7 +47,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         cores = SpareSlots(resources.slots, watch, cleanup)
         task, data = watch.retry_until_reachable(lambda: inputs.load(resources.store, record))
         if inputs.REFUSAL in data:
-            raise StanserveError("invalid_data", json.loads(data[inputs.REFUSAL]))
+            raise StanserveError("invalid_data", read(data, inputs.REFUSAL))
         executable = _executable(resources, claim, task, cores, cleanup)
         if record.job.method == BUILD:
             return Outcome()

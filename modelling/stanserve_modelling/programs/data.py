@@ -1,5 +1,6 @@
 """Checks a job's data and initial values against a model, before anything is queued."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +13,6 @@ from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.values import conform
 
 # Each input as JSON text, so that data sets can be laid over one another without being parsed again.
-# Read it with json: orjson reserves twelve times its size at once, and reports a lack of memory as bad JSON.
 Data = dict[str, bytes]
 _SLIP = 0.75
 _MOST_SUSPECTS = 1000
@@ -22,6 +22,12 @@ _MOST_SUSPECTS = 1000
 class Checked:
     data: Data
     unused: list[str]
+
+
+def read(data: Mapping[str, bytes], name: str) -> Any:
+    """Return the value of one input."""
+    # Not orjson, which reserves twelve times the text's size at once, and reports a lack of memory as bad JSON.
+    return json.loads(data[name])
 
 
 def _encode(value: Any) -> bytes:

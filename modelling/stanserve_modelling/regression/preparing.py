@@ -1,6 +1,5 @@
 """Makes the stored input of a job that fits a formula, or that uses such a fit."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from stanserve_core.jobs import inputs
 from stanserve_core.options.prediction import fold_of_each_row
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.outputs.naming import Naming
-from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.approximation import sampling_units
 from stanserve_modelling.regression.default_priors import default_priors
@@ -59,7 +58,7 @@ class Stored(BaseModel):
 
     @classmethod
     def of(cls, data: Data) -> "Stored":
-        return cls.model_validate(json.loads(data[inputs.FORMULA]))
+        return cls.model_validate(read(data, inputs.FORMULA))
 
     def line(self) -> Data:
         return {inputs.FORMULA: orjson.dumps(self.model_dump(exclude={"table"}) | {"table": self.table})}
@@ -196,7 +195,7 @@ def prepare_folds(fitted: Data, folds: int, seed: int, on_size: OnSize) -> Itera
         raise StanserveError(
             "too_large", f"{folds} refits would hold more than {MOST_CELLS:,} values. Use fewer folds."
         )
-    priors = Priors.as_fitted(lambda name: json.loads(fitted[name]), coded.design, stored.regression.family)
+    priors = Priors.as_fitted(lambda name: read(fitted, name), coded.design, stored.regression.family)
     fold = fold_of_each_row(len(rows), folds, seed)
     for number in range(folds):
         kept, left_out = rows.take(fold != number), rows.take(fold == number)

@@ -1,6 +1,5 @@
 """Works out the inputs that a fit of a shipped model leaves out, from its data, once, when it is submitted."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +10,7 @@ from stanserve_common.problems import Notice, StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.diagnostics.stated_priors import StatedPriors
-from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.shipped import (
     bernoulli,
@@ -103,4 +102,4 @@ class Deriver:
 
 
 def _arrays(data: Data) -> dict[str, Any]:
-    return {name: np.array(json.loads(text), dtype=np.float64) for name, text in data.items()}
+    return {name: np.array(read(data, name), dtype=np.float64) for name in data}

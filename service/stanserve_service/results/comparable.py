@@ -14,6 +14,7 @@ from stanserve_core.jobs import inputs
 from stanserve_core.programs.analysis import ConfinedStanc
 from stanserve_core.results.fits import Fit
 from stanserve_core.toolchain.confinement import Confinement
+from stanserve_modelling.programs.data import read
 from stanserve_modelling.programs.prediction.observations import Fingerprint, Observations, observations
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.preparing import Stored
@@ -74,7 +75,7 @@ def _read(confinement: Confinement, fit: Fit, count: int) -> _Evaluated:
     observed = replace(
         observed,
         measure="density" if family in families.CONTINUOUS else "probability",
-        trials=Fingerprint.of(np.array(orjson.loads(data["trials"]), float)) if family in families.TRIALS else None,
+        trials=Fingerprint.of(np.array(read(data, "trials"), float)) if family in families.TRIALS else None,
     )
     has_dropped = any(warning.code == "rows_dropped" for warning in reader.warnings)
     return _Evaluated(fit.job.id, count, observed, KeptRows.of(stored, has_dropped))

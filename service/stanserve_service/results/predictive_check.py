@@ -1,6 +1,5 @@
 """Pairs a job's observations with replicates of them, for the predictive plot and for NetCDF."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from stanserve_core.jobs.records import Record
 from stanserve_core.settings import Settings
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_modelling.outputs.layout import Floats, Layout, Variable
-from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.regression import families, preparing
 
 _REPLICATE = re.compile(r"(.+?)_?(rep|pred|ppc)")
@@ -78,7 +77,7 @@ def find_checks(store: ArtifactStore, record: Record, layout: Layout, most_simul
 
 
 def _observed(data: Data, name: str, shape: Shape) -> Floats | None:
-    values = np.array(json.loads(data[name]), dtype=float)
+    values = np.array(read(data, name), dtype=float)
     return values.ravel("F") if list(values.shape) == shape.sizes else None
 
 

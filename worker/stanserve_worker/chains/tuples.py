@@ -4,14 +4,13 @@ Given Stan's own JSON, CmdStan 2.39 transposes a two-dimensional array of tuples
 complex values in any array of tuples, and refuses an array of one tuple.
 """
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import orjson
 
 from stanserve_common.models import Type
-from stanserve_modelling.programs.data import Data, to_json
+from stanserve_modelling.programs.data import Data, read, to_json
 from stanserve_modelling.programs.models import Model
 
 
@@ -19,7 +18,7 @@ def data_file(model: Model, data: Data, variables: list[str] | None) -> bytes:
     """Return the JSON that the executable reads: the data, and the switches for the outputs on demand."""
     declared = model.signature.inputs
     data = {name: value for name, value in data.items() if name in declared}
-    tuples = {name: json.loads(data[name]) for name in data if isinstance(declared[name].type, list)}
+    tuples = {name: read(data, name) for name in data if isinstance(declared[name].type, list)}
     added = {
         name: orjson.dumps(value) for name, value in (for_cmdstan(tuples, declared) | model.switches(variables)).items()
     }

@@ -10,6 +10,7 @@ from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
+from stanserve_modelling.programs.data import read
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace
@@ -61,7 +62,7 @@ def _data_digest(workspace: Workspace) -> bytes:
     for name in sorted(data.keys() & workspace.task.model.inputs.keys()):
         digest.update(b"%s=%s\n" % (name.encode(), data[name]))
     if inputs.FORMULA in data:
-        digest.update(orjson.dumps(orjson.loads(data[inputs.FORMULA])["table"], option=orjson.OPT_SORT_KEYS))
+        digest.update(orjson.dumps(read(data, inputs.FORMULA)["table"], option=orjson.OPT_SORT_KEYS))
     return digest.digest()
 
 

@@ -1,11 +1,10 @@
 """What a `generate` or `evaluate` request starts from: the fit's program or another, and the fit's data."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stanserve_common.problems import StanserveError, listed, nearest
-from stanserve_modelling.programs.data import Data, check_inputs
+from stanserve_modelling.programs.data import Data, check_inputs, read
 from stanserve_modelling.programs.models import Model
 
 
@@ -26,7 +25,7 @@ def data_for_program(model: Model, fitted_model: Model, fitted: Data, sent: Mapp
     """The part of a fit's data that another program can take. An input of another type is checked again."""
     declared = {name: value for name, value in fitted.items() if name in model.inputs}
     retyped = [name for name in declared if model.inputs[name] != fitted_model.inputs.get(name)]
-    converted = check_inputs(model, {name: json.loads(declared[name]) for name in retyped if name not in sent}).data
+    converted = check_inputs(model, {name: read(declared, name) for name in retyped if name not in sent}).data
     return {name: value for name, value in declared.items() if name not in retyped} | converted
 
 
@@ -37,9 +36,7 @@ def replaced_inputs(
 
     Data that has unknown names and changes nothing is refused, since the results would be for the fit's own rows.
     """
-    old = {
-        name: json.loads(fitted[name]) for name in fitted.keys() & {name for data in (common, *items) for name in data}
-    }
+    old = {name: read(fitted, name) for name in fitted.keys() & {name for data in (common, *items) for name in data}}
 
     def changed(data: Mapping[str, Any]) -> set[str]:
         return {name for name in data.keys() & model.inputs.keys() if name not in old or data[name] != old[name]}

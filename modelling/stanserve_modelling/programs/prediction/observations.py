@@ -1,14 +1,13 @@
 """Tells which observations an evaluation was of, so that fits of different data are never ranked."""
 
 import hashlib
-import json
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.programs.compiler import Stanc
-from stanserve_modelling.programs.data import Data
+from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction.dependence import Value
 from stanserve_modelling.programs.prediction.summaries import row_axes
@@ -57,10 +56,10 @@ def observations(stanc: Stanc, model: Model, data: Data, log_lik: str) -> Observ
     containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
     shown = _likelihood(stanc, model, data, log_lik)
 
-    def read(names: frozenset[str]) -> dict[str, Floats]:
-        return {name: np.array(json.loads(data[name]), dtype=float) for name in containers if name in names}
+    def arrays_of(names: frozenset[str]) -> dict[str, Floats]:
+        return {name: np.array(read(data, name), dtype=float) for name in containers if name in names}
 
-    arrays, trials = read(shown.outcomes or shown.inputs), list(read(shown.trials).values())
+    arrays, trials = arrays_of(shown.outcomes or shown.inputs), list(arrays_of(shown.trials).values())
     return Observations(
         {name: Fingerprint.of(values) for name, values in arrays.items()},
         bool(shown.outcomes),
