@@ -12,7 +12,6 @@ from stanserve_modelling.programs.models import Source
 from stanserve_modelling.programs.prediction.observations import observations
 from stanserve_modelling.regression.preparing import Stored
 from stanserve_service.results.comparable import KeptRows
-from stanserve_service.results.comparison import stacking_weights
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -86,11 +85,6 @@ def test_psis_and_the_comparison_agree_with_arviz(api):
         found = [-row["elpd_diff"], row["elpd_diff_se"], row["weight"]]
         wanted = [expected["elpd_diff"], expected["dse"] * np.sqrt(40 / 39), expected["weight"]]
         assert found == pytest.approx(wanted, abs=0.01)
-
-
-def test_stacking_weights_follow_the_share_that_each_fit_predicts():
-    elpd = np.where(np.array([[0], [1], [2]]) == [0, 0, 0, 1], 0.0, -50)
-    assert stacking_weights(elpd) == pytest.approx([0.75, 0.25, 0], abs=1e-4)
 
 
 def test_an_influential_observation_is_named(api):

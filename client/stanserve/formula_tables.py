@@ -13,7 +13,7 @@ from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, read_columns
 from stanserve_common.problems import StanserveError, invalid_data
 from stanserve_common.tables.table import is_time, normal_text, time_refusal
-from stanserve_common.tables.totals import refuse_labelled_total
+from stanserve_common.tables.totals import require_no_labelled_total
 
 _ROWS_LOOKED_AT = 200
 
@@ -66,7 +66,7 @@ class TableReader:
             if name not in names:
                 raise lacks_column(name, names)
         if is_frame and len(data):
-            refuse_labelled_total(frame_table(data.tail(_ROWS_LOOKED_AT)))
+            require_no_labelled_total(frame_table(data.tail(_ROWS_LOOKED_AT)))
         wanted = {*formula.columns(), *by}.intersection(names) or set(names[:1])
         labels, cells, orders = formula.label_columns() | (set(by) - set(formula.columns())), {}, {}
         for name, (_, values) in zip(names, data.items(), strict=True):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stanserve_common.summary import Try
 from stanserve_core.options.sample import SampleOptions
-from stanserve_worker.assessment.convergence import Symptoms
+from stanserve_modelling.diagnostics.verdict import Symptoms
 from stanserve_worker.chains.events import Window
 from stanserve_worker.methods.sample import plan, target, tries, warmup
 

@@ -68,3 +68,8 @@ def test_one_chain_is_judged_by_its_halves():
 
 def test_the_standard_error_of_a_sum_divides_by_one_less_than_the_count():
     assert predictive.standard_error(np.array([1.0, 2, 6])) == pytest.approx((3 * 14 / 2) ** 0.5)
+
+
+def test_stacking_weights_follow_the_share_that_each_fit_predicts():
+    elpd = np.where(np.array([[0], [1], [2]]) == [0, 0, 0, 1], 0.0, -50)
+    assert predictive.stacking_weights(elpd) == pytest.approx([0.75, 0.25, 0], abs=1e-4)

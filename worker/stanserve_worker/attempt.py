@@ -69,13 +69,13 @@ def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
     claim.publisher.withdraw(keep_logs=not (is_shutdown or is_cut_off))
     if isinstance(error, Paused):
         watch = claim.watch
-        retry_until_reachable(lambda: attempt.pause(watch.progress, watch.core_seconds), shutdown.check_last_words)
+        retry_until_reachable(lambda: attempt.pause(watch.progress, watch.core_seconds), shutdown.check_with_grace)
         logs.info("job.paused", job=attempt.id)
     elif is_shutdown or is_cut_off:
-        retry_until_reachable(attempt.hand_back, shutdown.check_last_words)
+        retry_until_reachable(attempt.hand_back, shutdown.check_with_grace)
         logs.info("job.handed_back", job=attempt.id)
     elif isinstance(error, Killed):
-        retry_until_reachable(attempt.lose, shutdown.check_last_words)
+        retry_until_reachable(attempt.lose, shutdown.check_with_grace)
         logs.warning("job.lost", job=attempt.id, signal=str(error))
     else:
         claim.seconds.pop("run", None)
@@ -86,7 +86,7 @@ def _finish(claim: Claim, shutdown: Shutdown, outcome: Outcome) -> None:
     attempt = claim.attempt
     cost = Cost(claim.watch.core_seconds, 0 if outcome.error else claim.publisher.size, claim.seconds)
     status = retry_until_reachable(
-        lambda: attempt.finish(outcome, claim.watch.progress, cost), shutdown.check_last_words
+        lambda: attempt.finish(outcome, claim.watch.progress, cost), shutdown.check_with_grace
     )
     if status is None or (status == "canceled" and outcome.error is None):
         claim.publisher.withdraw(keep_logs=status is not None)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
-from stanserve_core.jobs import inputs
+from stanserve_core.jobs import inputs, migration
 from stanserve_core.jobs.leases import Attempt
-from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
@@ -59,7 +58,9 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         needed, kept = stated.outputs(task.model), record.job.variables
         if stated.priors and task.extends and kept is not None and not needed.issubset(kept):
             task.extends.results = None  # The fit lacks draws that the priors are judged by, so they are made again.
-        fit = _named_fit(resources, claim, task)
+        retry = watch.retry_until_reachable
+        named = retry(lambda: migration.named_fit(task.fit, record, claim.attempt.ledger))
+        fit = Fit(resources.store, named, retry) if named else None
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
         workspace = Workspace(
             record.job,
@@ -112,14 +113,6 @@ def _executable(
     if executable.seconds is not None:
         claim.seconds["build"] = executable.seconds
     return executable
-
-
-def _named_fit(resources: WorkerResources, claim: Claim, task: inputs.Task) -> Fit | None:
-    if (id := claim.record.job.fit) is None:
-        return None
-    jobs, retry = OwnedJobs(claim.attempt.ledger, [claim.record.owner]), claim.watch.retry_until_reachable
-    # A task of format version 1 does not hold its fit's record.
-    return Fit(resources.store, task.fit or retry(lambda: jobs.job(id)), retry)
 
 
 def _publish(workspace: Workspace, result: Result) -> Outcome:

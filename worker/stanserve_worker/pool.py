@@ -71,7 +71,7 @@ def run_pool(stan: Stan, executables: Executables) -> None:
     logs.info("worker.started", worker=info.id, slots=settings.slots)
     host.tune_allocator(largest=32 * MIB, spare=64 * MIB)
     gc.freeze()  # Children then share these pages, and their collections skip them.
-    _supervise([*roles, _Role(functools.partial(_keep_house, settings, executables, vitals, info))])
+    _supervise([*roles, _Role(functools.partial(_housekeeping, settings, executables, vitals, info))])
 
 
 def _supervise(roles: list[_Role]) -> None:
@@ -126,7 +126,7 @@ def _consume(stan: Stan, executables: Executables, vitals: Vitals) -> None:
     consumer.work(logging_level="WARNING")
 
 
-def _keep_house(settings: Settings, executables: Executables, vitals: list[Vitals], info: WorkerInfo) -> None:
+def _housekeeping(settings: Settings, executables: Executables, vitals: list[Vitals], info: WorkerInfo) -> None:
     ledger = Ledger(connect(settings))
     store = ArtifactStore(settings, ledger)
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 # Also the longest that a canceled job runs on.
 _BEAT_SECONDS = 0.25
 # How long past its grace period a stopping worker waits for Redis, which the same signal may have restarted.
-_LAST_WORDS_SECONDS = 3
+_GRACE_SECONDS = 3
 
 
 class Unwanted(Exception):
@@ -48,9 +48,9 @@ class Shutdown:
         if time.monotonic() >= self.at:
             raise Interrupted
 
-    def check_last_words(self) -> None:
+    def check_with_grace(self) -> None:
         """Like `check`, with a little more time, in which to record how the job stands."""
-        if time.monotonic() >= self.at + _LAST_WORDS_SECONDS:
+        if time.monotonic() >= self.at + _GRACE_SECONDS:
             raise Interrupted
 
 
@@ -128,9 +128,9 @@ class Watch:
         finally:
             self._started += time.monotonic() - began
 
-    def last_words(self) -> Callable[[], None]:
+    def grace_period(self) -> Callable[[], None]:
         """Return a check that allows a few seconds from now."""
-        return Shutdown(time.monotonic()).check_last_words
+        return Shutdown(time.monotonic()).check_with_grace
 
     def _check_wanted(self) -> None:
         self._resources.show_progress()

@@ -9,7 +9,7 @@ from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed, suggestion
 from stanserve_common.tables.reading import NoColumnFound, read_table
 from stanserve_common.tables.table import MISSING, Table, TimeText, as_number, encoding_advice, is_missing, time_refusal
-from stanserve_common.tables.totals import refuse_labelled_total, refuse_unlabelled_total
+from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
 
 # Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
 _NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^\W\d]{1,4})?")
@@ -56,12 +56,12 @@ def read_columns(
             raise invalid_data(
                 str(lacks_column(name, table.header)) + encoding_advice(table.guessed_encoding, table.header)
             )
-    refuse_labelled_total(table)
+    require_no_labelled_total(table)
     texts = {name: table.cells(name) for name in wanted if name in table.header}
     labels = formula.label_columns() | (set(by) - set(formula.columns()))
     numeric = [name for name, cells in texts.items() if name not in labels and _holds_numbers(name, cells)]
     mark = decimal or table.decimal_mark(numeric)
-    refuse_unlabelled_total(table, numeric, mark)
+    require_no_unlabelled_total(table, numeric, mark)
     cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
     if advice := encoding_advice(table.guessed_encoding, {c for name in texts.keys() - numeric for c in texts[name]}):
         table.notes.append(advice.strip())

@@ -19,7 +19,7 @@ _UNARY_BINDING = 6
 _SPELLING = {"*": " * ", "|": " | ", "||": " || ", "~": " ~ "}
 
 
-def refuse(detail: str) -> StanserveError:
+def invalid_formula(detail: str) -> StanserveError:
     return StanserveError("invalid_request", f"In the formula: {detail}")
 
 
@@ -54,7 +54,7 @@ class Node:
 
 def _node(kind: str, text: str, *parts: Node) -> Node:
     if (depth := 1 + max(part.depth for part in parts)) > _DEEPEST:
-        raise refuse(f"it nests more than {_DEEPEST} levels deep.")
+        raise invalid_formula(f"it nests more than {_DEEPEST} levels deep.")
     return Node(kind, text, parts, depth)
 
 
@@ -71,9 +71,9 @@ def _tokens(text: str) -> Iterator[_Token]:
         word, place = found[kind], found.start(kind)
         if kind == "other":
             advice = "A column's name that holds other characters goes between `backticks`."
-            raise refuse(f"{word!r} at character {place + 1} has no meaning. {advice}")
+            raise invalid_formula(f"{word!r} at character {place + 1} has no meaning. {advice}")
         if kind == "name" and word == ".":
-            raise refuse("a dot for all the other columns is not understood. Name each column.")
+            raise invalid_formula("a dot for all the other columns is not understood. Name each column.")
         yield _Token({"quoted": "name", "sign": word.replace("**", "^")}.get(kind, kind), word.strip(), place)
     yield _Token("end", "", len(text))
 
@@ -88,9 +88,9 @@ class _Parser:
         if token.kind in kinds:
             return token
         if token.kind == "end":
-            raise refuse("it lacks a closing bracket." if kinds == (")",) else "it ends too soon.")
+            raise invalid_formula("it lacks a closing bracket." if kinds == (")",) else "it ends too soon.")
         advice = " A column's name with spaces goes between `backticks`." if token.kind == "name" else ""
-        raise refuse(f"{clip(token.text)!r} at character {token.place + 1} is out of place.{advice}")
+        raise invalid_formula(f"{clip(token.text)!r} at character {token.place + 1} is out of place.{advice}")
 
     def _is_next(self, *kinds: str) -> bool:
         return self._waiting[-1].kind in kinds
@@ -98,7 +98,7 @@ class _Parser:
     def expression(self, tighter_than: int = 0) -> Node:
         self._level += 1
         if self._level > 2 * _DEEPEST:
-            raise refuse(f"it nests more than {_DEEPEST} levels deep.")
+            raise invalid_formula(f"it nests more than {_DEEPEST} levels deep.")
         left = self._operand()
         while (binding := _BINDING.get(self._waiting[-1].kind, 0)) > tighter_than:
             if self._is_next("+", "-"):
@@ -132,7 +132,7 @@ class _Parser:
         while self._is_next("," if arguments else "("):
             self._waiting.pop()
             if self._is_next(")"):
-                raise refuse(f"{clip(name)}() has nothing in its brackets.")
+                raise invalid_formula(f"{clip(name)}() has nothing in its brackets.")
             arguments.append(self.expression())
         return _node("call", name, *arguments)
 
@@ -141,7 +141,7 @@ def parse_tree(text: str) -> Node:
     if len(text) > LONGEST:
         raise StanserveError("too_large", f"A formula may have at most {LONGEST:,} characters.")
     if "~" not in text:
-        raise refuse("there is no ~ between the outcome and the predictors, as in y ~ x.")
+        raise invalid_formula("there is no ~ between the outcome and the predictors, as in y ~ x.")
     parser = _Parser(unicodedata.normalize("NFC", text.removeprefix("\ufeff")).replace("\u2212", "-"))
     tree = parser.expression()
     parser.take("end")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from stanserve_common.formulas.syntax import Node, parse_tree, refuse
+from stanserve_common.formulas.syntax import Node, invalid_formula, parse_tree
 from stanserve_common.problems import StanserveError, clip, suggestion
 
 MOST_TERMS = 500
@@ -66,32 +66,32 @@ def parse(text: str, *, ignores_brackets: bool = False) -> Formula:
     """`ignores_brackets` reads a + (b - a) as b, as it was read for the fits of format version 2."""
     tree = parse_tree(text)
     if tree.kind != "~" or sum(node.kind == "~" for node in tree.walk()) > 1:
-        raise refuse("it needs one ~, between the outcome and the predictors.")
+        raise invalid_formula("it needs one ~, between the outcome and the predictors.")
     outcome, trials = _outcome(tree.parts[0])
     side = _Side(tree.parts[1], ignores_brackets)
     formula = Formula(outcome, trials, side.terms(), side.offsets, side.varying)
     if not formula.fixed.has_intercept and not formula.fixed.terms:
-        raise refuse("it needs an intercept or a predictor that does not vary by group.")
+        raise invalid_formula("it needs an intercept or a predictor that does not vary by group.")
     if outcome in formula.predictors():
-        raise refuse(f"{clip(str(outcome))} is both the outcome and a predictor.")
+        raise invalid_formula(f"{clip(str(outcome))} is both the outcome and a predictor.")
     return formula
 
 
 def _outcome(node: Node) -> tuple[Node, Node | None]:
     if node.kind == "|":
         if (node.parts[1].kind, node.parts[1].text) != ("call", "trials"):
-            raise refuse("only trials() may follow the outcome, as in hits | trials(n) ~ x.")
+            raise invalid_formula("only trials() may follow the outcome, as in hits | trials(n) ~ x.")
         return _numeric(node.parts[0]), _numeric(_argument(node.parts[1]))
     if (node.kind, node.text, len(node.parts)) == ("call", "cbind", 2):
         return _numeric(node.parts[0]), _numeric(_total(node.parts))
     if not _names([node]):
-        raise refuse("the outcome must be a column.")
+        raise invalid_formula("the outcome must be a column.")
     return _numeric(node), None
 
 
 def _argument(call: Node) -> Node:
     if len(call.parts) != 1:
-        raise refuse(f"{call.text}() takes one argument.")
+        raise invalid_formula(f"{call.text}() takes one argument.")
     return call.parts[0]
 
 
@@ -99,14 +99,14 @@ def _numeric(node: Node) -> Node:
     """Return an expression, once it is checked to hold only arithmetic and the listed functions."""
     for each in node.walk():
         if each.kind == "call" and each.text in _PLACES:
-            raise refuse(f"{each.text}() may only stand {_PLACES[each.text]}.")
+            raise invalid_formula(f"{each.text}() may only stand {_PLACES[each.text]}.")
         if each.kind == "call" and each.text not in _NUMERIC_FUNCTIONS:
             known = (*_NUMERIC_FUNCTIONS, "factor", "offset")
-            raise refuse(f"there is no function {clip(each.text)}. {suggestion(each.text, known)}")
+            raise invalid_formula(f"there is no function {clip(each.text)}. {suggestion(each.text, known)}")
         if each.kind == "call":
             _argument(each)
         elif each.kind not in _ARITHMETIC:
-            raise refuse(f"{each.kind} is not arithmetic, so it cannot stand in {clip(str(node))}.")
+            raise invalid_formula(f"{each.kind} is not arithmetic, so it cannot stand in {clip(str(node))}.")
     return node
 
 
@@ -182,9 +182,9 @@ class _Side:
 def _varying(bar: Node, ignores_brackets: bool) -> list[Varying]:
     side, groups = (_Side(part, ignores_brackets) for part in bar.parts)
     if side.offsets or side.varying or not (side.has_intercept or side.products):
-        raise refuse(f"({clip(str(bar))}) needs an intercept or predictors before its bar, and nothing else.")
+        raise invalid_formula(f"({clip(str(bar))}) needs an intercept or predictors before its bar, and nothing else.")
     if groups.offsets or groups.varying or not groups.products or not groups.has_intercept:
-        raise refuse(f"({clip(str(bar))}) needs the column that holds the groups after its bar.")
+        raise invalid_formula(f"({clip(str(bar))}) needs the column that holds the groups after its bar.")
     return [Varying(side.terms(), group, bar.kind == "|") for group in groups.terms().terms]
 
 
@@ -218,7 +218,7 @@ def _expand(node: Node) -> list[_Product]:
     if node.kind in ("name", "call"):
         _numeric(_argument(node) if (node.kind, node.text) == ("call", "factor") else node)
         if not _names([node]):
-            raise refuse(f"{clip(str(node))} uses no column.")
+            raise invalid_formula(f"{clip(str(node))} uses no column.")
         return [frozenset([node])]
     if node.kind in ("()", "sum"):
         products: list[_Product] = []
@@ -228,9 +228,11 @@ def _expand(node: Node) -> list[_Product]:
     if node.kind == "^":
         return _power(node)
     if node.kind in ("|", "||"):
-        raise refuse(f"a term with a bar stands in brackets of its own, as in y ~ x + (1 | group): {clip(str(node))}.")
+        raise invalid_formula(
+            f"a term with a bar stands in brackets of its own, as in y ~ x + (1 | group): {clip(str(node))}."
+        )
     if node.kind not in (":", "*", "/"):
-        raise refuse(f"{clip(str(node))} is not a term. Put arithmetic inside I(), as in I(2 * x).")
+        raise invalid_formula(f"{clip(str(node))} is not a term. Put arithmetic inside I(), as in I(2 * x).")
     left, right = map(_expand, node.parts)
     if node.kind == "/":
         return _distinct([*left, *_crossed([frozenset().union(*left)], right)])
@@ -241,7 +243,7 @@ def _power(node: Node) -> list[_Product]:
     """Expand (a + b)^2. In R, x^2 silently means x, which nobody who types it wants."""
     base, exponent = _expand(node.parts[0]), node.parts[1]
     if len(base) < 2 or exponent.kind != "number" or exponent.text not in tuple("23456789"):
-        raise refuse(f"for a power, write I({clip(str(node))}).")
+        raise invalid_formula(f"for a power, write I({clip(str(node))}).")
     products = base
     for _ in range(int(exponent.text) - 1):
         products = _crossed(products, base)

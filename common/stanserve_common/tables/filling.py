@@ -9,7 +9,7 @@ from stanserve_common.problems import clip, invalid_data, listed, suggestion
 from stanserve_common.tables.reading import fills_nothing, read_table
 from stanserve_common.tables.sizes import declared_sizes
 from stanserve_common.tables.table import Table, normal_text
-from stanserve_common.tables.totals import refuse_labelled_total, refuse_unlabelled_total
+from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Recipe:
     def fill(self, table: Table) -> dict[tuple[str, ...], dict[str, Any]]:
         """Return the data of each group, by its labels. Without `by`, there is one group, which has none."""
         inputs, sources = self.model.inputs, self.sources(table)
-        refuse_labelled_total(table)
+        require_no_labelled_total(table)
         used = {column: None for columns in sources.values() for column in columns}
         decimal = self.decimal or table.decimal_mark(used)
         numbers = {column: table.numbers(column, decimal) for column in used}
-        refuse_unlabelled_total(table, used, decimal)
+        require_no_unlabelled_total(table, used, decimal)
         groups = table.groups(list(map(normal_text, self.by)))
 
         sizes, filled = declared_sizes(self.model), {}

@@ -14,7 +14,7 @@ _CONVINCING_ROWS = 5
 _LARGEST_ROUNDING = 0.02
 
 
-def refuse_labelled_total(table: Table) -> None:
+def require_no_labelled_total(table: Table) -> None:
     """Refuse a last row that is called a total, in one of its cells or in a DataFrame's index."""
     rows = [[name, *cells] for name, cells in table.rows]
     for place, cell in enumerate(rows[-1]):
@@ -24,7 +24,7 @@ def refuse_labelled_total(table: Table) -> None:
             )
 
 
-def refuse_unlabelled_total(table: Table, used: Collection[str], decimal: str) -> None:
+def require_no_unlabelled_total(table: Table, used: Collection[str], decimal: str) -> None:
     """Refuse a last row that lacks the label that the others have, and holds their sum in the columns used."""
     columns = list(zip(*(cells for _, cells in table.rows), strict=True))
     others = [cells for name, cells in zip(table.header, columns, strict=True) if name not in used]

@@ -12,6 +12,7 @@ import orjson
 from pydantic import BaseModel
 
 from stanserve_common.summary import Place
+from stanserve_core.jobs import migration
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_modelling.programs.data import Data
@@ -40,8 +41,7 @@ class Extension(BaseModel):
 class Task(BaseModel):
     """Holds the whole model, so that a job outlives the model's deletion, or its change in an upgrade."""
 
-    # Version 1 had only a model and options, and no line about derived inputs. The defaults describe it.
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[3] = 3
     model: Model
     options: dict[str, Any]
     left_out: list[str] = []  # Options that hold only their defaults, and that a later try may change.
@@ -119,4 +119,4 @@ def _read(store: ArtifactStore, record: Record) -> tuple[Task, Data, dict[str, A
         end = line.index(b'":')
         data[line[2:end].decode()] = line[end + 2 : -1]
     derived = orjson.loads(data.pop(_DERIVED)) if _DERIVED in data else {"names": [], "starts": []}
-    return Task.model_validate_json(task), data, derived
+    return Task.model_validate(migration.upgraded_task(task)), data, derived

@@ -21,8 +21,8 @@ from stanserve_core.jobs.records import Record
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.paths import STAN_VERSION
 
-# Version 2 added fields, and an item's spec leaves out what its batch's holds. Version 1 reads the same way.
-FORMAT_VERSION = 2
+# A release refuses a record of a later version than its own, so raise this when an earlier one could not run a job.
+FORMAT_VERSION = 3
 QUEUE = "stanserve"
 CHANGES = "stanserve:changes"
 Fields = Mapping[str, str]

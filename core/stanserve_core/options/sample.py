@@ -134,7 +134,7 @@ class SampleOptions(Options):
         if self.threads_per_chain > 1 and not _PARALLEL.search(
             expanded_code(source.program, source.includes, 2 * settings.max_program)
         ):
-            self._refuse_given(["threads_per_chain"], "the program calls neither reduce_sum nor map_rect")
+            self._require_left_out(["threads_per_chain"], "the program calls neither reduce_sum nor map_rect")
         changes: dict[str, Any] = {"inits": starts.check_inits(self.inits, model, self.chains)}
         if self.target_ess and "iter_sampling" not in self.model_fields_set:
             changes["iter_sampling"] = min(max(20_000, 10 * self.target_ess) * self.thin, 10**9)
@@ -144,7 +144,7 @@ class SampleOptions(Options):
         resolved.model_fields_set.intersection_update(self.model_fields_set)  # What is filled in is still left out.
         return resolved
 
-    def _refuse_given(self, names: Iterable[str], reason: str) -> None:
+    def _require_left_out(self, names: Iterable[str], reason: str) -> None:
         """Refuse the request if it turns on any of these options, which would have no effect."""
         if given := [f"options.{name}" for name in names if name in self.model_fields_set and getattr(self, name)]:
             raise invalid_request(f"{listed(given)} would have no effect, since {reason}.")
@@ -157,9 +157,9 @@ class SampleOptions(Options):
         if model.signature.parameters:
             idle.append("target_ess")
         if self.algorithm == "fixed_param":
-            self._refuse_given(idle, 'algorithm "fixed_param" neither moves nor warms up')
+            self._require_left_out(idle, 'algorithm "fixed_param" neither moves nor warms up')
         else:
-            self._refuse_given(["algorithm", *idle], 'a program without parameters runs as "fixed_param"')
+            self._require_left_out(["algorithm", *idle], 'a program without parameters runs as "fixed_param"')
         return {"algorithm": "fixed_param", "iter_warmup": 0, "adapt_engaged": False} | dict.fromkeys(_HAMILTONIAN)
 
     def _hamiltonian(self) -> dict[str, Any]:
@@ -167,9 +167,9 @@ class SampleOptions(Options):
             raise invalid_request("Adaptation needs warmup. Raise options.iter_warmup, or leave out adapt_engaged.")
         adapting = self.iter_warmup != 0 and self.adapt_engaged is not False
         if not adapting:
-            self._refuse_given(["adapt_delta"], "nothing adapts when adapt_engaged is false or iter_warmup is 0")
+            self._require_left_out(["adapt_delta"], "nothing adapts when adapt_engaged is false or iter_warmup is 0")
         if self.algorithm == "hmc":
-            self._refuse_given(["max_treedepth"], 'algorithm "hmc" builds no trees')
+            self._require_left_out(["max_treedepth"], 'algorithm "hmc" builds no trees')
         if self.step_size is not None:
             starts.for_each_chain(self.step_size, self.chains, "step_size")
         metric = self._metric(adapting)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stanserve_common.models import ModelDocument
 from stanserve_common.problems import StanserveError, clip, suggestion
+from stanserve_core.jobs import migration
 from stanserve_core.jobs.owned import OwnedJobs, new_id
 from stanserve_core.jobs.records import Registration
 from stanserve_core.programs.analysis import analyse
@@ -62,7 +63,7 @@ class Library:
         sources = Counter(entry.model.id for entry in self.named)
         self._by_reference |= {entry.model.id: entry for entry in self.named if sources[entry.model.id] == 1}
         # A home is written once and never reused, so its contents can be remembered.
-        self._load = functools.lru_cache(64)(lambda home: Model.model_validate_json(store.get(f"{home}/{_FILE}")))
+        self._load = functools.lru_cache(64)(lambda home: migration.read_model(store.get(f"{home}/{_FILE}")))
 
     def still_serves(self, model: Model) -> bool:
         """Say whether a stored job's model is served under its name with the same program."""
@@ -70,10 +71,7 @@ class Library:
         return current is not None and current.id == model.id
 
     def describe_stored(self, model: Model) -> ModelDocument:
-        """Describe a stored job's model. One that was stored without `predicts` has that of its namesake."""
-        if not model.predicts and (current := self._stan.catalog.get(model.name or "")):
-            model = model.model_copy(update={"predicts": current.predicts})
-        return Entry(model).document()
+        return Entry(migration.with_predicts(model, self._stan.catalog)).document()
 
     def look_up(self, jobs: OwnedJobs, reference: str) -> Entry | None:
         if reference in self._by_reference:

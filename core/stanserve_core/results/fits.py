@@ -1,7 +1,6 @@
 """A finished job's results, or the reason why they are not there."""
 
 import functools
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from stanserve_common.jobs import Job
 from stanserve_common.problems import StanserveError, listed
 from stanserve_common.summary import StoredSummary
+from stanserve_core.jobs import migration
 from stanserve_core.jobs.inputs import SUMMARY
 from stanserve_core.jobs.records import Record
 from stanserve_core.results.chains import CHAINS, FinishedChains
@@ -17,8 +17,6 @@ from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
 from stanserve_modelling.programs.models import Model
-
-_FIRST_TUNING = "tuning.json"
 
 
 @dataclass
@@ -67,9 +65,8 @@ class Fit:
         options, layout = self.job.options, self.draws.layout
         if options.get("algorithm") not in ("nuts", "hmc") or not any(v.degrees_of_freedom for v in layout.variables):
             return []
-        if layout.format_version == 1:  # CmdStan saved them, and only after adapting NUTS.
-            is_saved = options["adapt_engaged"] and options["algorithm"] == "nuts"
-            return list(json.loads(self.file(_FIRST_TUNING))) if is_saved else []
+        if (saved := migration.saved_tuning(layout, options, self.file)) is not None:
+            return saved
         chains = FinishedChains.model_validate_json(self.file(CHAINS)).chains
         try:
             return [chain.tuning(options["metric"]) for chain in chains]

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stanserve_core.jobs import migration
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.outputs.draws import Draws
-from stanserve_modelling.outputs.layout import Floats, Layout, Variable
+from stanserve_modelling.outputs.layout import Floats, Variable
 
 # Parquet's metadata grows with columns times row groups, so a wide fit is cut into files by columns.
 _PART_CELLS = 2**20
@@ -52,7 +53,7 @@ def open_stored(get: Callable[[str], bytes]) -> Draws:
         return pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False)
 
     metadata = part(0).schema_arrow.metadata
-    layout, width = Layout.model_validate_json(metadata[_LAYOUT_KEY]), int(metadata[_WIDTH_KEY])
+    layout, width = migration.read_layout(metadata[_LAYOUT_KEY]), int(metadata[_WIDTH_KEY])
 
     def read(columns: range) -> Floats:
         values = np.empty((len(columns), layout.rows))

@@ -1,13 +1,14 @@
 """Predictive measures over arrays of [observation, draw] log likelihoods."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import scipy
 
-from stanserve_common.summary import Evaluation, finite_or_none
-from stanserve_modelling.diagnostics.standard_error import standard_error
-from stanserve_modelling.outputs.layout import Floats
+from stanserve_common.problems import Notice, listed
+from stanserve_common.summary import Evaluation, Row, finite_or_none
+from stanserve_modelling.outputs.layout import Floats, Layout
 
 
 def pointwise(log_lik: Floats, efficiency: float | None) -> dict[str, Floats]:
@@ -56,3 +57,41 @@ def totals(points: dict[str, Floats]) -> Evaluation:
     found.pointwise_elpd_loo = list(map(finite_or_none, points["loo"]))
     found.pareto_k = list(map(finite_or_none, points["pareto_k"]))
     return found
+
+
+def stacking_weights(elpd: Floats) -> Floats:
+    """For [fit, observation], the mixture of the fits that predicts best."""
+    densities = np.exp(elpd - elpd.max(axis=0))
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        mixed = np.maximum(weights @ densities, 1e-100)
+        return -np.log(mixed).mean(), -(densities / mixed).mean(axis=1)
+
+    count = len(elpd)
+    whole = scipy.optimize.LinearConstraint(np.ones(count), 1, 1)
+    start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
+    found = scipy.optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
+    return np.asarray(found.x / found.x.sum())
+
+
+def standard_error(terms: Floats) -> float:
+    """Return the standard error of the sum of the pointwise values, dividing by n - 1 as R's loo does."""
+    return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
+
+
+def pareto_warnings(pareto_k: Floats, names: list[str], draws: int, remedy: str) -> list[Notice]:
+    limit = min(1 - 1 / math.log10(draws), 0.7)
+    high = [names[index] for index in np.argsort(-pareto_k) if pareto_k[index] > limit]
+    if not high:
+        return []
+    message = (
+        f"Pareto k is above {limit:.2f} for {len(high)} of {len(names)} observations ({listed(high, 20)}), so "
+        f"this estimate of cross-validation is unreliable. {remedy}, or evaluate on held-out data."
+    )
+    return [Notice(code="high_pareto_k", message=message)]
+
+
+def relative_efficiency(summary: Iterable[Row], layout: Layout) -> float:
+    """Return the mean over variables of the mean's effective sample size, as a share of the draws, as ArviZ does."""
+    sizes = [(row.sd / row.mcse_mean) ** 2 for row in summary if row.name != "lp__" and row.sd and row.mcse_mean]
+    return float(np.mean(sizes)) / layout.chains / layout.draws if sizes and layout.chains > 1 else 1.0

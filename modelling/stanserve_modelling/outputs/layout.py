@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel
 
 from stanserve_common.shapes import Shape
 
@@ -23,8 +23,7 @@ class Variable(BaseModel):
     # A sampler statistic describes the algorithm, as lp__ does; `derived` is any output but a parameter.
     role: Literal["statistic", "parameter", "derived"]
     # How many unconstrained values make up a parameter: one fewer than its size for a simplex.
-    # Format version 1 called it `freedom`.
-    degrees_of_freedom: int = Field(0, validation_alias=AliasChoices("degrees_of_freedom", "freedom"))
+    degrees_of_freedom: int = 0
     # Whether any value is NaN, as even an int is in a draw whose generated quantities failed.
     has_gaps: bool = False
     is_hidden: bool = False  # Whether it only serves the sampler.

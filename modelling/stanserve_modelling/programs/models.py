@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from stanserve_common.models import Type
 from stanserve_common.problems import Notice
@@ -76,19 +76,10 @@ class Model(BaseModel):
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}  # Outputs whose axes run over the columns of these inputs.
     is_listed: bool = True  # False for one whose data only the service can make.
-    # The rule (see `priors/`) that derives inputs from a fit's data: some if they are left out, and some always.
+    # The rule (see `shipped/`) that derives inputs from a fit's data: some if they are left out, and some always.
     priors: str | None = None
     derived: list[str] = []
     internal: list[str] = []
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate(cls, stored: Any) -> Any:
-        """Read a model that was stored in format version 1, which had no `totals`."""
-        if not isinstance(stored, dict) or stored.get("format_version") != 1:
-            return stored
-        totals = ["squared_error"] if stored.get("name") == "linear_regression" else []
-        return stored | {"format_version": 2, "totals": totals}
 
     @property
     def submitted(self) -> bool:

@@ -8,8 +8,9 @@ import math
 import numpy as np
 from scipy import special
 
+from stanserve_common.problems import invalid_data
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.shipped.rules import Choice, Given, Rule, describe, prior_on, refuse
+from stanserve_modelling.shipped.rules import Choice, Given, Rule, describe, prior_on
 
 # The log of the most often that a test may refuse data drawn from the model.
 _LOG_CHANCE = math.log(1e-6)
@@ -28,7 +29,7 @@ def _choose(given: Given) -> Choice:
             f"gaussian_mixture has two components of sd 1, one of them at 0, but {reason}. "
             "Use the model normal_mixture, which estimates each component's mean and sd."
         )
-        raise refuse("x", detail)
+        raise invalid_data(detail, "x")
     priors = {"ratio[2]": describe("beta", phi, phi), "mu": describe("normal", 0, mu_sd)}
     return Choice(
         priors, settable={("phi",): prior_on("ratio", "dirichlet", phi), ("mu_sd",): prior_on("mu", "normal", 0, mu_sd)}

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stanserve_common.problems import invalid_data
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.shipped.rules import (
     START_DISTANCES,
@@ -15,7 +16,6 @@ from stanserve_modelling.shipped.rules import (
     describe,
     describe_normal,
     prior_on,
-    refuse,
 )
 
 _PRIORS = ("mu_sd", "tau_scale")
@@ -25,7 +25,7 @@ def _choose(given: Given) -> Choice:
     groups = given.whole("J")
     y, sigma = given.finite("y", groups), given.finite("sigma", groups)
     if (sigma <= 0).any():
-        raise refuse("sigma", f"sigma[{sigma.argmin() + 1}] is {sigma.min():g}, but must be positive and finite.")
+        raise invalid_data(f"sigma[{sigma.argmin() + 1}] is {sigma.min():g}, but must be positive and finite.", "sigma")
     mu_sd, tau_scale = map(given.positive, _PRIORS)
     mean = spread = 0.0
     if groups < 2:

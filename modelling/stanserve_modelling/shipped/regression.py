@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stanserve_common.problems import invalid_data
 from stanserve_modelling.diagnostics.stated_priors import StatedPrior
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.shipped.design import EPSILON, Design, constant_columns
@@ -17,7 +18,6 @@ from stanserve_modelling.shipped.rules import (
     centred,
     describe,
     prior_on,
-    refuse,
     widening,
 )
 
@@ -27,7 +27,7 @@ _MOST_PRIORS_SHOWN = 12
 def _choose(given: Given) -> Choice:
     n, inputs, outputs = given.whole("n"), given.whole("N", 1), given.whole("M", 1)
     if n == 0 and inputs * outputs > 10**6:
-        raise refuse("N", "With no rows, N times M may be at most 1,000,000.")
+        raise invalid_data("With no rows, N times M may be at most 1,000,000.", "N")
     x, y = given.finite("x", n, inputs), given.finite("y", n, outputs)
     noise_sd, strength = given.positive("noise_sd"), _strength(given)
     ridge = given.whole("ridge", 0, 1) if "ridge" in given else int(strength is None)
@@ -80,7 +80,9 @@ def _fit_intercept(given: Given, x: Floats) -> int:
         return int(len(x) > 0 and len(constant_columns(x)) == 0)
     chosen = given.whole("fit_intercept", 0, 1)
     if chosen and len(x) == 0:
-        raise refuse("fit_intercept", "The intercept has a flat prior, so it needs a row. Set fit_intercept to 0.")
+        raise invalid_data(
+            "The intercept has a flat prior, so it needs a row. Set fit_intercept to 0.", "fit_intercept"
+        )
     return chosen
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stanserve_common.problems import StanserveError, listed
+from stanserve_common.problems import invalid_data, listed
 from stanserve_modelling.diagnostics.stated_priors import Distribution, StatedPrior
 from stanserve_modelling.outputs.layout import Floats
 
@@ -17,10 +17,6 @@ WIDTH = 10
 WEAK_SHAPE = 0.05
 # How far from the estimate each of four chains starts, in rough posterior standard deviations.
 START_DISTANCES = (0.5, -1.5, 1.5, -0.5)
-
-
-def refuse(name: str, detail: str) -> StanserveError:
-    return StanserveError("invalid_data", detail, variable=name)
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class Given:
         value = int(self.values[name])
         if not least <= value <= most:
             bound = f"at least {least}" if value < least else f"at most {most}"
-            raise refuse(name, f"{name} is {value}, but must be {bound}.")
+            raise invalid_data(f"{name} is {value}, but must be {bound}.", name)
         return value
 
     def positive(self, name: str) -> float | None:
@@ -48,7 +44,7 @@ class Given:
             return None
         value = float(self.values[name])
         if not 0 < value < math.inf:
-            raise refuse(name, f"{name} is {value:g}, but must be positive and finite.")
+            raise invalid_data(f"{name} is {value:g}, but must be positive and finite.", name)
         return value
 
     def finite(self, name: str, *sizes: int) -> Floats:
@@ -58,17 +54,17 @@ class Given:
             return values.reshape(sizes)
         if values.shape != sizes:
             found, declared = (" by ".join(map(str, shape)) for shape in (values.shape, sizes))
-            raise refuse(name, f"{name} has size {found}, but the model declares size {declared}.")
+            raise invalid_data(f"{name} has size {found}, but the model declares size {declared}.", name)
         if not np.isfinite(values).all():
             index = np.argwhere(~np.isfinite(values))[0]
             place = ",".join(map(str, index + 1))
-            raise refuse(name, f"{name}[{place}] is {values[tuple(index)]}, but must be finite.")
+            raise invalid_data(f"{name}[{place}] is {values[tuple(index)]}, but must be finite.", name)
         return values
 
     def require(self, names: Sequence[str], reason: str) -> None:
         """Ask by name for those of these inputs that were left out, since the data cannot stand in for them."""
         if missing := [name for name in names if name not in self]:
-            raise refuse(missing[0], f"{reason} Add {listed(missing)} to `data`.")
+            raise invalid_data(f"{reason} Add {listed(missing)} to `data`.", missing[0])
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Access:
             try:
                 account = KEYLESS
                 if not self._needs_keys:
-                    _refuse_other_sites(scope["method"], headers)
+                    _require_same_site(scope["method"], headers)
                 elif needs_key(route_path(scope)):
                     account = await self._account(headers)
             except StanserveError as error:
@@ -57,7 +57,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _refuse_other_sites(method: str, headers: Headers) -> None:
+def _require_same_site(method: str, headers: Headers) -> None:
     """Without keys, any page in the user's browser can send requests here, or point its own name here."""
     host = headers.get("host", "")
     if not _is_loopback(host):

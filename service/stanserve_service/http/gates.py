@@ -54,7 +54,7 @@ class Gate:
         """Wait for a place while those ahead make progress and the client stays. Otherwise raise."""
         deadline, place = time.monotonic() + _LONGEST_WAIT_SECONDS, Place(account, disk)
 
-        async def require_hope(of_account: str | None) -> None:
+        async def check_waiting(of_account: str | None) -> None:
             if await is_gone():
                 raise ClientDisconnect
             now = time.monotonic()
@@ -63,10 +63,10 @@ class Gate:
                 raise StanserveError("too_many_requests", f"Too many {self.what} are under way. Try again shortly.")
 
         async with AsyncExitStack() as held:
-            await held.enter_async_context(_acquired(self._own[account], lambda: require_hope(account)))
-            await held.enter_async_context(_acquired(self._shared, lambda: require_hope(None)))
+            await held.enter_async_context(_acquired(self._own[account], lambda: check_waiting(account)))
+            await held.enter_async_context(_acquired(self._shared, lambda: check_waiting(None)))
             while disk and not self._has_room(disk):
-                await require_hope(None)
+                await check_waiting(None)
                 await asyncio.sleep(0.25)
             self.places.add(place)
             held.callback(self.places.remove, place)
@@ -82,12 +82,12 @@ class Gate:
 
 
 @asynccontextmanager
-async def _acquired(semaphore: asyncio.Semaphore, require_hope: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+async def _acquired(semaphore: asyncio.Semaphore, check_waiting: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     if semaphore.locked():
         acquiring = asyncio.create_task(semaphore.acquire())
         try:
             while not acquiring.done():
-                await require_hope()
+                await check_waiting()
                 await asyncio.wait([acquiring], timeout=0.25)
         except BaseException:
             if not acquiring.cancel():

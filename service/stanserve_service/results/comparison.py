@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 from pydantic import BaseModel, Field
 
 from stanserve_common.problems import Notice, absent_when_none, invalid_request
@@ -11,8 +10,7 @@ from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.results.fits import Fit
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.confinement import Confinement
-from stanserve_modelling.diagnostics.standard_error import standard_error
-from stanserve_modelling.outputs.layout import Floats
+from stanserve_modelling.diagnostics.predictive import stacking_weights, standard_error
 from stanserve_service.results.comparable import require_comparable
 
 
@@ -55,21 +53,6 @@ def _terms(evaluated: Fit) -> list[float | None]:
     if None in terms:
         raise invalid_request(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
     return terms
-
-
-def stacking_weights(elpd: Floats) -> Floats:
-    """For [fit, observation], the mixture of the fits that predicts best."""
-    densities = np.exp(elpd - elpd.max(axis=0))
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        mixed = np.maximum(weights @ densities, 1e-100)
-        return -np.log(mixed).mean(), -(densities / mixed).mean(axis=1)
-
-    count = len(elpd)
-    whole = scipy.optimize.LinearConstraint(np.ones(count), 1, 1)
-    start, bounds = np.full(count, 1 / count), [(1e-12, 1)] * count
-    found = scipy.optimize.minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, constraints=whole, tol=1e-13)
-    return np.asarray(found.x / found.x.sum())
 
 
 def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids: Sequence[str]) -> Comparison:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt
+from stanserve_core.jobs.migration import can_resume
 from stanserve_core.jobs.records import Record
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_worker.watch import Watch, retry_until_reachable
@@ -61,17 +62,6 @@ class UnusableCheckpoint(Exception):
     """The job has a checkpoint that this attempt cannot go on from. The message says why."""
 
 
-def can_resume(saved_by: str, build: str) -> bool:
-    """Whether a build can go on from what another saved. Each is named as <sampler>/<program>.
-
-    The first checkpoints name a runtime's folder in place of the sampler. They are of its version 1, and do not show
-    their processor. Going on with another only changes how the draws are rounded.
-    """
-    if saved_by.startswith("runtime-") and build.startswith("sampler1-"):
-        return saved_by.partition("/")[2] == build.partition("/")[2]
-    return saved_by == build
-
-
 class CheckpointStore:
     """Objects have names that no other attempt uses, and count only once the job's record names their manifest."""
 
@@ -116,7 +106,7 @@ class CheckpointStore:
     def save_last(self, snapshot: Snapshot) -> None:
         """Save before the attempt ends. At a shutdown, this waits a little for Redis, which may be restarting."""
         self.settle()
-        self._prepare(snapshot, lambda act: retry_until_reachable(act, self._watch.last_words()))()
+        self._prepare(snapshot, lambda act: retry_until_reachable(act, self._watch.grace_period()))()
 
     def settle(self) -> None:
         if self._saving:

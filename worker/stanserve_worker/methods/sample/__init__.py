@@ -16,7 +16,7 @@ from stanserve_worker.workspace import Result, Workspace
 def run(options: SampleOptions, workspace: Workspace) -> Result:
     with closing(Sampling(options, workspace)) as sampling:
         try:
-            judgement = _best_effort(sampling)
+            judgement = _run_tries(sampling)
         except (Interrupted, Killed, Paused):
             sampling.save_last()
             raise
@@ -29,7 +29,7 @@ def run(options: SampleOptions, workspace: Workspace) -> Result:
         return report.result(sampling, judgement)
 
 
-def _best_effort(sampling: Sampling) -> Judgement:
+def _run_tries(sampling: Sampling) -> Judgement:
     """Return the judgement of the last try that could be completed."""
     state = sampling.state
     while True:

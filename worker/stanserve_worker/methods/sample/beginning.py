@@ -6,12 +6,13 @@ import numpy as np
 
 from stanserve_common.problems import Notice, StanserveError
 from stanserve_core.jobs.inputs import Extension
+from stanserve_core.jobs.migration import can_resume
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.results.chains import CHAINS, FinishedChains
 from stanserve_core.results.parquet_parts import open_stored
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains import slabs
-from stanserve_worker.chains.checkpoints import UnusableCheckpoint, can_resume
+from stanserve_worker.chains.checkpoints import UnusableCheckpoint
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample import target, warmup
 from stanserve_worker.methods.sample.state import SamplingState, TryState

@@ -1,21 +1,25 @@
 """Reads and summarises the draws of the current try, and gives the verdict on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from stanserve_common.problems import StanserveError
+from stanserve_core.options.metrics import OWN_METRICS
+from stanserve_core.options.sample import SampleOptions
 from stanserve_modelling.diagnostics.columns import Columns, reported, summarise
 from stanserve_modelling.diagnostics.evidence import Evidence
+from stanserve_modelling.diagnostics.verdict import ChainReport, Run, Transitions, Verdict, assess
 from stanserve_modelling.outputs.draws import Draws
-from stanserve_worker.assessment import convergence
 from stanserve_worker.chains import failures
 from stanserve_worker.methods.sample.running import Sampling
+
+_REPORTED = {field.name for field in fields(ChainReport)}
 
 
 @dataclass(frozen=True)
 class Judgement:
     draws: Draws
     columns: Columns
-    verdict: convergence.Verdict
+    verdict: Verdict
 
 
 def judge(sampling: Sampling) -> Judgement:
@@ -32,13 +36,23 @@ def judge(sampling: Sampling) -> Judgement:
     judged = [variable for variable in draws.layout.variables if variable.role == "parameter" or variable.name in kept]
     columns = summarise(draws, reported(judged), workspace.cores)
     rejection = next((chain.last_rejection for chain in current.chains if chain.last_rejection), None)
-    transitions = convergence.Transitions(
-        reports=[chain.report for chain in current.chains if chain.report],
+    transitions = Transitions(
+        reports=[ChainReport(**chain.report.model_dump(include=_REPORTED)) for chain in current.chains if chain.report],
         count=current.length * options.chains,
         last_rejection=rejection and failures.plain(rejection),
     )
-    verdict = convergence.assess(draws, columns, transitions, _evidence(sampling), options, workspace.cores)
+    verdict = assess(draws, columns, transitions, _evidence(sampling), _run(options), workspace.cores)
     return Judgement(draws, columns, verdict)
+
+
+def _run(options: SampleOptions) -> Run:
+    return Run(
+        algorithm=options.algorithm,
+        target_ess=options.target_ess,
+        adapt_delta=options.adapt_delta,
+        max_treedepth=options.max_treedepth,
+        counts_irreversible_steps=options.metric in OWN_METRICS,
+    )
 
 
 def _evidence(sampling: Sampling) -> Evidence:

@@ -9,8 +9,8 @@ from stanserve_common.problems import StanserveError
 from stanserve_common.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import SampleOptions
+from stanserve_modelling.diagnostics.verdict import Verdict
 from stanserve_modelling.diagnostics.visits import Visits
-from stanserve_worker.assessment.convergence import Verdict
 from stanserve_worker.chains import slabs
 from stanserve_worker.chains.checkpoints import LocalFile, Snapshot
 from stanserve_worker.chains.console import ChainLog

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from stanserve_common.problems import Notice
 from stanserve_common.summary import Try
 from stanserve_modelling.diagnostics.divergences import Region
+from stanserve_modelling.diagnostics.verdict import Verdict
 from stanserve_modelling.diagnostics.visits import Visits
-from stanserve_worker.assessment.convergence import Verdict
 from stanserve_worker.chains.state import Chain
 
 Unfinished = Literal["out_of_time", "out_of_effort", "failed"]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from stanserve_core.options.sample import SampleOptions
-from stanserve_worker.assessment.convergence import MAX_R_HAT, Symptoms, needed_ess
+from stanserve_modelling.diagnostics.verdict import MAX_R_HAT, Symptoms, needed_ess
 
 # Fewer draws than this a chain would too often miss the rare divergences that reveal a biased fit.
 _FEWEST_DRAWS = 250

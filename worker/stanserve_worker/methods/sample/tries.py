@@ -7,7 +7,7 @@ from stanserve_common.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import STANS_WARMUP, SampleOptions
 from stanserve_modelling.diagnostics.evidence import UNREACHED
-from stanserve_worker.assessment.convergence import MAX_R_HAT, Symptoms, needed_ess
+from stanserve_modelling.diagnostics.verdict import MAX_R_HAT, Symptoms, needed_ess
 from stanserve_worker.methods.sample.state import Remedy
 
 _SMALLER_STEPS = (0.95, 0.99)

@@ -1,4 +1,4 @@
-"""The verdict on a run of Markov chains, and what to try when it is bad."""
+"""The verdict on a run of Markov chains, and the advice that goes with a bad one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ import numpy as np
 
 from stanserve_common.problems import Notice, listed
 from stanserve_common.summary import Diagnostics, Place, finite_or_none
-from stanserve_core.options.metrics import OWN_METRICS
-from stanserve_core.options.sample import SampleOptions
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.diagnostics import statistics
 from stanserve_modelling.diagnostics.columns import Columns
@@ -16,7 +14,6 @@ from stanserve_modelling.diagnostics.divergences import Region, locate
 from stanserve_modelling.diagnostics.evidence import Evidence
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_worker.chains.events import Advanced
 
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100
@@ -26,10 +23,34 @@ _MODES_R_HAT, _MODES_OWN_ESS = 1.1, 50
 
 
 @dataclass(frozen=True)
+class Run:
+    """How the chains were run, as far as the verdict and its advice depend on it."""
+
+    algorithm: str
+    target_ess: int | None = None
+    adapt_delta: float | None = None  # None if nothing adapted.
+    max_treedepth: int | None = None
+    counts_irreversible_steps: bool = False
+
+
+@dataclass(frozen=True)
+class ChainReport:
+    """The counts leave out warmup, except for `gradients`."""
+
+    gradients: int
+    ebfmi: float
+    step_size: float
+    divergences: int = 0
+    rough: int = 0  # Transitions in which the integrator could barely follow the density.
+    irreversible_steps: int = 0
+    treedepth_hits: int = 0
+
+
+@dataclass(frozen=True)
 class Transitions:
     """What the chains reported of all their transitions after warmup, including those that thinning drops."""
 
-    reports: Sequence[Advanced]
+    reports: Sequence[ChainReport]
     count: int
     last_rejection: str | None = None
 
@@ -60,23 +81,23 @@ def needed_ess(chains: int, target_ess: int | None) -> int:
 
 
 def assess(
-    draws: Draws, columns: Columns, transitions: Transitions, earlier: Evidence, options: SampleOptions, cores: Cores
+    draws: Draws, columns: Columns, transitions: Transitions, earlier: Evidence, run: Run, cores: Cores
 ) -> Verdict:
-    found = _measure(draws, columns, transitions, options)
+    found = _measure(draws, columns, transitions, run)
     region = locate(draws, cores) if found.divergences else None
     modes = _separate_modes(draws, columns)
     found.unreached = earlier.unreached(draws, cores)
     failures = [
-        *_divergence_failures(transitions, earlier, found.unreached, options, region),
+        *_divergence_failures(transitions, earlier, found.unreached, run, region),
         *_energy_failures(found),
-        *_mixing_failures(draws, columns, needed_ess(options.chains, options.target_ess), modes),
+        *_mixing_failures(draws, columns, needed_ess(draws.layout.chains, run.target_ess), modes),
         *earlier.failures(found.unreached),
     ]
     found.converged = not failures
     remarks = []
     if found.max_treedepth_hits:
         message = (
-            f"{found.max_treedepth_hits} transitions stopped at max_treedepth {options.max_treedepth}. That costs "
+            f"{found.max_treedepth_hits} transitions stopped at max_treedepth {run.max_treedepth}. That costs "
             "time, not validity. Rescale or reparameterise, or raise max_treedepth."
         )
         remarks.append(Notice(code="max_treedepth", message=message))
@@ -91,7 +112,7 @@ def assess(
     return Verdict(found, failures, remarks, symptoms, region)
 
 
-def _measure(draws: Draws, columns: Columns, transitions: Transitions, options: SampleOptions) -> Diagnostics:
+def _measure(draws: Draws, columns: Columns, transitions: Transitions, run: Run) -> Diagnostics:
     def extreme(pick: np.ufunc, name: str) -> float | None:
         return finite_or_none(pick.reduce(columns.statistics[name], initial=np.nan))
 
@@ -103,19 +124,19 @@ def _measure(draws: Draws, columns: Columns, transitions: Transitions, options: 
         min_ess_tail=extreme(np.fmin, "ess_tail"),
     )
     reports = transitions.reports
-    if options.algorithm != "fixed_param":
+    if run.algorithm != "fixed_param":
         found.divergences = sum(report.divergences for report in reports)
         found.ebfmi = [finite_or_none(report.ebfmi) for report in reports]
         found.step_sizes = [finite_or_none(report.step_size) for report in reports]
-    if options.algorithm == "nuts":
+    if run.algorithm == "nuts":
         found.max_treedepth_hits = sum(report.treedepth_hits for report in reports)
-    if options.metric in OWN_METRICS:
+    if run.counts_irreversible_steps:
         found.irreversible_steps = sum(report.irreversible_steps for report in reports)
     return found
 
 
 def _divergence_failures(
-    transitions: Transitions, earlier: Evidence, unreached: list[Place], options: SampleOptions, own: Region | None
+    transitions: Transitions, earlier: Evidence, unreached: list[Place], run: Run, own: Region | None
 ) -> Iterator[Notice]:
     """After a try that diverged, it is not enough for a later one to show no divergence, which may be luck.
 
@@ -132,10 +153,10 @@ def _divergence_failures(
         found = f"An earlier try diverged, and this one only kept away from where it did ({listed(tails)})"
     else:
         return
-    if options.adapt_delta is None:
+    if run.adapt_delta is None:
         remedy = "Lower step_size, or turn adaptation on."
-    elif options.adapt_delta < 0.99:
-        remedy = f"Raise adapt_delta to {0.95 if options.adapt_delta < 0.9 else 0.99}, or reparameterise."
+    elif run.adapt_delta < 0.99:
+        remedy = f"Raise adapt_delta to {0.95 if run.adapt_delta < 0.9 else 0.99}, or reparameterise."
     else:
         remedy = "" if region else "Reparameterise (non-centre any hierarchy), or tighten the priors."
     rejection = transitions.last_rejection and f"The model also rejected proposals: {transitions.last_rejection}"

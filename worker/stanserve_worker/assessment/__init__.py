@@ -1,1 +1,0 @@
-"""Statistics of draws, and the verdict on them."""
