@@ -22,8 +22,8 @@ from harness import Service
 from httpstan_side import httpstan
 from nutpie_side import nutpie
 from stanserve_core import host
+from stanserve_core.programs.setup import set_up
 from stanserve_core.settings import GIB, Settings
-from stanserve_core.toolchain.setup import set_up
 from stanserve_worker.building.setup import build_named_models
 
 PARTS = {

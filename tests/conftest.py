@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness import Service, eventually
+from stanserve_core.programs.setup import set_up
 from stanserve_core.settings import Settings
-from stanserve_core.toolchain.setup import set_up
 from stanserve_worker.building.setup import build_named_models
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)

@@ -13,7 +13,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from harness import COIN, ENDLESS, Api, Redis, Service, eventually, free_port, stanserve
-from stanserve_service.operations.webhooks import requested_pause
+from stanserve_service.http.webhooks import requested_pause
 
 SECRET = "whsec_" + "c3RhbnNlcnZl" * 3
 

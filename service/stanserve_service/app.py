@@ -10,12 +10,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
 from stanserve_core.jobs.janitor import Janitor
-from stanserve_service.accounts.access import Access
-from stanserve_service.http import openapi
+from stanserve_service.http.access import Access
 from stanserve_service.http.exchanges import Exchanges
 from stanserve_service.http.replies import explain_errors
-from stanserve_service.operations.webhooks import Deliverer
-from stanserve_service.routes import batches, compare, health, jobs, models, page, results, tables
+from stanserve_service.http.webhooks import Deliverer
+from stanserve_service.routes import batches, compare, health, jobs, models, openapi, page, results, tables
 from stanserve_service.service import Service
 
 

@@ -9,8 +9,8 @@ import uvicorn
 
 from stanserve_core import host, logs
 from stanserve_core.jobs.ledger import redis_url
+from stanserve_core.programs.setup import set_up
 from stanserve_core.settings import MIB, Settings
-from stanserve_core.toolchain.setup import set_up
 from stanserve_service.app import create_app
 from stanserve_service.http import listening
 from stanserve_service.service import Service

@@ -13,7 +13,7 @@ from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.ledger import job_record, redis_url
 from stanserve_core.jobs.owned import OwnedJobs, not_found
 from stanserve_core.jobs.records import Record
-from stanserve_core.toolchain.setup import Stan
+from stanserve_core.programs.setup import Stan
 from stanserve_service.accounts.directory import Account, Accounts
 from stanserve_service.http.changes import Changes
 from stanserve_service.http.downloads import Download, Downloads, Opener
@@ -21,8 +21,8 @@ from stanserve_service.http.gates import Gate
 from stanserve_service.http.processes import Helpers
 from stanserve_service.http.reads import Reads
 from stanserve_service.http.replies import PLAIN
-from stanserve_service.http.uploads import Uploads
 from stanserve_service.intake.submitting import Intake
+from stanserve_service.intake.uploads import Uploads
 
 
 class Service:

@@ -160,3 +160,12 @@ def test_whatever_happens_counts_agree_and_no_waiting_job_is_stranded(server, st
         if ledger.read(kind, [id]):
             getattr(jobs, f"delete_{kind}")(id)
     assert ledger.call("usage", owners=["a"])["a"]["storage"] == 0 and not server.client.keys("stanserve:*index*")
+
+
+def test_a_record_of_a_later_release_is_refused(ledger):
+    jobs = account(ledger)
+    add_job(jobs)
+    (key,) = ledger.connection.keys("stanserve:job:*")
+    ledger.connection.hincrby(key, "version")
+    with pytest.raises(StanserveError, match="later release"):
+        jobs.job(key.decode().rpartition(":")[2])

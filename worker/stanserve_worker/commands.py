@@ -12,7 +12,7 @@ def worker(
 ) -> None:
     """Run this host's workers alone."""
     with configured(**locals()) as settings:
-        from stanserve_core.toolchain.setup import set_up
+        from stanserve_core.programs.setup import set_up
         from stanserve_worker.building.setup import build_named_models
         from stanserve_worker.pool import run_pool
 
@@ -23,7 +23,7 @@ def worker(
 def setup(cache_dir: CacheDir = None, models_dir: ModelsDir = None) -> None:
     """Install the toolchain and build the shipped models. Safe to repeat."""
     with configured(**locals()) as settings:
-        from stanserve_core.toolchain.setup import set_up
+        from stanserve_core.programs.setup import set_up
         from stanserve_worker.building.setup import build_named_models
 
         stan = set_up(settings, say)

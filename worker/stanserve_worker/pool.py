@@ -25,10 +25,10 @@ from stanserve_core.jobs import metrics
 from stanserve_core.jobs.janitor import Janitor
 from stanserve_core.jobs.ledger import Ledger, connect, redis_url
 from stanserve_core.jobs.records import WorkerInfo
+from stanserve_core.programs.setup import Stan
 from stanserve_core.settings import MIB, Settings
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_core.toolchain.paths import STAN_VERSION
-from stanserve_core.toolchain.setup import Stan
 from stanserve_worker.building.executables import Executables
 from stanserve_worker.building.setup import remove_superseded
 from stanserve_worker.consumer import Consumer

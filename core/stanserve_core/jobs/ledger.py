@@ -25,6 +25,7 @@ from stanserve_core.toolchain.paths import STAN_VERSION
 FORMAT_VERSION = 3
 QUEUE = "stanserve"
 CHANGES = "stanserve:changes"
+_READ_AT_ONCE = 25  # Each item repeats its batch's spec, and one call must not hold Redis for long.
 Fields = Mapping[str, str]
 # The records of a batch's items then share the text of its labels.
 _parse_once = functools.lru_cache(maxsize=8)(orjson.loads)
@@ -99,21 +100,8 @@ class Ledger:
 
     def read(self, kind: str, ids: Sequence[str]) -> list[Fields]:
         """Return the records that exist, in order. An item comes with what its batch has in common."""
-        with self.reached(), self.connection.pipeline(transaction=False) as pipeline:
-            for id in ids:
-                pipeline.hgetall(f"stanserve:{kind}:{id}")
-            records = [_decoded(found) for found in pipeline.execute() if found]
-            batches = list({fields["batch"] for fields in records if "batch" in fields})
-            for id in batches:
-                pipeline.hget(f"stanserve:batch:{id}", "spec")
-            common = {id: spec.decode() for id, spec in zip(batches, pipeline.execute(), strict=True) if spec}
-        # An item whose batch was deleted between the two reads has gone too.
-        items = (fields for fields in records if "batch" not in fields or fields["batch"] in common)
-        return [fields | {"common": common[fields["batch"]]} if "batch" in fields else fields for fields in items]
-
-
-def _decoded(found: Mapping[Any, Any]) -> dict[str, str]:
-    return {name.decode(): value.decode() for name, value in found.items()}
+        pages = (ids[start : start + _READ_AT_ONCE] for start in range(0, len(ids), _READ_AT_ONCE))
+        return [fields for page in pages for fields in self.call("read", kind=kind, ids=page) if fields]
 
 
 def account_name(owner: str) -> str:

@@ -10,8 +10,8 @@ from stanserve_core.jobs import migration
 from stanserve_core.jobs.owned import OwnedJobs, new_id
 from stanserve_core.jobs.records import Registration
 from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.setup import Stan
 from stanserve_core.store.artifacts import ArtifactStore
-from stanserve_core.toolchain.setup import Stan
 from stanserve_modelling.programs.models import Model, Source
 from stanserve_modelling.programs.origins import expanded_size
 from stanserve_modelling.shipped import with_rule

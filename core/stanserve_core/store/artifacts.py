@@ -12,10 +12,9 @@ from obstore.exceptions import BaseError
 
 from stanserve_common.problems import StanserveError, clip
 from stanserve_core import logs
-from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.settings import Settings
 from stanserve_core.store.backends import Folder, open_place
-from stanserve_core.store.identity import Identity, StoreUnavailable
+from stanserve_core.store.identity import Identity, Ledger, StoreUnavailable
 
 
 def disk_full() -> StanserveError:

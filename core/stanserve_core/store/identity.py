@@ -1,12 +1,18 @@
 """Makes sure that a store is the one that Redis's records belong to, and not a bare mount point or another's."""
 
 import secrets
+from typing import Any, Protocol
 
 from stanserve_common.problems import StanserveError
-from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.store.backends import Bucket, Folder
 
 IDENTITY = "identity"
+
+
+class Ledger(Protocol):
+    """The jobs' records, which stand on the store and so cannot be imported here."""
+
+    def call(self, operation: str, **arguments: Any) -> Any: ...
 
 
 class StoreUnavailable(StanserveError):

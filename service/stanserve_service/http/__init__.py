@@ -1,1 +1,1 @@
-"""What all routes stand on: taking bodies in, sending replies, waiting, and bounds on each."""
+"""What all routes stand on: access, replies, waiting and the bounds on each, with webhooks and metrics."""

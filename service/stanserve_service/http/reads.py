@@ -27,7 +27,8 @@ class Reads:
         waiting, self._waiting = self._waiting, []  # A later read must see later changes.
         try:
             with reaching_redis():
-                reply = await self._script(args=["read_jobs", orjson.dumps({"ids": [id for id, _ in waiting]})])
+                asked = {"kind": "job", "ids": [id for id, _ in waiting]}
+                reply = await self._script(args=["read", orjson.dumps(asked)])
             for (_, answer), fields in zip(waiting, orjson.loads(reply), strict=True):
                 if not answer.done():
                     answer.set_result(fields)

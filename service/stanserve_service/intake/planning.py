@@ -20,6 +20,7 @@ from stanserve_core.options.prediction import EvaluateOptions
 from stanserve_core.options.sample import SampleOptions
 from stanserve_core.programs.analysis import ConfinedStanc
 from stanserve_core.programs.library import Entry, Library
+from stanserve_core.programs.setup import Stan
 from stanserve_core.requests import BatchRequest, Item, JobRequest
 from stanserve_core.results import capacity
 from stanserve_core.results.fits import Fit
@@ -27,7 +28,6 @@ from stanserve_core.settings import Settings
 from stanserve_core.sources import labelling
 from stanserve_core.sources.extension import longer_run
 from stanserve_core.store.artifacts import ArtifactStore
-from stanserve_core.toolchain.setup import Stan
 from stanserve_modelling.diagnostics import prior_only
 from stanserve_modelling.outputs.naming import NAMING, Naming
 from stanserve_modelling.programs.data import Data, check_inputs
@@ -35,8 +35,8 @@ from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction import basis
 from stanserve_modelling.programs.prediction.summaries import hold_summaries
 from stanserve_modelling.regression import groups, preparing
+from stanserve_service.http import webhooks
 from stanserve_service.intake.items import Completed, Completer, Pending
-from stanserve_service.operations import webhooks
 
 _LARGEST_SHOWN_OPTION = 4096
 _BYTES_A_CELL = 20

@@ -16,9 +16,9 @@ from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.owned import Idempotency, OwnedJobs, Submission, new_id
 from stanserve_core.jobs.records import BUILD
 from stanserve_core.programs.library import Entry, Library
+from stanserve_core.programs.setup import Stan
 from stanserve_core.requests import BatchRequest, JobRequest, ModelRequest
 from stanserve_core.store.artifacts import ArtifactStore, account_full
-from stanserve_core.toolchain.setup import Stan
 from stanserve_modelling.programs.models import Model
 from stanserve_service.intake.items import make_items
 from stanserve_service.intake.planning import Plan, Planner, require_outputs

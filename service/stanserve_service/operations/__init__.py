@@ -1,1 +1,1 @@
-"""Running and administering the service."""
+"""The operator's commands, which run and administer the service."""

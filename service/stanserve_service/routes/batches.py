@@ -14,12 +14,12 @@ from stanserve_core.jobs import janitor
 from stanserve_core.requests import BatchRequest
 from stanserve_service.http.changes import Wait
 from stanserve_service.http.downloads import Export
-from stanserve_service.http.openapi import body
 from stanserve_service.http.replies import PLAIN, attachment
 from stanserve_service.intake.planning import check_timeout
 from stanserve_service.intake.submitting import Intake
 from stanserve_service.results.exports.batch_table import BatchTable
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats
+from stanserve_service.routes.openapi import body
 from stanserve_service.routes.results import PARQUET
 from stanserve_service.service import Caller, CurrentCaller
 

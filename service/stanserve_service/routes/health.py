@@ -11,7 +11,7 @@ from stanserve_common.problems import StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.records import WorkerInfo
 from stanserve_service.accounts.usage import AccountUsage, Usage, usage_of
-from stanserve_service.operations import prometheus, webhooks
+from stanserve_service.http import prometheus, webhooks
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(tags=["Operating"])

@@ -15,10 +15,10 @@ from stanserve_core import logs
 from stanserve_core.jobs import janitor
 from stanserve_core.requests import JobRequest
 from stanserve_service.http.changes import Wait
-from stanserve_service.http.openapi import body
 from stanserve_service.intake.planning import check_timeout
 from stanserve_service.intake.submitting import Intake
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, Responses, RetryQuery, WorkPage
+from stanserve_service.routes.openapi import body
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])

@@ -16,10 +16,10 @@ from stanserve_core.programs.library import Entry
 from stanserve_core.requests import InputsRequest, ModelRequest
 from stanserve_modelling.programs.data import Checked, check_inputs
 from stanserve_service.http.changes import Wait
-from stanserve_service.http.openapi import body
 from stanserve_service.intake.items import Completer
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.routes.common import NEXT, Page
+from stanserve_service.routes.openapi import body
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])

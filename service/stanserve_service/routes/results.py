@@ -24,7 +24,7 @@ from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.selection import narrowed
 from stanserve_service.http.downloads import Export
 from stanserve_service.http.replies import PLAIN, attachment
-from stanserve_service.http.uploads import SMALL_INPUT
+from stanserve_service.intake.uploads import SMALL_INPUT
 from stanserve_service.results import predictive_check
 from stanserve_service.results.exports import cmdstan, json_draws, netcdf, summaries, tables
 from stanserve_service.results.exports.questions import Questions

@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from stanserve_core import logs
 from stanserve_core.locks import Lock
+from stanserve_core.programs.setup import Stan
 from stanserve_core.toolchain.install import COMPLETE, Report, fill_once, hold_for_good, waiting_notice
-from stanserve_core.toolchain.setup import Stan
 from stanserve_modelling.cores import OneCore
 from stanserve_modelling.programs.models import Model
 from stanserve_worker.building.executables import Executables

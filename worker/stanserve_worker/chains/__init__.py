@@ -1,1 +1,1 @@
-"""The processes that run a model, what they write, and the checkpoints of their chains."""
+"""What a model's processes are told, what they write, and the checkpoints of their chains."""

@@ -3,10 +3,10 @@
 from stanserve_common.problems import Notice, StanserveError, listed
 from stanserve_core.options.searches import LaplaceOptions, OptimizeOptions
 from stanserve_modelling.outputs.nesting import by_name
-from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.chains.tuples import for_cmdstan
 from stanserve_worker.methods.approximation import approximate_result
 from stanserve_worker.methods.optimize import search
+from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Result, Workspace
 
 

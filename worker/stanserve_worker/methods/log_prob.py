@@ -5,9 +5,9 @@ import numpy as np
 from stanserve_common.summary import Density, Summary
 from stanserve_core.options.log_prob import LogProbOptions
 from stanserve_modelling.programs.values import spell
-from stanserve_worker.chains.commands import VALUES_FILE, Command, Execution, execute
 from stanserve_worker.chains.slabs import SlabFile
 from stanserve_worker.chains.tuples import for_cmdstan
+from stanserve_worker.processes.commands import VALUES_FILE, Command, Execution, execute
 from stanserve_worker.workspace import Result, Workspace
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from stanserve_common.problems import Notice, listed
 from stanserve_modelling.outputs.draws import Draws
-from stanserve_worker.chains.commands import VALUES_FILE, Execution, collect
+from stanserve_worker.processes.commands import VALUES_FILE, Execution, collect
 from stanserve_worker.workspace import Workspace
 
 # Stan's code in the column converged__. Those of 0 and below mean that its line search failed.

@@ -4,9 +4,9 @@ from stanserve_common.summary import Diagnostics, Summary
 from stanserve_core.options.searches import TOLERANCES, OptimizeOptions
 from stanserve_modelling.diagnostics.columns import reported, summarise
 from stanserve_modelling.outputs.nesting import by_name
-from stanserve_worker.chains.commands import Command, execute
 from stanserve_worker.methods.approximation import gap_warnings, init_argument
 from stanserve_worker.methods.modes import Mode, read_mode
+from stanserve_worker.processes.commands import Command, execute
 from stanserve_worker.workspace import Result, Workspace
 
 

@@ -4,8 +4,8 @@ import re
 
 from stanserve_common.problems import Notice
 from stanserve_core.options.searches import PathfinderOptions
-from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.methods.approximation import approximate_result, init_argument
+from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Result, Workspace
 
 _FEW_PATHS = r"^Only (\d+) of the \d+ pathfinders succeeded"

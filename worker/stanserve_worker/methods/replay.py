@@ -12,7 +12,7 @@ from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
 from stanserve_modelling.programs.data import read
 from stanserve_worker.chains import failures
-from stanserve_worker.chains.commands import Command, collect, execute
+from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace
 
 # Apart from the streams of the fit's own chains, which a job may share a seed with. Stan's streams have 32 bits.

@@ -3,8 +3,8 @@
 from stanserve_common.problems import Notice
 from stanserve_core.options.searches import VariationalOptions
 from stanserve_modelling.outputs.draws import Draws
-from stanserve_worker.chains.commands import Command, collect, execute
 from stanserve_worker.methods.approximation import approximate_result, init_argument
+from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Result, Workspace
 
 # Stan's words, and ours for them.

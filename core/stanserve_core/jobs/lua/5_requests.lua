@@ -104,10 +104,10 @@ function op.create(a)
   return { made = read(record) }
 end
 
-function op.read_jobs(a)
+function op.read(a)
   local found = {}
   for place, id in ipairs(a.ids) do
-    found[place] = with_common(read(key('job', id))) or {}
+    found[place] = with_common(read(key(a.kind, id))) or {}
   end
   return found
 end

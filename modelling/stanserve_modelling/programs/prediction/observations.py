@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
@@ -20,8 +20,8 @@ class Fingerprint:
     order: bytes | None  # None for a matrix, which programs may read in different orders.
 
     @classmethod
-    def of(cls, values: Floats) -> "Fingerprint":
-        def digest(numbers: Floats) -> bytes:
+    def of(cls, values: NDArray[np.float64]) -> "Fingerprint":
+        def digest(numbers: NDArray[np.float64]) -> bytes:
             return hashlib.sha256((numbers + 0.0).tobytes()).digest()
 
         return cls(digest(np.sort(values, axis=None)), digest(values) if values.squeeze().ndim <= 1 else None)
@@ -56,7 +56,7 @@ def observations(stanc: Stanc, model: Model, data: Data, log_lik: str) -> Observ
     containers = [name for name in data if model.inputs[name].dimensions and isinstance(model.inputs[name].type, str)]
     shown = _likelihood(stanc, model, data, log_lik)
 
-    def arrays_of(names: frozenset[str]) -> dict[str, Floats]:
+    def arrays_of(names: frozenset[str]) -> dict[str, NDArray[np.float64]]:
         return {name: np.array(read(data, name), dtype=float) for name in containers if name in names}
 
     arrays, trials = arrays_of(shown.outcomes or shown.inputs), list(arrays_of(shown.trials).values())

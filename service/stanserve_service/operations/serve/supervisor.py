@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stanserve_core import host, logs
+from stanserve_core.programs.setup import Stan, set_up
 from stanserve_core.settings import Settings
-from stanserve_core.toolchain.setup import Stan, set_up
 from stanserve_service.accounts.directory import read_accounts
 from stanserve_service.http import listening
 from stanserve_service.operations.serve import health, private_redis

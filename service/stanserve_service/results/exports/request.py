@@ -8,8 +8,8 @@ from stanserve_common.problems import StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.programs.library import Library
+from stanserve_core.programs.setup import Stan
 from stanserve_core.store.artifacts import ArtifactStore
-from stanserve_core.toolchain.setup import Stan
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs import data as stan_data
 from stanserve_modelling.regression.preparing import Stored

@@ -15,10 +15,10 @@ from stanserve_worker.chains import slabs
 from stanserve_worker.chains.checkpoints import LocalFile, Snapshot
 from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.chains.output import Reader, damaged
-from stanserve_worker.chains.scheduler import NO_LIMIT, Goal, Scheduler
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample import beginning, plan, tries, warmup
 from stanserve_worker.methods.sample.state import Remedy
+from stanserve_worker.processes.scheduler import NO_LIMIT, Goal, Scheduler
 from stanserve_worker.workspace import Workspace
 
 

@@ -16,7 +16,7 @@ from stanserve_core.toolchain.confinement import TICK_SECONDS, raise_if_killed
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
-from stanserve_worker.chains.process import DATA_ARGUMENT, ModelProcess
+from stanserve_worker.processes.process import DATA_ARGUMENT, ModelProcess
 from stanserve_worker.workspace import Workspace
 
 VALUES_FILE = "output.bin"

@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 from stanserve_common.problems import Problem
 from stanserve_core.options import METHODS
 from stanserve_core.requests import BatchRequest, InputsRequest, JobRequest, ModelRequest
-from stanserve_service.accounts.access import needs_key
+from stanserve_service.http.access import needs_key
 from stanserve_service.http.replies import PROBLEM_JSON
 from stanserve_service.intake.table_request import TableRequest
 

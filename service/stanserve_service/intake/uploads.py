@@ -11,10 +11,10 @@ from fastapi import Request
 
 from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
+from stanserve_core.programs.setup import Stan
 from stanserve_core.settings import MIB
 from stanserve_core.store import artifacts
 from stanserve_core.toolchain.confinement import Killed
-from stanserve_core.toolchain.setup import Stan
 from stanserve_service.accounts.directory import Account
 from stanserve_service.http.gates import Gate, Place
 from stanserve_service.http.processes import Helpers

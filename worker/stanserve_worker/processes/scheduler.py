@@ -11,11 +11,11 @@ from pathlib import Path
 from stanserve_core.toolchain.confinement import TICK_SECONDS
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
-from stanserve_worker.chains.driver import Driver
 from stanserve_worker.chains.events import Advanced, Described, Event
 from stanserve_worker.chains.output import damaged
 from stanserve_worker.chains.segments import ChainSettings, Segment, Start
 from stanserve_worker.chains.state import Chain
+from stanserve_worker.processes.driver import Driver
 from stanserve_worker.watch import Paused
 from stanserve_worker.workspace import Workspace
 

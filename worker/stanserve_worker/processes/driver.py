@@ -13,8 +13,8 @@ from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
 from stanserve_worker.chains.events import LONGEST_EVENT, Event, read_event
 from stanserve_worker.chains.output import damaged
-from stanserve_worker.chains.process import DATA_ARGUMENT, PIPE_SIZE, ModelProcess
 from stanserve_worker.chains.segments import Segment
+from stanserve_worker.processes.process import DATA_ARGUMENT, PIPE_SIZE, ModelProcess
 from stanserve_worker.workspace import Workspace
 
 

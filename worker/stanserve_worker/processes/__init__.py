@@ -1,0 +1,1 @@
+"""Starts and drives the processes of a model's executable."""
