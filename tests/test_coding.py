@@ -84,6 +84,31 @@ def test_an_empty_cell_is_fitted_around_and_never_predicted(api, formula, empty)
     assert "Row 2 cannot be predicted" in api.problem(method="generate", fit=fit["id"], table=new)["detail"]
 
 
+def test_a_cell_with_no_trials_is_empty(api):
+    """The Titanic's crew had no children, but a table of counts has a row for them."""
+    rows = table(role=["crew", "crew", "third", "third"], age=["adult", "child"] * 2, k=[212, 0, 151, 27])
+    request = {"family": "binomial", "table": rows | {"n": [885, 0, 627, 79]}}
+    fit = api.run(formula="k | trials(n) ~ role * age", **request)
+    assert "cannot be estimated" in message(fit, "table_read")
+    assert means(api, api.run(method="generate", fit=fit["id"])) == pytest.approx(rows["k"], abs=1.5)
+    api.run(method="evaluate", fit=fit["id"], options={"folds": 2})
+    new = {"role": ["crew"], "age": ["child"], "n": [10]}
+    assert "cannot be predicted" in api.problem(method="generate", fit=fit["id"], table=new)["detail"]
+
+    for trials in ([0, 10, 10], [10, 0, 10]):
+        levels = {"g": ["a", "b", "c"], "k": [0, 0, 4], "n": trials}
+        twice = {name: cells * 2 for name, cells in levels.items()}
+        assert "no trials" in api.problem(formula="k | trials(n) ~ g", family="binomial", table=twice)["detail"]
+
+
+@pytest.mark.parametrize("slip", ["Zug.", "\uff3aug", "Z\u00fcg"])
+def test_labels_that_look_alike_are_fitted_apart_with_a_warning(api, slip):
+    rows = table(town=[slip, *["Zug"] * 29, *["Bern"] * 30], y=NOISE)
+    for formula in ("y ~ town", "y ~ (1 | town)"):
+        assert f"{slip!r} and 'Zug'" in message(api.run(formula=formula, table=rows), "table_read")
+    assert "table_read" not in codes(api.run(formula="y ~ factor(town)", table=rows))
+
+
 def test_a_level_with_one_dose_has_no_slope(api):
     dose, drug = np.arange(60) % 3, np.where(np.arange(60) % 3, "new", "none")
     fit = api.run(formula="y ~ drug * dose", table=table(drug=drug, dose=dose, y=2 * dose + NOISE))

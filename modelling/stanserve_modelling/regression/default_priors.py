@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stanserve_common.problems import clip, invalid_data, invalid_request
+from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.collinearity import own_spreads
-from stanserve_modelling.regression.design import Design
+from stanserve_modelling.regression.design import Design, observed_rows
 from stanserve_modelling.regression.families import Family, Outcome
 from stanserve_modelling.regression.pilot import Pilot
 from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior, Priors
@@ -81,13 +81,18 @@ def _usual(kind: str, *arguments: float) -> Prior:
 
 def _least(design: Design, family: Family, outcome: Outcome) -> _Rule:
     """Return what the table alone says of the scales, before any fit."""
-    x, centres, is_continuous = design.x, design.means(), family in families.CONTINUOUS
-    spreads = own_spreads(x - centres, design.labels, np.abs(x).max(axis=0))
+    observed, is_continuous = observed_rows(outcome.trials), family in families.CONTINUOUS
+    x = design.x[observed]
+    centres = replace(design, x=x).means()
+    try:
+        spreads = own_spreads(x - centres, design.labels, np.abs(x).max(axis=0))
+    except StanserveError as error:
+        raise invalid_data(f"{error}{' Rows with no trials do not count.' * (len(x) < len(design.x))}") from None
     varying = [own_spreads(each.values, each.sd_labels, np.abs(each.values).max(axis=0)) for each in design.blocks]
     level = families.overall_level(family, outcome, design.offsets)
     locations, misfit = np.append(level, np.zeros(len(centres) - 1)), 0.0
     if not design.has_intercept:  # Then the priors are centred where the columns come nearest to the overall level.
-        share = np.sqrt(outcome.trials / max(outcome.trials.sum(), 1))
+        share = np.sqrt(outcome.trials[observed] / max(outcome.trials.sum(), 1))
         nearest = np.linalg.lstsq(share[:, None] * x / spreads, share)[0]
         locations = level * np.where(np.abs(nearest) > 1e-9, nearest, 0) / spreads
         misfit = float(np.linalg.norm(share * (level - x @ locations)))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 500, 50, 30_000_000
 _OWN_LABELS = (INTERCEPT, "sigma", "nu", "shape", "lp__")
 _OUTPUTS_BY_ROW = ("y_mean", "y_rep", "log_lik")
 _Term = dict[Node, range | None]  # For each factor of a term, the levels that get a column. None for a number.
+
+
+def observed_rows(trials: Floats) -> Any:
+    """Return an index of the rows that have trials. A table of counts has a row for an empty cell too."""
+    return trials != 0 if trials.any() and not trials.all() else slice(None)
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,9 @@ class Coder:
             detail = f"{count:,} rows of {width + varying} columns are more than {MOST_CELLS:,} values."
             raise StanserveError("too_large", detail)
         on_size(cells)
-        blocks = []
+        blocks, trials = [], variables.numbers(formula.trials) if formula.trials else np.ones(count)
         for number, each in enumerate(formula.varying):
-            labels, values = self._matrix(each.terms, f"varying {number}")
+            labels, values = self._matrix(each.terms, f"varying {number}", trials)
             group, level, level_labels = variables.groups(each.group)
             sets = [slice(None)] if each.is_correlated else [slice(place, place + 1) for place in range(len(labels))]
             blocks += [Block(group, labels[own], values[:, own], level, level_labels) for own in sets]
@@ -89,7 +95,7 @@ class Coder:
                     f"brms. lme4 keeps their correlations: for that, write (0 + {factors[0]} | {clip(group)})."
                 )
         offsets = sum(map(variables.numbers, formula.offsets), np.zeros(count))
-        return Design(*self._matrix(formula.fixed, "fixed"), offsets, blocks)
+        return Design(*self._matrix(formula.fixed, "fixed", trials), offsets, blocks)
 
     def _factors(self, side: Terms) -> list[Node]:
         return list(dict.fromkeys(each for term in side.terms for each in term if self.variables.is_factor(each)))
@@ -129,7 +135,7 @@ class Coder:
             )
             raise StanserveError("too_large", f"The formula makes {count:,} {what}, but the limit is {most}.{advice}")
 
-    def _matrix(self, side: Terms, name: str) -> tuple[list[str], Floats]:
+    def _matrix(self, side: Terms, name: str, trials: Floats) -> tuple[list[str], Floats]:
         variables, frame = self.variables, self.variables.frame
         labels, matrix = [INTERCEPT] * side.has_intercept, np.ones((len(frame), self._width(side)), order="F")
         terms: list[_Term] = [{}] * side.has_intercept
@@ -145,13 +151,14 @@ class Coder:
                 frame.require(np.abs(column) < 1e100, labels[-1], column, "below 1e100")
         may_go = [len(term) > 1 and any(term.values()) for term in terms]
         if variables.is_fitting and any(may_go):
-            variables.coding.aliases[name] = find_aliases(matrix, labels, may_go, has_intercept=side.has_intercept)
+            observed = matrix[observed_rows(trials)]
+            variables.coding.aliases[name] = find_aliases(observed, labels, may_go, has_intercept=side.has_intercept)
         if not (aliases := variables.coding.aliases.get(name)):
             return labels, matrix
         if variables.is_fitting:
             self._report(aliases, labels, terms)
         else:
-            self._require_estimable(aliases, dict(zip(labels, matrix.T, strict=True)), side)
+            self._require_estimable(aliases, dict(zip(labels, matrix.T, strict=True)), side, trials)
         kept = [place for place, label in enumerate(labels) if label not in aliases]
         return [labels[place] for place in kept], matrix[:, kept]
 
@@ -179,10 +186,13 @@ class Coder:
             + (f" Its effect is part of {listed(absorbing)}." if absorbing else " No row has that combination.")
         )
 
-    def _require_estimable(self, aliases: dict[str, Alias], columns: dict[str, Floats], side: Terms) -> None:
+    def _require_estimable(
+        self, aliases: dict[str, Alias], columns: dict[str, Floats], side: Terms, trials: Floats
+    ) -> None:
+        """A row with no trials has no successes, whatever its chance."""
         variables = self.variables
         for label, alias in aliases.items():
-            if not (is_fine := alias.holds(columns[label], columns)).all():
+            if not (is_fine := alias.holds(columns[label], columns) | (trials == 0)).all():
                 row = is_fine.argmin()
                 cell = (self._label(factor, variables.codes(factor)[row]) for factor in self._factors(side))
                 raise invalid_data(

@@ -60,6 +60,11 @@ def respelt(column: str, labels: Sequence[str], known: Iterable[str]) -> list[st
     return found
 
 
+def look_alikes(labels: Iterable[str]) -> list[list[str]]:
+    """Return the sets of labels that may be one label, typed in several ways."""
+    return [alike for alike in _indexed(labels, _look).values() if len(alike) > 1]
+
+
 def _indexed(labels: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
     index = defaultdict(list)
     for label in labels:

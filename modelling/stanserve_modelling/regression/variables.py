@@ -14,7 +14,7 @@ from stanserve_common.problems import Notice, clip, invalid_data, listed, sugges
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.collinearity import Alias
 from stanserve_modelling.regression.frame import Frame, label_of
-from stanserve_modelling.regression.levels import in_order, joined, respelt
+from stanserve_modelling.regression.levels import in_order, joined, look_alikes, respelt
 
 Integers = NDArray[np.int64]
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -123,16 +123,24 @@ class Variables:
         cells = (self.frame.columns[source.text] if source.kind == "name" else self.numbers(source)).tolist()
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
         labels = list(map(label_of, places))
+        if self.is_fitting and variable.kind == "name" and variable.text not in self._orders:
+            self._check_spellings(variable, labels)
+        return labels, np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+
+    def _check_spellings(self, variable: Node, labels: list[str]) -> None:
         spellings: dict[str, str] = {}
-        for label in (
-            labels if self.is_fitting and variable.kind == "name" and variable.text not in self._orders else ()
-        ):
+        for label in labels:
             if (first := spellings.setdefault(label.lower(), label)) != label:
                 raise invalid_data(
                     f"Column {variable} has the labels {clip(first)!r} and {clip(label)!r}, which differ only in case. "
                     f"Spell them alike if they are one, or write factor({variable}) if they are two."
                 )
-        return labels, np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+        if alike := look_alikes(labels):
+            self.note(
+                f"Column {variable} has labels that look alike, and were kept apart: "
+                f"{listed(' and '.join(map(repr, each[:2])) for each in alike)}. "
+                f"Spell them alike if they are one, or write factor({variable}) if they are two."
+            )
 
     def _spelt_as(self, variable: Node, known: Sequence[str]) -> tuple[list[str], Integers]:
         typed, places = self._labels(variable)
