@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from harness import COIN, SHORT, codes, program
-from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.analysis import ConfinedStanc, analyse
 from stanserve_modelling.programs.models import Source
 from stanserve_modelling.programs.prediction.observations import observations
 from stanserve_modelling.regression.preparing import Stored
@@ -269,7 +269,9 @@ def test_a_density_is_not_ranked_against_a_probability(api):
 )
 def test_a_program_shows_its_measure_and_its_trials(stan, model, log_lik, measure, has_trials):
     analysed = analyse(stan.confinement, Source(program=COUNTED % (model, log_lik)))
-    found = observations(stan.confinement, analysed, {"n": b"2", "y": b"[0,1]", "size": b"[3,3]"}, "log_lik")
+    found = observations(
+        ConfinedStanc(stan.confinement), analysed, {"n": b"2", "y": b"[0,1]", "size": b"[3,3]"}, "log_lik"
+    )
     assert (found.measure, found.trials is not None) == (measure, has_trials)
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from harness import SHORT, codes, program
 from stanserve_common.problems import StanserveError
-from stanserve_core.programs.analysis import analyse
+from stanserve_core.programs.analysis import ConfinedStanc, analyse
 from stanserve_modelling.programs.models import Source
 from stanserve_modelling.programs.prediction.holding import rewrite
 from stanserve_modelling.programs.prediction.summaries import hold_summaries
@@ -63,7 +63,7 @@ def verdict(stan, transformed, generated, functions="", replaced=("n", "x", "X",
     model = analyse(stan.confinement, Source(program=text))
     fitted = dict.fromkeys(model.inputs, b"3") | {"n": b"30"}
     try:
-        held = hold_summaries(stan.confinement, model, fitted, frozenset(replaced), ["out"])
+        held = hold_summaries(ConfinedStanc(stan.confinement), model, fitted, frozenset(replaced), ["out"])
     except StanserveError as error:
         assert "`program`" in str(error) and str(error).startswith("out depends on")
         return "refused"
@@ -156,7 +156,7 @@ def test_only_summaries_of_what_was_replaced_count(stan):
 @pytest.mark.parametrize("name", ["language", "linking", "moody", "shapes", "centred", "origins", "sparse"])
 def test_a_program_is_written_back_with_the_same_inputs_and_outputs(stan, name):
     model = analyse(stan.confinement, Source(program=program(name)))
-    written, _ = rewrite(trace(stan.confinement, model, frozenset(), lambda _: {}), (), ())
+    written, _ = rewrite(trace(ConfinedStanc(stan.confinement), model, frozenset(), lambda _: {}), (), ())
     assert analyse(stan.confinement, Source(program=written)).signature == model.signature
 
 
