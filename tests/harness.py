@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 import redis
 from prometheus_client.parser import text_string_to_metric_families
@@ -28,6 +29,13 @@ LONG = COIN | {"seed": 1, "options": {"chains": 2, "iter_sampling": 4_000_000, "
 
 def program(name):
     return (PROGRAMS / f"{name}.stan").read_text()
+
+
+def heavy_formula(rows=20_000):
+    """A request of modest size that takes many seconds to prepare: 480 coefficients, with crossed groups."""
+    rng, levels = np.random.default_rng(1), {"y": 2, "f": 480, "a": 2000, "b": 900}
+    table = {name: rng.integers(count, size=rows).tolist() for name, count in levels.items()}
+    return {"formula": "y ~ factor(f) + (1 | a) + (1 | b)", "family": "bernoulli", "table": table}
 
 
 def occupy(service, slots=2):

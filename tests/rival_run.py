@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fault_run import fingerprint, requests
-from harness import COIN, ENDLESS, Api, Service, eventually, program, stalled
+from harness import COIN, ENDLESS, Api, Service, eventually, heavy_formula, program, stalled
 
 LABELS = {f"{index:02}" + "n" * 62: "v" * 256 for index in range(32)}
 
@@ -32,8 +32,10 @@ def misbehave(service, large, done):
     upload = "POST /v1/jobs\r\nContent-Type: application/json\r\nContent-Length: 200000000\r\n\r\n{"
     downloads = [f"GET {large['links']['draws']}?format={format}" for format in ("csv", "netcdf")]
     plots = [f"GET {large['links']['self']}/plots/trace"]
+    heavy = heavy_formula()
     while not done.is_set():
         with ExitStack() as stack:
+            formulas = [api.submit(**heavy) for _ in range(3)]
             for head in [*downloads * 50, *[upload] * 20, *plots * 10]:
                 stack.enter_context(stalled(service, head, "rival"))
             batch = api.create("batches", COIN | {"labels": LABELS, "items": [{}] * 10_000})
@@ -41,8 +43,8 @@ def misbehave(service, large, done):
             job = api.submit(program=program("moody"), data={"mood": 0}, options=runaway)
             api.send_json("/v1/jobs", {"method": "generate", "fit": large["id"]})
             done.wait(8)
-            api.delete(batch["links"]["self"])
-            api.delete(job["links"]["self"])
+            for each in (batch, job, *formulas):
+                api.delete(each["links"]["self"])
         rounds += 1
     return rounds
 

@@ -128,7 +128,7 @@ def test_prediction_reuses_levels_and_scales_and_draws_new_groups(api, shops):
     assert api.draws(api.run(**api.read(job["links"]["request"]))) == api.draws(job)
     assert (
         "row 2, kind is 'd'"
-        in api.refusal({"method": "generate", "fit": shops["id"], "table": new | {"kind": list("cdc")}})["detail"]
+        in api.problem(method="generate", fit=shops["id"], table=new | {"kind": list("cdc")})["detail"]
     )
     assert "no column y" in api.refusal({"method": "evaluate", "fit": shops["id"], "table": new})["detail"]
     assert "`data`" in api.refusal({"method": "generate", "fit": shops["id"], "data": {"n": 1}})["detail"]
@@ -218,7 +218,7 @@ def test_k_fold_is_the_refits_that_a_user_would_make(api):
 )
 def test_what_cannot_be_fitted_is_named(api, changes, said):
     table = TABLE | {"one": [1] * 60, "row": list(range(60)), "gap": [1, 2, None, *range(57)]}
-    assert said in api.refusal({"formula": "y ~ x", "table": table} | changes)["detail"]
+    assert said in api.problem(**{"formula": "y ~ x", "table": table} | changes)["detail"]
 
 
 def test_a_table_gives_the_same_fit_however_it_comes(service, api, tmp_path):

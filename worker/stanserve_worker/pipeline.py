@@ -12,19 +12,16 @@ from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.diagnostics.sensitivity import prior_warnings
-from stanserve_modelling.diagnostics.stated_priors import StatedPriors
-from stanserve_modelling.outputs.naming import Naming
-from stanserve_modelling.programs.data import read
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
-from stanserve_worker.chains.tuples import data_file
 from stanserve_worker.dropped_rows import with_dropped_rows
 from stanserve_worker.methods import run_method
+from stanserve_worker.preparation import Prepared, prepare
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.spare_slots import SpareSlots
 from stanserve_worker.watch import Watch
-from stanserve_worker.workspace import DATA_FILE, Result, Workspace
+from stanserve_worker.workspace import Result, Workspace
 
 
 @dataclass(frozen=True)
@@ -42,32 +39,25 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
     """Do all the work that needs a slot. The publisher then holds the results that are still to be stored."""
     record, watch = claim.record, claim.watch
     with ExitStack() as cleanup:
-        # Plan: read the job's input, and find or build its executable.
         cores = SpareSlots(resources.slots, watch, cleanup)
         task, data = watch.retry_until_reachable(lambda: inputs.load(resources.store, record))
-        if inputs.REFUSAL in data:
-            raise StanserveError("invalid_data", read(data, inputs.REFUSAL))
         executable = _executable(resources, claim, task, cores, cleanup)
         if record.job.method == BUILD:
             return Outcome()
         watch.start_clock(record.job.timeout, record.spent)
         folder = cleanup.enter_context(scratch.folder(resources.settings.scratch_dir))
-        (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, record.job.variables))
-        naming, stated = Naming.of(data), StatedPriors.of(data)
-        del data
-        needed, kept = stated.outputs(task.model), record.job.variables
-        if stated.priors and task.extends and kept is not None and not needed.issubset(kept):
-            task.extends.results = None  # The fit lacks draws that the priors are judged by, so they are made again.
         retry = watch.retry_until_reachable
         named = retry(lambda: migration.named_fit(task.fit, record, claim.attempt.ledger))
-        fit = Fit(resources.store, named, retry) if named else None
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
+        given = prepare(resources, record, task, data, watch, checkpoints, folder)
+        del data
         workspace = Workspace(
             record.job,
             record.owner,
             task,
-            naming,
-            fit,
+            given.naming,
+            given.digest,
+            Fit(resources.store, named, retry) if named else None,
             executable,
             folder,
             resources,
@@ -76,16 +66,20 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
             claim.publisher,
             checkpoints,
         )
-
-        # Advance and assess: the method runs the model, and judges what it wrote.
-        result = run_method(workspace)
-        if stated.priors and record.job.method == "sample" and result.draws:
-            result.summary.warnings += prior_warnings(result.draws, stated.priors, needed, cores)
-
-        # Publish.
-        outcome = _publish(workspace, with_dropped_rows(result, naming))
+        result = _assessed(workspace, run_method(workspace), given)
+        outcome = _publish(workspace, result, given)
         claim.seconds["run"] = watch.spent
         return outcome
+
+
+def _assessed(workspace: Workspace, result: Result, given: Prepared) -> Result:
+    """Add what any method's result is told, beyond its own verdict."""
+    summary, stated = result.summary, given.stated
+    summary.warnings[:0] = [notice for notice in given.warnings if notice not in workspace.job.warnings]
+    if stated.priors and workspace.job.method == "sample" and result.draws:
+        outputs = stated.outputs(workspace.task.model)
+        summary.warnings += prior_warnings(result.draws, stated.priors, outputs, workspace.cores)
+    return with_dropped_rows(result, given.naming)
 
 
 def _executable(
@@ -115,11 +109,15 @@ def _executable(
     return executable
 
 
-def _publish(workspace: Workspace, result: Result) -> Outcome:
+def _publish(workspace: Workspace, result: Result, given: Prepared) -> Outcome:
     publisher, job, summary = workspace.publisher, workspace.job, result.summary
     if result.draws and job.keep_draws:
         publisher.add(parquet_parts.encode(result.draws, workspace.kept_variables(result.draws), workspace.cores))
         publisher.add(result.files.items())
+    if workspace.task.needs_preparing:
+        publisher.add([(inputs.PREPARED, (workspace.folder / inputs.PREPARED).read_bytes())])
     whole = summary.model_copy(update={"warnings": job.warnings + summary.warnings})
     publisher.add([(inputs.SUMMARY, whole.model_dump_json().encode())])
-    return Outcome(warnings=summary.warnings, converged=summary.diagnostics.converged, options=result.options)
+    return Outcome(
+        warnings=summary.warnings, priors=given.priors, converged=summary.diagnostics.converged, options=result.options
+    )

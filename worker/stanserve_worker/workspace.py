@@ -36,6 +36,7 @@ class Workspace:
     owner: str
     task: Task
     naming: Naming
+    data_digest: bytes  # For a job that names a fit.
     fit: Fit | None  # The fit that the job names.
     executable: Executable
     folder: Path  # It holds the data file, and lasts as long as the attempt.

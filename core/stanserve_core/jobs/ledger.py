@@ -144,6 +144,7 @@ def job_record(fields: Fields) -> Record:
         "timeout": fields.get("timeout", spec["timeout"]),
         "stan_version": fields.get("stan_version", STAN_VERSION),
         "options": spec["options"] | outcome.get("options", {}),
+        "priors": outcome.get("priors") or spec.get("priors", {}),
         "converged": outcome.get("converged"),
         "warnings": spec["warnings"] + outcome.get("warnings", []),
         "error": outcome.get("error"),

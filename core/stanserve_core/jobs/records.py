@@ -18,6 +18,7 @@ class Outcome(BaseModel):
 
     error: Problem | None = None
     warnings: list[Notice] = []
+    priors: dict[str, str] = {}  # If they were worked out when the job was prepared.
     converged: bool | None = None
     options: dict[str, Any] = {}  # Those that were decided while the job ran.
 

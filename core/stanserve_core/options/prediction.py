@@ -2,7 +2,6 @@
 
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field
 
 from stanserve_common.problems import clip, invalid_request
@@ -64,21 +63,14 @@ class EvaluateOptions(Options):
                 "Some items have `data`, which is taken as held out, and some have none, which asks for "
                 "cross-validation. Send them as two batches."
             )
-        if self.folds and (held_out or not _require_fit(context).job.formula or self.log_lik != "log_lik"):
-            raise invalid_request(
-                "options.folds cross-validates a fit of a formula on its own rows. For a program, refit it yourself."
-            )
+        if self.folds and (held_out or self.log_lik != "log_lik"):
+            raise invalid_request("options.folds cross-validates a fit on its own rows, and takes no other options.")
         if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
             raise invalid_request(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
         return self.model_copy(update={"held_out": held_out})
 
     def variables(self, context: Context) -> list[str]:
         return [self.log_lik]
-
-
-def fold_of_each_row(rows: int, folds: int, seed: int) -> np.typing.NDArray[np.int64]:
-    """Deal the rows out at random. NumPy promises that this generator's stream will never change."""
-    return np.asarray(np.random.RandomState(seed).permutation(rows) % folds)
 
 
 def _require_fit(context: Context) -> Fit:

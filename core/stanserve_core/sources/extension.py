@@ -1,53 +1,31 @@
 """Turns a request to extend a fit into the request for the one longer run that it equals."""
 
-from dataclasses import dataclass
-
-from stanserve_common.problems import StanserveError, invalid_request, listed
+from stanserve_common.problems import invalid_request, listed
 from stanserve_common.summary import Diagnostics
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
 from stanserve_core.options.sample import SampleOptions
+from stanserve_core.programs.library import Entry
 from stanserve_core.requests import BatchRequest, JobRequest
 from stanserve_core.results.fits import Fit
+from stanserve_core.sources.base import Basis, Source
 from stanserve_modelling.outputs.naming import Naming
-from stanserve_modelling.programs.data import Data
-from stanserve_modelling.programs.models import Model
-from stanserve_modelling.regression import preparing
 
 _OWN_OPTIONS = {"extend", "iter_sampling", "target_ess"}
 _APART_R_HAT = 1.1
 
 
-@dataclass(frozen=True)
-class LongerRun:
-    request: JobRequest
-    options: SampleOptions
-    data: Data
-    extension: inputs.Extension
-
-
-def longer_run(
-    request: JobRequest, options: SampleOptions, model: Model, data: Data, fit: Fit, on_size: preparing.OnSize
-) -> LongerRun:
-    """Check the request against the fit. `data` is the request's, laid over the model's defaults."""
-    job = fit.job
+def longer_run(request: JobRequest, options: SampleOptions, source: Source, entry: Entry, fit: Fit) -> Basis:
+    model, job = entry.model, fit.job
     if isinstance(request, BatchRequest):
         raise invalid_request("options.extend names one fit, so it cannot be part of a batch.")
     if job.method != "sample":
         raise invalid_request(f"Only a job of method sample can be extended, and job {job.id} used {job.method}.")
-    task, fitted = inputs.load_as_sent(fit.store, fit.record)
+    task, fitted = inputs.load(fit.store, fit.record)
     if task.model.public_id != model.public_id:
         raise invalid_request(
             f"Job {job.id} was fitted with another model, or another version of it. Use options.warm_start."
         )
-    if request.formula is not None:
-        _require_same_regression(request, preparing.Stored.of(fitted), on_size)
-    # A request without data means the fit's.
-    if request.data and (changed := sorted(name for name in model.inputs if data.get(name) != fitted.get(name))):
-        detail = (
-            f"A fit can only be extended with the same data, but {listed(changed)} differs. Use options.warm_start."
-        )
-        raise StanserveError("invalid_data", detail, variable=changed[0])
 
     diagnostics = fit.summary.without_rows().diagnostics
     used = task.options | job.options | {"effort": 1}
@@ -61,17 +39,13 @@ def longer_run(
     more = max(20_000, 10 * (options.target_ess or 0)) * used["thin"] if is_open_ended else options.iter_sampling
     whole = validate(SampleOptions, used | {"iter_sampling": done + more, "target_ess": options.target_ess}, "options")
     variables = job.variables if request.variables is None else request.variables
-    if job.formula and variables != job.variables:
-        raise invalid_request("A fit of a formula is extended with the `variables` that it had.")
     has_draws = job.keep_draws and variables == job.variables
     has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
     has_draws = has_draws and {*Naming.of(fitted).by_row}.isdisjoint(variables or ())  # Those are stored with gaps.
-    return LongerRun(
-        request.model_copy(update={"seed": job.seed, "variables": variables}),
-        whole,
-        fitted,
-        _extension(fit.record.results if has_draws else None, diagnostics, task.extends),
-    )
+    request = request.model_copy(update={"seed": job.seed, "variables": variables})
+    checked = source.check_extension(request, model, fit, fitted)
+    extension = _extension(fit.record.results if has_draws else None, diagnostics, task.extends)
+    return Basis(request, whole, source, entry, lambda _: checked, fit, extension)
 
 
 def _extension(results: str | None, diagnostics: Diagnostics, before: inputs.Extension | None) -> inputs.Extension:
@@ -87,21 +61,6 @@ def _extension(results: str | None, diagnostics: Diagnostics, before: inputs.Ext
         unreached=diagnostics.unreached or [],
         unplaced_r_hat=unplaced_r_hat,
     )
-
-
-def _require_same_regression(request: JobRequest, stored: preparing.Stored, on_size: preparing.OnSize) -> None:
-    """Raise unless all that the request says of its model and its table is as in the fit."""
-    said = {
-        name: getattr(request, name) for name in preparing.Regression.model_fields.keys() & request.model_fields_set
-    }
-    changed = sorted(name for name, value in said.items() if value not in ({}, getattr(stored.regression, name)))
-    if request.table is not None and not changed:
-        coded = preparing.code(stored, request.table, drop_missing=request.drop_missing, on_size=on_size)
-        sent = stored.model_copy(update={"table": coded.frame.as_json(), "dropped": coded.frame.dropped})
-        changed = ["table"] * (sent.kept_table() != stored.kept_table())
-    if changed:
-        detail = f"A fit can only be extended with the same model and data, but {listed(changed)} differs."
-        raise StanserveError("invalid_data" if changed == ["table"] else "invalid_request", f"{detail} Fit it anew.")
 
 
 def _known_variables(fit: Fit) -> set[str]:

@@ -95,3 +95,8 @@ def relative_efficiency(summary: Iterable[Row], layout: Layout) -> float:
     """Return the mean over variables of the mean's effective sample size, as a share of the draws, as ArviZ does."""
     sizes = [(row.sd / row.mcse_mean) ** 2 for row in summary if row.name != "lp__" and row.sd and row.mcse_mean]
     return float(np.mean(sizes)) / layout.chains / layout.draws if sizes and layout.chains > 1 else 1.0
+
+
+def fold_of_each_row(rows: int, folds: int, seed: int) -> np.typing.NDArray[np.int64]:
+    """Deal the rows out at random. NumPy promises that this generator's stream will never change."""
+    return np.asarray(np.random.RandomState(seed).permutation(rows) % folds)

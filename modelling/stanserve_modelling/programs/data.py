@@ -24,6 +24,15 @@ class Checked:
     unused: list[str]
 
 
+@dataclass(frozen=True)
+class Completed:
+    """What one job adds to the data that it has so far, and what its user is told of that."""
+
+    data: Data
+    priors: dict[str, str]
+    warnings: list[Notice]
+
+
 def read(data: Mapping[str, bytes], name: str) -> Any:
     """Return the value of one input."""
     # Not orjson, which reserves twelve times the text's size at once, and reports a lack of memory as bad JSON.

@@ -1,6 +1,7 @@
 """Default priors, which are wide wherever the data has something to say. docs/formulas.md has the rule in words."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,11 +63,11 @@ class _Rule:
         return Priors(coefficients, positive, [_usual("lkj", 1)] * len(design.blocks), self.centres)
 
 
-def default_priors(design: Design, family: Family, outcome: Outcome) -> tuple[Priors, Pilot]:
+def default_priors(design: Design, family: Family, outcome: Outcome, tick: Callable[[], None]) -> tuple[Priors, Pilot]:
     """Return the priors, and a pilot fit under them. Each is found from the other, from the narrowest priors up."""
     rule = least = _least(design, family, outcome)
     rows = reduce(Rows.of(design, least.centres, outcome), family)
-    pilot = Pilot(design, rows, len(outcome.y), family, rule.priors())
+    pilot = Pilot(design, rows, len(outcome.y), family, rule.priors(), tick)
     for _ in range(_MOST_ROUNDS):
         earlier, rule = rule, _widened(least, rule.centres, pilot)
         pilot.settle(rule.priors())

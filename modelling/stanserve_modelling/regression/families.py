@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from stanserve_common.formulas.terms import Formula
-from stanserve_common.problems import clip, invalid_data, invalid_request, listed
+from stanserve_common.problems import clip, invalid_data, listed
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.design import Design
 from stanserve_modelling.regression.variables import Variables
@@ -32,8 +32,6 @@ def positive_labels(family: Family, design: Design) -> list[str]:
 def read_outcome(formula: Formula, family: Family, variables: Variables, *, is_known: bool = True) -> Outcome:
     """Return the outcome, checked to suit the family. One that is not known is left as 0."""
     frame = variables.frame
-    if formula.trials and family != "binomial":
-        raise invalid_request(f'A number of trials goes with "family": "binomial", and not with {family}.')
     trials = variables.numbers(formula.trials) if formula.trials else np.ones(len(frame))
     frame.require(_are_counts(trials), "the number of trials", trials, "a whole number, 0 or more")
     node, name = formula.outcome, str(formula.outcome)

@@ -3,7 +3,7 @@
 It is penalised least squares, reweighted as in a GLM, with the variances updated in between.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,10 +43,12 @@ class Pilot:
     solution: Solution
     weights: Floats  # The information in each row.
 
-    def __init__(self, design: Design, rows: Rows, observed: int, family: Family, priors: Priors) -> None:
+    def __init__(
+        self, design: Design, rows: Rows, observed: int, family: Family, priors: Priors, tick: Callable[[], None]
+    ) -> None:
         """`rows` has the likelihood of so many observations, and is centred on the priors' centres."""
         self.rows, self._observed, self._family, self._centres = rows, observed, family, priors.centres
-        self._z = rows.effects_matrix(design)
+        self._tick, self._z = tick, rows.effects_matrix(design)
         self._shapes = [(len(block.labels), len(block.level_labels)) for block in design.blocks]
         self.counts = np.array([levels for width, levels in self._shapes for _ in range(width)], dtype=int)
         self.column = np.repeat(np.arange(len(self.counts)), self.counts)  # Of each effect.
@@ -144,6 +146,7 @@ class Pilot:
         return weights, eta + score / weights
 
     def _solve(self, weights: Floats, outcome: Floats) -> Solution:
+        self._tick()
         table, shrinkage = np.column_stack([self.rows.x, outcome]), self.sds[self.column] ** -2
         absorbed, precisions = self._absorbed(weights, table, shrinkage)
         left = np.sqrt(weights)[:, None] * (table - self._z @ absorbed if self._shapes else table)
@@ -167,9 +170,10 @@ class Pilot:
             guide += scipy.sparse.csr_array(
                 (np.linalg.inv(precisions[-1]).ravel(), (down, across)), shape=crossed.shape
             )
-        solved = [
-            scipy.sparse.linalg.cg(crossed, side, M=guide, rtol=1e-9, maxiter=60)[0] for side in (weighted @ table).T
-        ]
+        solved = []
+        for side in (weighted @ table).T:
+            self._tick()
+            solved.append(scipy.sparse.linalg.cg(crossed, side, M=guide, rtol=1e-9, maxiter=60)[0])
         return np.column_stack(solved), precisions
 
     def _update_variances(self, found: Solution, eta: Floats) -> None:

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from stanserve_common.problems import clip, invalid_request, suggestion
+from stanserve_common.formulas.terms import Formula
+from stanserve_common.problems import StanserveError, clip, invalid_request, suggestion
 from stanserve_modelling.diagnostics.stated_priors import StatedPrior, StatedPriors
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
@@ -122,6 +123,22 @@ class Priors:
         return StatedPriors(priors=list(map(StatedPrior.model_validate, fields)))
 
 
+def check_given(given: Mapping[str, str], formula: Formula, family: families.Family) -> None:
+    """Refuse the slips that show without a table: in a distribution, or in a label that is a single word."""
+    words = [INTERCEPT, *families.EXTRA_PARAMETERS.get(family, ()), *map(str, formula.predictors())]
+    for label, text in given.items():
+        if re.fullmatch(r"[\w.]+", label) and label not in {"".join(word.split()) for word in words}:
+            raise _no_parameter(label, words)
+        is_positive = label.startswith("sd(") or label in families.EXTRA_PARAMETERS.get(family, ())
+        kinds = ["lkj"] if label.startswith("cor(") else _FOR_POSITIVE if is_positive else _FOR_COEFFICIENTS
+        if label in words or label.startswith(("sd(", "cor(")):
+            _read(label, text.removesuffix(AT_MEANS).removesuffix(AT_WEIGHTED_MEANS), kinds)
+
+
+def _no_parameter(typed: str, labels: Sequence[str]) -> StanserveError:
+    return invalid_request(f"priors names {clip(typed)}, which is no parameter. {suggestion(typed, labels)}")
+
+
 def with_given(usual: Priors, design: Design, given: Mapping[str, str], absent: Collection[str] = ()) -> Priors:
     """Lay the user's priors over the defaults. Those for an `absent` level are for other parts of the table."""
     coefficients, positive, correlations = dict(usual.coefficients), dict(usual.positive), list(usual.correlations)
@@ -134,7 +151,7 @@ def with_given(usual: Priors, design: Design, given: Mapping[str, str], absent: 
         if not (label := known.get(typed) or known.get("".join(typed.split())) or known.get(bare)):
             if any("".join(level.split()) in bare for level in absent):
                 continue
-            raise invalid_request(f"priors names {clip(typed)}, which is no parameter. {suggestion(typed, labels)}")
+            raise _no_parameter(typed, labels)
         if label in pairs:
             earlier, prior = correlations[pairs[label]], _read(label, text, ["lkj"])
             if earlier.is_stated and earlier != prior:

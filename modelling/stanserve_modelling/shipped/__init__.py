@@ -1,16 +1,14 @@
-"""Works out the inputs that a fit of a shipped model leaves out, from its data, once, when it is submitted."""
+"""Works out the inputs that a fit of a shipped model leaves out, from its data."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import orjson
 
-from stanserve_common.problems import Notice, StanserveError
-from stanserve_core.jobs import inputs
+from stanserve_common.problems import StanserveError
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.diagnostics.stated_priors import StatedPriors
-from stanserve_modelling.programs.data import Data, read
+from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.shipped import (
     bernoulli,
@@ -31,6 +29,9 @@ RULES: dict[str, Rule] = {
     "normal": normal.RULE,
     "normal_mixture": normal_mixture.RULE,
 }
+# The line that tells the derived inputs from the user's own, and has values for chains to start from.
+_DERIVED = ".derived"
+_DEFAULT_RADIUS = 2
 
 
 def with_rule(model: Model) -> Model:
@@ -48,40 +49,24 @@ def with_rule(model: Model) -> Model:
     return model.model_copy(update={"derived": derived, "internal": list(rule.internal)})
 
 
-@dataclass(frozen=True)
-class Derived:
-    """What the service adds to one job's data."""
-
-    data: Data = field(default_factory=dict)
-    starts: list[dict[str, Any]] = field(default_factory=list)
-    priors: dict[str, str] = field(default_factory=dict)
-    warnings: list[Notice] = field(default_factory=list)
-
-    def lines(self) -> Data:
-        """Return what the job's stored input gains."""
-        return inputs.derived_lines(self.data, self.starts)
-
-
 class Deriver:
     """Derives the inputs of one job, or of each item of a batch, whose common data is then read only once."""
 
     def __init__(self, model: Model, common: Data) -> None:
-        self._rule = RULES[model.priors] if model.priors else None
+        self._rule = RULES[model.priors or ""]
         self._defaults = model.defaults
-        self._common = _arrays(common) if self._rule else {}
+        self._common = _arrays({name: value for name, value in common.items() if name in model.signature.inputs})
         self._memory: dict[Any, Any] = {}
-        self._of_common_data: Derived | None = None
+        self._of_common_data: Completed | None = None
 
-    def derive(self, own: Data) -> Derived:
+    def derive(self, own: Data) -> Completed:
         """Return what to add to the common data with `own` laid over it, or refuse that data."""
         if own:
             return self._derive(own)
         self._of_common_data = self._of_common_data or self._derive({})
         return self._of_common_data
 
-    def _derive(self, own: Data) -> Derived:
-        if self._rule is None:
-            return Derived()
+    def _derive(self, own: Data) -> Completed:
         given = Given(self._common | _arrays(own), {} if "x" in own else self._memory)
         try:
             with np.errstate(all="raise", under="ignore"):
@@ -91,10 +76,11 @@ class Deriver:
             raise StanserveError("invalid_data", detail) from None
         data = {name: orjson.dumps(np.asarray(v).tolist()) for name, v in choice.inputs.items() if name not in given}
         starts = [{name: np.asarray(v).tolist() for name, v in start.items() if np.size(v)} for start in choice.starts]
-        if not given.values[self._rule.size]:
-            return Derived(data, starts, choice.priors, [PRIOR_ONLY])
         stated = [prior for names, prior in choice.settable.items() if any(self._is_set(given, name) for name in names)]
-        return Derived(data | StatedPriors(priors=stated).line(), starts, choice.priors)
+        has_observations = bool(given.values[self._rule.size])
+        data |= StatedPriors(priors=stated if has_observations else []).line()
+        data |= {_DERIVED: orjson.dumps({"names": list(data), "starts": starts})} if data else {}
+        return Completed(data, choice.priors, [] if has_observations else [PRIOR_ONLY])
 
     def _is_set(self, given: Given, name: str) -> bool:
         """Stored and repeated requests hold the model's fixed defaults too, so it is the value that tells."""
@@ -103,3 +89,26 @@ class Deriver:
 
 def _arrays(data: Data) -> dict[str, Any]:
     return {name: np.array(read(data, name), dtype=np.float64) for name in data}
+
+
+def as_sent(data: Data) -> Data:
+    """Return the data without what was derived, which would be wrong for any other data."""
+    derived = {_DERIVED, *(read(data, _DERIVED)["names"] if _DERIVED in data else ())}
+    return {name: value for name, value in data.items() if name not in derived}
+
+
+def without_record_of_derived(data: Data) -> Data:
+    """Return the data with what was derived as plain inputs, as a prediction keeps them."""
+    return {name: value for name, value in data.items() if name != _DERIVED}
+
+
+def with_starts(inits: Any, data: Data, chains: int | None) -> Any:
+    """Fill in the parameters that `inits` does not name. A radius of the user's own choosing stands."""
+    starts = read(data, _DERIVED)["starts"] if _DERIVED in data else []
+    if not starts or not (isinstance(inits, dict | list) or inits == _DEFAULT_RADIUS):
+        return inits
+    inits = inits if isinstance(inits, dict | list) else {}
+    if isinstance(inits, dict) and chains is None:
+        return starts[0] | inits
+    each = inits if isinstance(inits, list) else [inits] * (chains or 1)
+    return [starts[chain % len(starts)] | own for chain, own in enumerate(each)]

@@ -1,16 +1,13 @@
-"""Completes each job's own data, and makes the jobs of a batch's items."""
+"""Makes the jobs of a batch's items."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
 
 from stanserve_common.jobs import Spec
-from stanserve_common.problems import ItemProblem, Notice, StanserveError, listed
+from stanserve_common.problems import ItemProblem, StanserveError, listed
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.owned import NewItem, new_id
-from stanserve_modelling.programs.data import Checked, Data, check_complete, check_inputs
-from stanserve_modelling.programs.models import Model
-from stanserve_modelling.shipped import Derived, Deriver
+from stanserve_core.sources.base import Pending
+from stanserve_modelling.programs.data import Completed
 
 # Odd, so that no two items share a seed; large, so that batches with neighbouring seeds share none either.
 _SEED_STEP = 0x9E3779B9
@@ -18,42 +15,6 @@ _MOST_FAULTS = 100
 _MOST_LABEL_NAMES = 64
 _MOST_RECORD_TEXT = 16 * 2**20
 _MOST_BYTES = 2**30
-
-
-@dataclass(frozen=True)
-class Completed:
-    """What one job adds to the data that it shares with others."""
-
-    data: Data
-    priors: dict[str, str]
-    warnings: list[Notice]
-
-
-# An item's labels, and the work of completing it.
-Pending = tuple[dict[str, str], Callable[[], Completed]]
-
-
-class Completer:
-    """Checks the data of a model's jobs, and derives the inputs that they leave out."""
-
-    def __init__(
-        self, model: Model, defaults: Data, common: Checked, *, derives: bool, priors: dict[str, str] | None = None
-    ) -> None:
-        """`priors` are those in force where nothing is derived."""
-        self._settled = Derived(priors=priors or {})
-        self._model, self._defaults, self._common = model, defaults, common
-        known = {name: value for name, value in (defaults | common.data).items() if name in model.signature.inputs}
-        self._deriver = Deriver(model, known) if derives else None
-        # Most items have the same keys, and looking for slips among them is slow.
-        self._warnings: dict[tuple[str, ...], list[Notice]] = {}
-
-    def complete(self, sent: dict[str, Any]) -> Completed:
-        own, common = check_inputs(self._model, sent), self._common
-        if (keys := tuple(sent)) not in self._warnings:
-            unused = own.unused + (common.unused[:20] if sent else common.unused)
-            self._warnings[keys] = check_complete(self._model, self._defaults, common.data | own.data, unused)
-        derived = self._deriver.derive(own.data) if self._deriver else self._settled
-        return Completed(own.data | derived.lines(), derived.priors, derived.warnings + self._warnings[keys])
 
 
 def make_items(

@@ -15,9 +15,11 @@ from stanserve_core.jobs import inputs
 from stanserve_core.jobs.ledger import Ledger, connect
 from stanserve_core.jobs.owned import Idempotency, OwnedJobs, Submission, new_id
 from stanserve_core.jobs.records import BUILD
+from stanserve_core.programs.analysis import ConfinedStanc
 from stanserve_core.programs.library import Entry, Library
 from stanserve_core.programs.setup import Stan
 from stanserve_core.requests import BatchRequest, JobRequest, ModelRequest
+from stanserve_core.sources.base import Holdings
 from stanserve_core.store.artifacts import ArtifactStore, account_full
 from stanserve_modelling.programs.models import Model
 from stanserve_service.intake.items import make_items
@@ -62,9 +64,10 @@ class Intake:
             return jobs.job(earlier).job
         request = validate(JobRequest, document)
         plan = self._plan(jobs, request)
-        own = plan.pending[0][1]()
-        plan.spec.priors, plan.spec.warnings = own.priors, plan.spec.warnings + own.warnings
-        files = {inputs.INPUT: inputs.encode(plan.task, plan.common | own.data)}
+        ((_, check_own_data),) = plan.inputs.jobs
+        own = check_own_data()
+        plan.spec.priors, plan.spec.warnings = own.priors or plan.spec.priors, plan.spec.warnings + own.warnings
+        files = {inputs.INPUT: inputs.encode(plan.task, plan.inputs.common | own.data)}
         if plan.refits:
             plan.spec.refits = jobs.create_batch(self._stage_batch(jobs, plan.refits)).id
         created = None
@@ -103,11 +106,13 @@ class Intake:
         return self.library.find(jobs, model.id)
 
     def _plan(self, jobs: OwnedJobs, request: JobRequest) -> Plan:
-        return Planner(self.stan, self.store, self.library, jobs).plan(request)
+        stanc = ConfinedStanc(self.stan.confinement)
+        holdings = Holdings(stanc, self.store, self.library, jobs, self.settings.max_batch_items)
+        return Planner(self.settings, holdings).plan(request)
 
     def _stage_batch(self, jobs: OwnedJobs, plan: Plan) -> Submission:
-        spec, items, own_data = make_items(plan.spec, plan.pending, self.store.require_small)
-        files = {inputs.INPUT: inputs.encode(plan.task, plan.common), inputs.ITEMS: own_data}
+        spec, items, own_data = make_items(plan.spec, plan.inputs.jobs, self.store.require_small)
+        files = {inputs.INPUT: inputs.encode(plan.task, plan.inputs.common), inputs.ITEMS: own_data}
         return replace(self._stage(jobs, "batches", spec, files, plan.new_model), items=items, fit=plan.needs)
 
     def _stage(

@@ -14,9 +14,9 @@ from stanserve_core.documents import validate
 from stanserve_core.jobs import janitor
 from stanserve_core.programs.library import Entry
 from stanserve_core.requests import InputsRequest, ModelRequest
-from stanserve_modelling.programs.data import Checked, check_inputs
+from stanserve_modelling.programs.data import check_complete, check_inputs
+from stanserve_modelling.shipped import Deriver
 from stanserve_service.http.changes import Wait
-from stanserve_service.intake.items import Completer
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.routes.common import NEXT, Page
 from stanserve_service.routes.openapi import body
@@ -66,7 +66,8 @@ def _all_inputs(id: str, intake: Intake, sent: Sent) -> bytes:
     jobs, document, _ = intake.open(sent, "inputs")
     data, model = validate(InputsRequest, document).data, intake.library.find(jobs, id).model
     defaults, given = check_inputs(model, model.defaults).data, check_inputs(model, data)
-    derived = Completer(model, defaults, Checked(given.data, []), derives=True).complete({}).data
+    check_complete(model, defaults, given.data, [])
+    derived = Deriver(model, defaults | given.data).derive({}).data if model.priors else {}
     found = {
         name: orjson.Fragment(text)
         for name, text in (defaults | given.data | derived).items()

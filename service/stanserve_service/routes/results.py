@@ -18,7 +18,9 @@ from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.results.chains import CHAINS
 from stanserve_core.results.fits import Fit
+from stanserve_core.sources import source_of
 from stanserve_core.store.artifacts import ArtifactStore
+from stanserve_modelling.diagnostics.replicates import Check
 from stanserve_modelling.outputs import transposer
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.selection import narrowed
@@ -104,10 +106,10 @@ def _watched(store: ArtifactStore, record: Record, tick: Callable[[], None]) -> 
     return Fit(store, record, read_unless_gone)
 
 
-def _checks(service: Service, fit: Fit) -> list[predictive_check.Check]:
+def _checks(service: Service, fit: Fit) -> list[Check]:
     layout = fit.draws.layout
     arguments = (fit.record, layout, _MOST_SIMULATED_CELLS / layout.rows)
-    if not predictive_check.may_have_checks(fit.record, layout):
+    if not source_of(fit.job).may_have_checks(layout):
         return []
     if inputs.stored_size(service.store, fit.record) <= SMALL_INPUT:
         return predictive_check.find_checks(service.store, *arguments)

@@ -101,7 +101,7 @@ async def read_table(request: Request, caller: CurrentCaller) -> Response:
 
 
 def _model_of_job(id: str, intake: Intake, sent: Sent) -> ModelDocument:
-    task, _ = inputs.load(intake.store, intake.jobs_of(sent).job(id))
+    task = inputs.load_task(intake.store, intake.jobs_of(sent).job(id))
     return intake.library.describe_stored(task.model)
 
 

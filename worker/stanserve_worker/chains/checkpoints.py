@@ -4,9 +4,9 @@ import secrets
 import threading
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -75,27 +75,46 @@ class CheckpointStore:
         self._superseded: set[str] = set()
         self._due = time.monotonic() + _INTERVAL_SECONDS
         self._saving: threading.Thread | None = None
+        self._carried: list[LocalFile] = []
+
+    def carry(self, path: Path) -> None:
+        """Keep a file that never changes with every checkpoint."""
+        self._carried.append(LocalFile(path, path.stat().st_size))
+
+    def carried(self, name: str) -> bytes | None:
+        """Return such a file of an earlier attempt's. If there is none to be had, `restore` says why."""
+        with suppress(UnusableCheckpoint):
+            if self._manifest_name and (stored := self._read_manifest(self._manifest_name).files.get(name)):
+                return b"".join(self._pieces(stored))
+        return None
 
     def restore(self, folder: Path) -> str | None:
         """Put an earlier attempt's files into a folder and return its state, or return None if it left nothing."""
         if self._manifest_name is None:
             return None
+        manifest = self._read_manifest(self._manifest_name)
+        for name, stored in manifest.files.items():
+            with (folder / Path(name).name).open("wb") as file:
+                file.writelines(self._pieces(stored))
+        self._saved = manifest.model_copy(update={"build": self._saved.build})
+        return manifest.state
+
+    def _read_manifest(self, name: str) -> _Manifest:
         try:
-            manifest = _Manifest.model_validate_json(self._get(self._manifest_name))
+            manifest = _Manifest.model_validate_json(self._get(name))
         except ValidationError:
             raise UnusableCheckpoint("its checkpoint could not be read") from None
         self._superseded = manifest.objects()
         if not can_resume(manifest.build, self._saved.build):
             raise UnusableCheckpoint("its checkpoint is from another build of the service, or another processor")
-        for name, stored in manifest.files.items():
-            with (folder / Path(name).name).open("wb") as file:
-                for piece, checksum in stored.pieces:
-                    self._watch.check()
-                    if zlib.crc32(content := self._get(piece)) != checksum:
-                        raise UnusableCheckpoint("its checkpoint is damaged")
-                    file.write(content)
-        self._saved = manifest.model_copy(update={"build": self._saved.build})
-        return manifest.state
+        return manifest
+
+    def _pieces(self, stored: _StoredFile) -> Iterator[bytes]:
+        for piece, checksum in stored.pieces:
+            self._watch.check()
+            if zlib.crc32(content := self._get(piece)) != checksum:
+                raise UnusableCheckpoint("its checkpoint is damaged")
+            yield content
 
     def save_if_due(self, snapshot: Callable[[], Snapshot]) -> None:
         """Now and then, save in the background, so that the chains do not wait for the store."""
@@ -122,6 +141,7 @@ class CheckpointStore:
 
     def _prepare(self, snapshot: Snapshot, retry: Callable[[Callable[[], bool]], bool]) -> Callable[[], None]:
         """Open the files now, since the chains may replace them, and return the function that saves them."""
+        snapshot = replace(snapshot, files=[*snapshot.files, *self._carried])
         opened, began, spent = ExitStack(), time.monotonic(), self._watch.spent
         sources = [opened.enter_context(file.path.open("rb")) for file in snapshot.files]
 

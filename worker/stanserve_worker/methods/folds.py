@@ -4,7 +4,6 @@ import numpy as np
 
 from stanserve_common.problems import Notice, StanserveError, listed
 from stanserve_core.jobs.owned import OwnedJobs
-from stanserve_core.options.prediction import fold_of_each_row
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.diagnostics import predictive
 from stanserve_modelling.outputs.layout import Floats
@@ -16,7 +15,7 @@ def held_out_densities(workspace: Workspace, observations: int) -> tuple[Floats,
     job, retry = workspace.job, workspace.watch.retry_until_reachable
     jobs = OwnedJobs(workspace.resources.ledger, [workspace.owner])
     refits = retry(lambda: [record for page in jobs.items(job.refits or "", 200) for record in page])
-    fold, densities = fold_of_each_row(observations, len(refits), job.seed), np.empty(observations)
+    fold, densities = predictive.fold_of_each_row(observations, len(refits), job.seed), np.empty(observations)
     for number, record in enumerate(refits):
         if record.job.status != "succeeded":
             error = record.job.error

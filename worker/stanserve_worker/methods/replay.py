@@ -2,15 +2,10 @@
 
 import hashlib
 
-import orjson
-
 from stanserve_common.problems import Notice, StanserveError
-from stanserve_core.jobs import inputs
-from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
-from stanserve_modelling.programs.data import read
 from stanserve_worker.chains import failures
 from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace
@@ -24,7 +19,7 @@ def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, lis
     parameters, layout = fit.parameters(workspace.model), fit.draws.layout
     paths = [workspace.folder / f"draws-{chain}.bin" for chain in range(layout.chains)]
     # Jobs are often all given one seed. Their noise is still independent, since the data and draws choose the streams.
-    data = _data_digest(workspace)
+    data = workspace.data_digest
     digests = [hashlib.sha256(b"%d %d %s" % (fit.job.seed, chain, data)) for chain in range(layout.chains)]
     for chain, _, slab in fit.draws.slabs(parameters, workspace.folder):
         workspace.cores.tick()
@@ -52,18 +47,6 @@ def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, lis
         message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
         warnings.insert(0, Notice(code="fit_not_converged", message=message))
     return collect(workspace, outputs, layout.draws), warnings
-
-
-def _data_digest(workspace: Workspace) -> bytes:
-    """A formula's table counts too, since two new groups can come to the same inputs."""
-    jobs, store = OwnedJobs(workspace.resources.ledger, [workspace.owner]), workspace.resources.store
-    _, data = workspace.watch.retry_until_reachable(lambda: inputs.load(store, jobs.job(workspace.job.id)))
-    digest = hashlib.sha256()
-    for name in sorted(data.keys() & workspace.task.model.inputs.keys()):
-        digest.update(b"%s=%s\n" % (name.encode(), data[name]))
-    if inputs.FORMULA in data:
-        digest.update(orjson.dumps(read(data, inputs.FORMULA)["table"], option=orjson.OPT_SORT_KEYS))
-    return digest.digest()
 
 
 def _require_same_sizes(parameters: list[Variable], declared: list[Variable]) -> None:

@@ -1,11 +1,15 @@
 """Tells which observations an evaluation was of, so that fits of different data are never ranked."""
 
 import hashlib
+import itertools
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
+from stanserve_common.problems import listed
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
@@ -31,6 +35,40 @@ class Fingerprint:
 
 
 @dataclass(frozen=True)
+class KeptRows:
+    """The rows of a table that were evaluated."""
+
+    dropped: list[int] | None  # None if some were, and the fit has no record of which.
+    columns: dict[str, bytes]  # A digest of each.
+    telling: frozenset[str]  # The columns in which no value is the same as the next.
+
+    @classmethod
+    def of(cls, table: dict[str, list[Any]], dropped: list[int] | None) -> Self:
+        return cls(
+            dropped,
+            {name: hashlib.sha256(orjson.dumps(cells)).digest() for name, cells in table.items()},
+            frozenset(name for name, cells in table.items() if all(a != b for a, b in itertools.pairwise(cells))),
+        )
+
+    def may_differ_from(self, other: Self) -> bool:
+        if self.dropped and other.dropped:
+            return self.dropped != other.dropped
+        if self.dropped == other.dropped == []:
+            return False
+        # One table may have been cleaned beforehand, so only the cells can tell.
+        shared = self.columns.keys() & other.columns.keys()
+        if any(self.columns[name] != other.columns[name] for name in shared):
+            return True
+        is_nested = shared in (self.columns.keys(), other.columns.keys())
+        return [] not in (self.dropped, other.dropped) and not (is_nested or shared & self.telling)
+
+    def __str__(self) -> str:
+        if self.dropped is None:
+            return "left out some rows"
+        return f"left out row {listed(str(place + 1) for place in self.dropped)}" if self.dropped else "left out none"
+
+
+@dataclass(frozen=True)
 class Observations:
     """The inputs that hold the outcome. Where the program does not show which they are, all that might."""
 
@@ -40,6 +78,7 @@ class Observations:
     # "density" or "probability", and a binomial's trials. Each is None where the program does not show just one.
     measure: str | None
     trials: Fingerprint | None
+    rows: KeptRows | None = None  # If the data was made from a table.
 
     def differ_from(self, other: "Observations") -> bool:
         if not (self.inputs and other.inputs):

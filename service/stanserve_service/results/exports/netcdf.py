@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from stanserve_common.shapes import Cells, Shape
+from stanserve_modelling.diagnostics.replicates import Check
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Axis, Layout, Variable
-from stanserve_service.results.predictive_check import Check
 
 _STATISTICS = {
     "lp__": "lp",

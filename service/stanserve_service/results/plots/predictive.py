@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from stanserve_common.problems import StanserveError, clip, suggestion
+from stanserve_modelling.diagnostics.replicates import Check
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.outputs.selection import names_in
-from stanserve_service.results.predictive_check import Check
 
 _REPLICATES, _CURVES, _MOST_CELLS = 200, 50, 10**7
 _MOST_BARS = 30

@@ -8,8 +8,9 @@ from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
 from stanserve_common.problems import Notice, StanserveError, invalid_data
 from stanserve_common.tables.table import LabelText, Table, normal_text
-from stanserve_modelling.regression import preparing
+from stanserve_modelling.regression import tables
 from stanserve_modelling.regression.frame import make_frame
+from stanserve_modelling.regression.stored import Regression
 from stanserve_modelling.regression.variables import Coding, Variables, labelled_by
 
 
@@ -20,12 +21,10 @@ class Parts:
     notices: list[Notice]
 
 
-def split(
-    table: preparing.Table, regression: preparing.Regression, by: Sequence[str], most: int, *, drop_missing: bool
-) -> Parts:
+def split(table: tables.Table, regression: Regression, by: Sequence[str], most: int, *, drop_missing: bool) -> Parts:
     """Make a part of each combination of the `by` columns."""
     by, formula = list(map(normal_text, by)), terms.parse(regression.formula)
-    whole = preparing.as_columns(table, formula, by)
+    whole = tables.as_columns(table, formula, by)
     keys = make_frame(whole, by, by, drop_missing=drop_missing)
     used = {name: own for name, own in whole.cells.items() if normal_text(name) in formula.columns()}
     if uneven := [name for name, own in used.items() if len(own) != len(keys.whole)]:
@@ -36,7 +35,7 @@ def split(
     if len(groups) > most:
         raise StanserveError("too_large", f"A batch may have at most {most} items, but `by` makes {len(groups)}.")
     places = sorted({*range(len(keys.whole))} - {*keys.dropped})
-    tables = [
+    parts = [
         (
             dict(zip(keys.columns, labels, strict=True)),
             Columns(
@@ -51,4 +50,4 @@ def split(
     variables = Variables(frame, Coding(), regression.coords)
     factors = filter(variables.is_factor, [formula.outcome, *formula.predictors()])
     levels = {str(labelled_by(factor)): variables.found_levels(factor) for factor in factors}
-    return Parts(tables, levels, preparing.dropped_notices(keys))
+    return Parts(parts, levels, tables.dropped_notices(keys))

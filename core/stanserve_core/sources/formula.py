@@ -1,0 +1,186 @@
+"""A formula and a table. The API checks their grammar, names and types, and a worker turns them into Stan data."""
+
+import functools
+import json
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from stanserve_common.formulas import terms
+from stanserve_common.formulas.columns import Columns
+from stanserve_common.jobs import Job
+from stanserve_common.problems import StanserveError, invalid_data, invalid_request, listed
+from stanserve_core.jobs import inputs
+from stanserve_core.options.base import Options
+from stanserve_core.programs.library import Entry, Library
+from stanserve_core.requests import BatchRequest, Item, JobRequest
+from stanserve_core.results.fits import Fit
+from stanserve_core.sources.base import Basis, Holdings, Inputs, Pending, Preparation, Source
+from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
+from stanserve_modelling.diagnostics.replicates import Check
+from stanserve_modelling.outputs.layout import Layout
+from stanserve_modelling.programs.compiler import Stanc
+from stanserve_modelling.programs.data import Completed, Data, read
+from stanserve_modelling.programs.models import Model
+from stanserve_modelling.programs.prediction.observations import Fingerprint, KeptRows, Observations
+from stanserve_modelling.regression import families, parts, preparing, replicates, tables
+from stanserve_modelling.regression.stored import STORED, Regression, Stored
+
+# The lines of a job's input that it is prepared from.
+_REGRESSION, _TABLE, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".table", ".drop_missing", ".levels", ".fold"
+
+
+class Formula(Source):
+    predictions = ["y_mean", "y_rep"]
+
+    def find_model(self, request: JobRequest, holdings: Holdings) -> Entry:
+        return holdings.library.unlisted["formula"]
+
+    def check_fit(self, request: JobRequest, model: Model, holdings: Holdings) -> Inputs:
+        request.require_fields_for(is_formula=True)
+        regression = Regression(**{name: getattr(request, name) for name in Regression.model_fields})
+        formula, common = regression.checked(), _lines(regression=regression.model_dump())
+        warnings = [PRIOR_ONLY] * regression.prior_only
+        if not (isinstance(request, BatchRequest) and request.by and request.table is not None):
+            if request.table is None and any(item.table is None for item in request.listed_items or [Item()]):
+                raise invalid_request("A formula needs a `table`: an object of columns, or CSV text.")
+            checked = _check_tables(request, formula, needs_outcome=True)
+            return replace(checked, common=common | checked.common, warnings=warnings)
+        split = parts.split(
+            request.table, regression, request.by, holdings.most_items, drop_missing=request.drop_missing
+        )
+
+        def check_part(part: Columns) -> Completed:
+            with suppress(StanserveError):  # It fails alone, when it is prepared.
+                return _check_table(part, formula, request, needs_outcome=True)
+            return Completed(_lines(table={"cells": part.cells, "rows": part.rows}), {}, [])
+
+        jobs = [(labels, functools.partial(check_part, part)) for labels, part in split.tables]
+        common |= _lines(levels=split.levels, drop_missing=request.drop_missing)
+        return Inputs(common, jobs, warnings + split.notices, needs_preparing=True)
+
+    def check_new_rows(self, request: JobRequest, options: Options, fit: Fit, holdings: Holdings) -> Basis:
+        request.require_fields_for(is_formula=True)
+
+        def check(variables: list[str] | None) -> Inputs:
+            formula = terms.parse(text := fit.job.formula or "")
+            if formula != terms.parse(text, ignores_brackets=True):  # Only the fit knows how it was read.
+                formula = Stored.of(inputs.load(fit.store, fit.record)[1]).formula
+            checked = _check_tables(request, formula, needs_outcome="log_lik" in (variables or ()))
+            is_of_own_rows = request.table is None and all(item.table is None for item in request.listed_items)
+            return replace(
+                checked, warnings=[w for w in fit.job.warnings if w.code == "rows_dropped" and is_of_own_rows]
+            )
+
+        return Basis(request, options, self, Entry(inputs.load_task(fit.store, fit.record).model), check, fit)
+
+    def check_extension(self, request: JobRequest, model: Model, fit: Fit, fitted: Data) -> Inputs:
+        request.require_fields_for(is_formula=True)
+        if request.variables != fit.job.variables:
+            raise invalid_request("A fit of a formula is extended with the `variables` that it had.")
+        stored = Stored.of(fitted)
+        said = Regression.model_fields.keys() & request.model_fields_set
+        changed = sorted(name for name in said if getattr(request, name) not in ({}, getattr(stored.regression, name)))
+        detail = "A fit can only be extended with the same model and data, but {} differs. Fit it anew."
+        if changed:
+            raise invalid_request(detail.format(listed(changed)))
+        if request.table is not None and not stored.has_table(request.table, drop_missing=request.drop_missing):
+            raise invalid_data(detail.format("table"))
+        common = {name: line for name, line in fitted.items() if name != _TABLE}
+        return Inputs(common, [({}, lambda: Completed({}, {}, []))], [PRIOR_ONLY] * stored.regression.prior_only)
+
+    def refits(self, folds: int, seed: int) -> Inputs:
+        jobs: list[Pending] = [
+            ({"fold": str(fold + 1)}, functools.partial(Completed, _lines(fold=[fold, folds, seed]), {}, []))
+            for fold in range(folds)
+        ]
+        return Inputs({}, jobs, needs_preparing=True)
+
+    def prepare(self, preparation: Preparation) -> Completed:
+        job, data, work = preparation.job, preparation.data, preparing.Work(preparation.tick, preparation.require_cells)
+        if _FOLD in data:
+            return preparing.prepare_fold(preparation.fitted(), *read(data, _FOLD), work=work)
+        table, drop_missing = Columns(**read(data, _TABLE)) if _TABLE in data else None, read(data, _DROP_MISSING)
+        kept = set(job.variables or ())
+        if job.fit:
+            fitted = {name: line for name, line in preparation.fitted().items() if name not in (_TABLE, _DROP_MISSING)}
+            return preparing.prepare_prediction(
+                fitted, table, needs_outcome="log_lik" in kept, drop_missing=drop_missing, work=work
+            )
+        assert table is not None
+        return preparing.prepare_fit(
+            Regression(**read(data, _REGRESSION)),
+            table,
+            drop_missing=drop_missing,
+            shows_rows=not kept.isdisjoint(preparation.task.model.on_demand),
+            shared_levels=read(data, _LEVELS) if _LEVELS in data else None,
+            work=work,
+        )
+
+    def unseen_by_stan(self, data: Data) -> bytes:
+        """Two new groups can come to the same inputs."""
+        return orjson.dumps(Stored.of(data).table, option=orjson.OPT_SORT_KEYS)
+
+    def request_fields(self, job: Job, task: inputs.Task, data: Data, library: Library) -> dict[str, Any]:
+        if STORED in data:
+            stored = Stored.of(data)
+            table, drops = stored.table if stored.has_own_table else None, bool(stored.dropped)
+            fields = stored.regression.model_dump()
+        elif _DROP_MISSING in data:
+            table, drops = read(data, _TABLE)["cells"] if _TABLE in data else None, read(data, _DROP_MISSING)
+            fields = {} if job.fit else read(data, _REGRESSION)
+        else:
+            raise StanserveError("conflict", "This is a refit for cross-validation. Repeat the job that asked for it.")
+        rows = {} if table is None else {"table": table} | ({"drop_missing": True} if drops else {})
+        return ({"fit": job.fit} if job.fit else fields) | rows
+
+    def may_have_checks(self, layout: Layout) -> bool:
+        return True
+
+    def checks(self, job: Job, model: Model, data: Data, layout: Layout, most_simulated: float) -> list[Check]:
+        return replicates.checks(Stored.of(data), layout, most_simulated) if STORED in data else []
+
+    def observations(self, job: Job, task: inputs.Task, data: Data, stanc: Stanc) -> Observations:
+        stored = Stored.of(data)
+        family, reader = stored.regression.family, job if stored.has_own_table or not task.fit else task.fit.job
+        has_dropped = any(warning.code == "rows_dropped" for warning in reader.warnings)
+        return replace(
+            super().observations(job, task, data, stanc),
+            measure="density" if family in families.CONTINUOUS else "probability",
+            trials=Fingerprint.of(np.array(read(data, "trials"), float)) if family in families.TRIALS else None,
+            rows=KeptRows.of(stored.kept_table(), stored.dropped or (None if has_dropped else [])),
+        )
+
+
+def _lines(**values: Any) -> Data:
+    """Unlike orjson, json keeps every number as it was sent, so that a worker can name one that is out of range."""
+    return {f".{name}": json.dumps(value, separators=(",", ":")).encode() for name, value in values.items()}
+
+
+def _check_tables(request: JobRequest, formula: terms.Formula, *, needs_outcome: bool) -> Inputs:
+    """The request's own table is checked and stored once, for all the items that have none."""
+
+    def check(table: tables.Table | None) -> Completed:
+        return _check_table(table, formula, request, needs_outcome=needs_outcome) if table is not None else nothing
+
+    items, nothing = request.listed_items or [Item()], Completed({}, {}, [])
+    shared = check(request.table) if any(item.table is None for item in items) else nothing
+    jobs: list[Pending] = [
+        (
+            item.labels,
+            (lambda: replace(shared, data={})) if item.table is None else functools.partial(check, item.table),
+        )
+        for item in items
+    ]
+    return Inputs(shared.data | _lines(drop_missing=request.drop_missing), jobs, needs_preparing=True)
+
+
+def _check_table(table: tables.Table, formula: terms.Formula, request: JobRequest, *, needs_outcome: bool) -> Completed:
+    regression = None if request.fit else (request.family, request.coords)
+    columns, notices = tables.check(
+        table, formula, regression, needs_outcome=needs_outcome, drop_missing=request.drop_missing
+    )
+    return Completed(_lines(table={"cells": columns.cells, "rows": columns.rows}), {}, notices)
