@@ -28,6 +28,12 @@ def skewed(rng):
     return binary(rng, 0.5 * x - 1, x=x)
 
 
+def steep_and_skewed(rng):
+    """As with the weights of mammals, the mean lies far beyond where the outcome changes."""
+    x = rng.lognormal(1, 3, 200)
+    return binary(rng, 2 * x - 6, x=x)
+
+
 def far_value(rng):
     x = np.append(rng.normal(size=199), 1e5)
     return binary(rng, 0.5 * x, x=x)
@@ -50,6 +56,11 @@ def rare_baseline(rng):
 def decay(rng, shape=None):
     x = rng.lognormal(1, 2, 100)
     return {"x": x, "y": rng.poisson(np.exp(2 - 0.8 * x) * (rng.gamma(shape, 1 / shape, 100) if shape else 1))}
+
+
+def far_controls(rng):
+    x = np.append(rng.uniform(0, 3, 30), rng.uniform(1000, 5000, 100))
+    return {"x": x, "y": rng.poisson(np.exp(3 - 2 * x))}
 
 
 def large_ratio(rng):
@@ -84,11 +95,13 @@ DESIGNS = {
     "steep logistic": ("y ~ x", "bernoulli", {"x": 0.4}, steep),
     "steep, often separated": ("y ~ x", "bernoulli", {"x": 0.4}, lambda rng: steep(rng, 60)),
     "skewed logistic": ("y ~ x", "bernoulli", {"x": 0.5}, skewed),
+    "steep and skewed": ("y ~ x", "bernoulli", {"x": 2}, steep_and_skewed),
     "one far value": ("y ~ x", "bernoulli", {"x": 0.5}, far_value),
     "rare level": ("y | trials(n) ~ arm", "binomial", {"arm[b]": -1}, rare_level),
     "rare baseline of 20": ("y | trials(n) ~ arm", "binomial", {"arm[b]": 2.5}, rare_baseline),
     "decaying count": ("y ~ x", "poisson", {"Intercept": 2, "x": -0.8}, decay),
     "decaying, overdispersed": ("y ~ x", "negbinomial", {"x": -0.8}, lambda rng: decay(rng, 2)),
+    "mostly far controls": ("y ~ x", "poisson", {"x": -2}, far_controls),
     "large rate ratio": ("y ~ exposed", "poisson", {"exposed[TRUE]": 8}, large_ratio),
     "clumped count": ("y ~ x", "negbinomial", {"x": 0.5, "shape": 0.05}, clumped),
     "steep within groups": ("y ~ x + (1 | g)", "bernoulli", {"x": 1.5, "sd(Intercept|g)": 6}, thresholds),

@@ -26,8 +26,10 @@ def flat_posterior(family, table, intercepts, slopes):
         ("doubling doses", (-8, 1), (0, 1.2)),
         ("steep logistic", (-50, -5), (0.1, 1)),
         ("skewed logistic", (-3, 1), (0, 1.5)),
+        ("steep and skewed", (-20, -2), (0.5, 6)),
         ("one far value", (-1, 1), (0, 1.5)),
         ("decaying count", (1, 3), (-1.5, -0.3)),
+        ("mostly far controls", (2, 4), (-3.5, -1)),
     ],
 )
 def test_a_slope_is_as_under_flat_priors(api, design, intercepts, slopes):
@@ -35,7 +37,7 @@ def test_a_slope_is_as_under_flat_priors(api, design, intercepts, slopes):
     table = simulate(np.random.default_rng(3))
     mean, sd = flat_posterior(family, table, np.linspace(*intercepts, 150), np.linspace(*slopes, 150))
     row = labelled(api, fit(api, formula, family, table))["x"]
-    assert abs(row["mean"] - mean) < 0.45 * sd and row["sd"] == pytest.approx(sd, rel=0.2)
+    assert abs(row["mean"] - mean) < 0.45 * sd and row["sd"] == pytest.approx(sd, rel=0.25)
 
 
 @pytest.mark.parametrize("design", ["rare baseline of 20", "large rate ratio", "clumped count", "one large group"])

@@ -28,7 +28,11 @@ _GROUP_WIDTH = 3.0
 # A pilot fit with this much information, as in six rows at even odds, is believed by half. With less here, separated
 # tables diverge; with more, steep slopes in small ones are shrunk.
 _DOUBTFUL_INFORMATION = 1.5
-# The widths are final once none changes by more than this share.
+# A step is at most this many times the reach of the rows that are in doubt. In most designs the two are about equal.
+_MOST_REACHES = 3.0
+# Values closer than this share of their column's size differ only by rounding.
+_SAME = 1e-12
+# The priors are final once no width changes, and the intercept's prior does not move, by more than this share.
 _SETTLED, _MOST_ROUNDS = 0.05, 12
 
 
@@ -71,7 +75,8 @@ def default_priors(design: Design, family: Family, outcome: Outcome, tick: Calla
     for _ in range(_MOST_ROUNDS):
         earlier, rule = rule, _widened(least, rule.centres, pilot)
         pilot.settle(rule.priors())
-        if np.abs(np.log(rule.widths / earlier.widths)).max() < _SETTLED:
+        moved = np.abs((rule.centres - earlier.centres) * pilot.solution.b).sum() / rule.widths[0]
+        if max(moved, np.abs(np.log(rule.widths / earlier.widths)).max()) < _SETTLED:
             break
     return rule.priors(), pilot
 
@@ -120,7 +125,9 @@ def _widened(least: _Rule, centres: Floats, pilot: Pilot) -> _Rule:
             shift[1:] = weights @ pilot.rows.x[:, 1:] / weights.sum()
         # Where the outcome is separated, the information runs out as the slopes grow, and so does their widening.
         trust = math.sqrt((information := pilot.weights.sum()) / (information + _DOUBTFUL_INFORMATION))
-        widths = np.maximum(widths, trust * _STEP_WIDTH / _informative_steps(pilot.rows.x - shift, weights))
+        steps = _informative_steps(pilot.rows.x - shift, weights)
+        steps = np.minimum(steps, [_MOST_REACHES * _reach(column, weights) for column in pilot.rows.x.T])
+        widths = np.maximum(widths, trust * _STEP_WIDTH / steps)
     by_groups = (found.slopes / pilot.sds[pilot.column, None]) @ root
     b[0], root[0] = b[0] + shift @ b, root[0] + shift @ root
     # As in empirical Bayes: the part of an estimate's square that is more than chance.
@@ -150,6 +157,18 @@ def _usual_steps(x: Floats) -> Floats:
         return float(np.quantile(np.abs(distances if len(distances) else values), 0.5, method="lower"))
 
     return np.array(list(map(step, x.T)))
+
+
+def _reach(column: Floats, weights: Floats) -> float:
+    """Return the distance from a column's weighted median within which nine tenths of the other rows' weight lies.
+
+    Far rows whose outcome is all but certain have no say in it. Under a narrow prior they have enough information
+    left to keep the prior narrow.
+    """
+    distances = np.abs(column - np.quantile(column, 0.5, weights=weights, method="inverted_cdf"))
+    if not (differs := distances > _SAME * np.abs(column).max()).any():
+        return math.inf
+    return float(np.quantile(distances[differs], 0.9, weights=weights[differs], method="inverted_cdf"))
 
 
 def _informative_steps(x: Floats, weights: Floats) -> Floats:
