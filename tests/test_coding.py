@@ -2,6 +2,7 @@
 
 import io
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +68,11 @@ def test_a_dropped_row_keeps_its_place_in_every_prediction(api, gappy):
         draws = pd.read_parquet(io.BytesIO(api.download(job, "draws", format="parquet")))
         assert draws["y_rep[3]"].isna().all() and draws["y_mean[4]"].mean() == pytest.approx(3, abs=0.2)
         assert api.get(f"{job['links']['self']}/plots/ppc").status_code == 200
+    with h5py.File(io.BytesIO(api.download(shown, "draws", format="netcdf"))) as file:
+        for group in ("observed_data", "posterior_predictive", "log_likelihood"):
+            assert file[group]["row"].asstr()[:2].tolist() == ["row 2", "row 4"]
+    both = pd.read_parquet(io.BytesIO(api.download(shown, "draws", format="parquet", variables="y_rep[2],y_rep")))
+    assert list(both).count("y_rep[2]") == 1
     assert shown["converged"] and api.rows(shown)["log_lik[2]"]["label"] == "log_lik[row 4]"
     assert predicted(api, fit, {"x": [None, 5, None]}, drop_missing=True) == pytest.approx([None, 5, None], abs=0.2)
     assert predicted(api, fit, {"x": [4, 5]}) == pytest.approx([4, 5], abs=0.2)
@@ -166,7 +172,8 @@ def test_parts_share_their_levels_and_fail_alone(api):
         "column site is missing" in api.refusal({"formula": "y ~ t", "table": rows, "by": "site"}, "batches")["detail"]
     )
     batch, jobs = items(api, formula="y ~ t", table=rows, drop_missing=True, priors={"t[l]": "normal(0, 50)"})
-    assert (batch["counts"]["succeeded"], batch["counts"]["failed"]) == (3, 2) and "rows_dropped" in codes(batch)
+    assert (batch["counts"]["succeeded"], batch["counts"]["failed"]) == (3, 2)
+    assert "For site=gap: 1 of 12 rows" in message(batch, "rows_dropped")
     for name in ("all", "no low", "gap"):
         assert labelled(api, jobs[name])["t[t]"]["mean"] == pytest.approx(6, abs=0.3)
     assert (

@@ -53,12 +53,15 @@ class Formula(Source):
             request.table, regression, request.by, holdings.most_items, drop_missing=request.drop_missing
         )
 
-        def check_part(part: Columns) -> Completed:
+        def check_part(labels: dict[str, str], part: Columns) -> Completed:
             with suppress(StanserveError):  # It fails alone, when it is prepared.
-                return _check_table(part, formula, request, needs_outcome=True)
+                checked = _check_table(part, formula, request, needs_outcome=True)
+                for notice in (each for each in checked.warnings if each.code == "rows_dropped"):
+                    notice.message = f"For {listed(map('='.join, labels.items()))}: {notice.message}"
+                return checked
             return Completed(_lines(table={"cells": part.cells, "rows": part.rows}), {}, [])
 
-        jobs = [(labels, functools.partial(check_part, part)) for labels, part in split.tables]
+        jobs = [(labels, functools.partial(check_part, labels, part)) for labels, part in split.tables]
         common |= _lines(levels=split.levels, drop_missing=request.drop_missing)
         return Inputs(common, jobs, warnings + split.notices, needs_preparing=True)
 

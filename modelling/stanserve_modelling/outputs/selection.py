@@ -135,6 +135,8 @@ def pick(draws: Draws, asked: Sequence[str]) -> list[Pick]:
 def narrowed(draws: Draws, asked: Sequence[str]) -> Draws:
     """Return the sampler's statistics and what is named, in the fit's order; by default, all that is not hidden."""
     picks = pick(draws, asked)
+    wholes = [each.columns for each in picks if each.variable.shape.sizes]
+    picks = [p for p in picks if p.variable.shape.sizes or not any(p.columns.start in own for own in wholes)]
     named = {each.variable.name for each in picks}
     for variable in draws.layout.variables:
         is_wanted = variable.role == "statistic" or not (named or variable.is_hidden)

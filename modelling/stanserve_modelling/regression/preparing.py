@@ -19,7 +19,6 @@ from stanserve_modelling.regression import families
 from stanserve_modelling.regression.approximation import sampling_units
 from stanserve_modelling.regression.default_priors import default_priors
 from stanserve_modelling.regression.design import MOST_CELLS, Design
-from stanserve_modelling.regression.frame import Frame
 from stanserve_modelling.regression.pilot import Pilot
 from stanserve_modelling.regression.priors import Priors, with_given
 from stanserve_modelling.regression.reduction import Rows, reduce
@@ -64,7 +63,7 @@ def prepare_fit(
     is_as_piloted = not (regression.priors or regression.prior_only)
     shown = rows if shows_rows else rows.take(slice(0))
     data = _fitting_data(stored, design, priors, rows, shown, work, pilot if is_as_piloted else None)
-    data |= stored.line() | _with_rows(_naming(design, priors), coded.frame).line()
+    data |= stored.line() | _with_rows(_naming(design, priors), stored).line()
     data |= {} if regression.prior_only else priors.stated(design).line()
     return Completed(data, priors.texts(design), notices)
 
@@ -79,7 +78,7 @@ def prepare_prediction(
     stored.has_own_table, rows = table is not None, coded.rows()
     data = fitted | _encoded(_rows_data(stored, coded.design, rows.take(slice(0)), 0, rows)) | stored.line()
     notices = [PRIOR_ONLY] * stored.regression.prior_only + list(coded.variables.notices.values())
-    return Completed(data | _with_rows(Naming.of(fitted), coded.frame).line(), {}, notices)
+    return Completed(data | _with_rows(Naming.of(fitted), stored).line(), {}, notices)
 
 
 def prepare_fold(fitted: Data, number: int, folds: int, seed: int, *, work: Work) -> Completed:
@@ -174,14 +173,14 @@ def _encoded(values: dict[str, Any]) -> Data:
     return {name: orjson.dumps(plain(value), option=orjson.OPT_SERIALIZE_NUMPY) for name, value in values.items()}
 
 
-def _with_rows(naming: Naming, frame: Frame) -> Naming:
+def _with_rows(naming: Naming, stored: Stored) -> Naming:
     """Predictions keep a place for each dropped row. A likelihood has a term for each other one, labelled by row."""
-    naming.dropped, naming.by_row = frame.dropped, ["y_mean", "y_rep"] if frame.dropped else []
+    naming.dropped, naming.by_row = stored.dropped, ["y_mean", "y_rep"] if stored.dropped else []
     naming.dims.pop("log_lik", None)
     naming.coords.pop("row", None)
-    if frame.dropped:
+    if stored.dropped:
         naming.dims["log_lik"] = ["row"]
-        naming.coords["row"] = [f"row {place + 1}" for place in np.delete(np.arange(len(frame.whole)), frame.dropped)]
+        naming.coords["row"] = list(stored.row_labels())
     return naming
 
 

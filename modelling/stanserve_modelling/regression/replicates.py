@@ -9,7 +9,7 @@ import scipy
 
 from stanserve_common.shapes import Shape
 from stanserve_modelling.diagnostics.replicates import Check
-from stanserve_modelling.outputs.layout import Floats, Layout, Variable
+from stanserve_modelling.outputs.layout import Axis, Floats, Layout, Variable
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.stored import Stored
 
@@ -38,6 +38,8 @@ def checks(stored: Stored, layout: Layout, most_simulated: float) -> list[Check]
     coded = stored.code(needs_outcome=False, on_size=lambda _: None)
     rows, blocks = coded.rows(), coded.design.blocks
     outcome = Variable(name=str(stored.formula.outcome), role="derived", shape=Shape(sizes=[len(rows)]))
+    if stored.dropped:
+        outcome.axes = [Axis(name="row", values=list(stored.row_labels()))]
     observed = rows.y if coded.has_outcome else None
     if "y_rep" in kept:
         return [Check(outcome, observed, [kept["y_rep"]], functools.partial(_without, stored.dropped))]

@@ -84,6 +84,11 @@ class Stored(BaseModel):
         dropped = set(self.dropped)
         return {name: [c for row, c in enumerate(cells) if row not in dropped] for name, cells in self.table.items()}
 
+    def row_labels(self) -> list[str]:
+        """Return what the rows that were kept are called, where their places no longer tell."""
+        count = len(next(iter(self.table.values())))
+        return [f"row {place + 1}" for place in np.delete(np.arange(count), self.dropped)]
+
     def has_table(self, table: Table, *, drop_missing: bool) -> bool:
         """Say whether a table gives the rows that were fitted."""
         frame, _ = self._frame(table, needs_outcome=True, drop_missing=drop_missing)
