@@ -9,9 +9,7 @@ from scipy import stats
 from harness import COIN, SHORT, codes, program
 from stanserve_core.programs.analysis import ConfinedStanc, analyse
 from stanserve_modelling.programs.models import Source
-from stanserve_modelling.programs.prediction.observations import observations
-from stanserve_modelling.regression.preparing import Stored
-from stanserve_service.results.comparable import KeptRows
+from stanserve_modelling.programs.prediction.observations import KeptRows, observations
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -302,7 +300,7 @@ def test_fits_that_dropped_different_rows_are_not_ranked_even_if_their_outcomes_
 
 def test_without_a_record_of_the_dropped_rows_the_columns_must_show_that_they_are_the_same():
     def rows(**table):
-        return KeptRows.of(Stored.model_construct(table=table, dropped=[]), has_dropped=True)
+        return KeptRows.of(table, None)
 
     flips, a, b = [0, 0, 1], [1, 2, 3], [4, 5, 6]
     assert rows(y=flips, a=a).may_differ_from(rows(y=flips, b=b))
