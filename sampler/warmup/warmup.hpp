@@ -15,7 +15,9 @@ class warmup {
   const metric& shape() const { return shape_; }
   double step_size() const { return tuner_.step_size; }
   const window_report* last_window() const { return report_.draws > 0 ? &report_ : nullptr; }
-  int depth(int64_t iteration) const { return std::min<int64_t>(settings_.max_treedepth, 2 + iteration / per_depth); }
+  int depth(int64_t iteration) const {
+    return std::min<double>(settings_.max_treedepth, 2 + extra_depth(size_) + double(iteration) / per_depth);
+  }
 
   // The system must move by this warmup's `shape`.
   void start(const hamiltonian& system, const point& first, const given_metric& given, generator& random) {
@@ -82,6 +84,7 @@ class warmup {
     window_.forget_before(*settings_.warmup);
     if (report_.draws >= fewest_for_ess)
       tuner_.step_size *= std::clamp(report_.ess / report_.draws / slow_ess_a_draw, 0.5, 1.0);
+    tuner_.step_size = clear_of_the_turn(tuner_.step_size, size_, settings_.adapt_delta);
   }
 
   // Under `auto`, directions come from as many of the latest draws as there is credit for, and must promise a gain.

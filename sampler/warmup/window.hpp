@@ -4,6 +4,7 @@
 
 #include "io/settings.hpp"
 #include "metric/fit.hpp"
+#include "wide.hpp"
 
 namespace stanserve {
 
@@ -46,6 +47,7 @@ class window {
 
     // As if each coordinate were an autoregression of order 1.
     MatrixXd positions = rows(notes, size_);
+    rank_if_wide(positions);
     positions.colwise() -= VectorXd(positions.rowwise().mean());
     VectorXd jumps = (positions.rightCols(count - 1) - positions.leftCols(count - 1)).rowwise().squaredNorm();
     VectorXd variances = positions.rowwise().squaredNorm();

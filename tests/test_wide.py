@@ -1,0 +1,33 @@
+"""With thousands of parameters, warmup must not take chains that mix well for slow ones."""
+
+import numpy as np
+import pytest
+
+INDEPENDENT = """
+data { int n; real nu; }
+parameters { vector[n] x; }
+model { x ~ student_t(nu, 0, 1); }
+"""
+
+
+def tuned(api, size, nu, **options):
+    """The statistics of a few draws, which show how the chains were tuned."""
+    job = api.run(program=INDEPENDENT, data={"n": size, "nu": nu}, options={"iter_sampling": 20, "effort": 1} | options)
+    return job, {name: np.array(values) for name, values in api.stats(job).items()}
+
+
+@pytest.mark.parametrize("nu", [10, 4])
+def test_warmup_is_short_and_leaves_the_steps_long(api, nu):
+    job, stats = tuned(api, 3000, nu)
+    assert job["options"]["iter_warmup"] <= 150
+    assert stats["stepsize__"].min() > 0.14  # Half of the tuned step is about 0.1.
+
+
+def test_no_trajectory_ends_just_past_its_turn(api):
+    _, stats = tuned(api, 3000, 1000)
+    assert (stats["stepsize__"] * stats["n_leapfrog__"]).min() > 4
+
+
+def test_a_higher_adapt_delta_is_still_met(api):
+    _, stats = tuned(api, 1500, 1000, adapt_delta=0.9)
+    assert stats["accept_stat__"].mean() > 0.86
