@@ -24,8 +24,8 @@ _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json":
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
-    """approximate chain_restarted max_treedepth new_groups old_syntax prior_only prior_sensitive rows_dropped stanc
-    started_again summaries_held table_read unused_data""".split()
+    """approximate chain_restarted heavy_tail max_treedepth new_groups old_syntax prior_only prior_sensitive
+    rows_dropped stanc started_again summaries_held table_read unused_data""".split()
 )
 
 

@@ -35,9 +35,10 @@ class Row(BaseModel):
     ess_bulk: float | None
     ess_tail: float | None = Field(description="At the 5% and 95% quantiles, as in R's posterior package.")
     r_hat: float | None = Field(description="Split and rank-normalised; the larger of bulk and folded.")
+    pareto_k: float | None = absent_when_none("Given if a tail is too heavy to trust `mean`, `mcse_mean` and `sd`.")
 
 
-COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items() if name != "label")
+COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items() if field.is_required())
 
 
 class Timing(BaseModel):

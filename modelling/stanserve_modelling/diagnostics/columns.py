@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from stanserve_common.summary import Row
 from stanserve_modelling.cores import Cores
-from stanserve_modelling.diagnostics import statistics
+from stanserve_modelling.diagnostics import statistics, tails
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Floats, Variable
+
+_NAMES = (*statistics.NAMES, "pareto_k")
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,19 @@ class Columns:
         ends = np.cumsum([variable.shape.width for variable in self.variables]).tolist()
         return [(v, slice(end - v.shape.width, end)) for v, end in zip(self.variables, ends, strict=True)]
 
+    @property
+    def is_shown(self) -> NDArray[np.bool_]:
+        """For each column, whether it does more than serve the sampler."""
+        return np.repeat([not v.is_hidden for v in self.variables], [v.shape.width for v in self.variables])
+
     def rows(self, variables: Sequence[Variable]) -> list[Row]:
         """Return the rows of those of `variables` that were summarised."""
-        table = np.column_stack([self.statistics[name] for name in statistics.NAMES])
+        table = np.column_stack([self.statistics[name] for name in _NAMES])
         cells = np.where(np.isfinite(table), table, np.array(None)).tolist()
         wanted = {variable.name for variable in variables}
         return [
             Row.model_validate(
-                dict(zip(statistics.NAMES, values, strict=True), name=name, label=None if label == name else label)
+                dict(zip(_NAMES, values, strict=True), name=name, label=None if label == name else label)
             )
             for variable, span in self.spans()
             if variable.name in wanted and not variable.is_hidden
@@ -48,16 +55,19 @@ def reported(variables: Sequence[Variable]) -> list[Variable]:
 
 def summarise(draws: Draws, variables: Sequence[Variable], cores: Cores) -> Columns:
     def describe(block: Floats) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
-        return statistics.describe(block), statistics.within_rounding(block.min(axis=2), block.max(axis=2))
+        described = statistics.describe(block)
+        described["pareto_k"] = tails.heavy(block, described)
+        return described, statistics.within_rounding(block.min(axis=2), block.max(axis=2))
 
-    found = [dict.fromkeys(statistics.NAMES, np.empty(0))]
+    found = [dict.fromkeys(_NAMES, np.empty(0))]
     still = [np.empty((0, draws.layout.chains), dtype=bool)]
     for described, unmoved in draws.by_block(describe, variables, cores):
         found.append(described)
         still.append(unmoved)
+    joined = {name: np.concatenate([part[name] for part in found]) for name in _NAMES}
+    # Nobody reports the mean of lp__.
+    is_statistic = [v.role == "statistic" for v in variables for _ in range(v.shape.width)]
+    joined["pareto_k"][np.flatnonzero(is_statistic)] = np.nan
     return Columns(
-        variables,
-        [name for variable in variables for name in variable.column_labels()],
-        {name: np.concatenate([part[name] for part in found]) for name in statistics.NAMES},
-        np.concatenate(still),
+        variables, [name for variable in variables for name in variable.column_labels()], joined, np.concatenate(still)
     )

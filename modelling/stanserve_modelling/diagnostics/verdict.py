@@ -8,7 +8,7 @@ import numpy as np
 from stanserve_common.problems import Notice, listed
 from stanserve_common.summary import Diagnostics, Place, finite_or_none
 from stanserve_modelling.cores import Cores
-from stanserve_modelling.diagnostics import statistics
+from stanserve_modelling.diagnostics import statistics, switching, tails
 from stanserve_modelling.diagnostics.columns import Columns
 from stanserve_modelling.diagnostics.divergences import Region, locate
 from stanserve_modelling.diagnostics.evidence import Evidence
@@ -86,15 +86,17 @@ def assess(
     found = _measure(draws, columns, transitions, run)
     region = locate(draws, cores) if found.divergences else None
     modes = _separate_modes(draws, columns)
+    switched = switching.among_chains(draws, cores) if (found.max_r_hat or 1) > _MODES_R_HAT else None
     found.unreached = earlier.unreached(draws, cores)
     failures = [
+        *filter(None, [switched]),
         *_divergence_failures(transitions, earlier, found.unreached, run, region),
         *_energy_failures(found),
         *_mixing_failures(draws, columns, needed_ess(draws.layout.chains, run.target_ess), modes),
         *earlier.failures(found.unreached),
     ]
     found.converged = not failures
-    remarks = []
+    remarks = list(tails.remarks(columns.labels, np.where(columns.is_shown, columns.statistics["pareto_k"], np.nan)))
     if found.max_treedepth_hits:
         message = (
             f"{found.max_treedepth_hits} transitions stopped at max_treedepth {run.max_treedepth}. That costs "
@@ -107,7 +109,7 @@ def assess(
         gradients=sum(report.gradients for report in transitions.reports),
         treedepth_share=(found.max_treedepth_hits or 0) / transitions.count,
         is_stuck=any(failure.code == "stuck" for failure in failures),
-        has_separate_modes=modes is not None,
+        has_separate_modes=modes is not None or switched is not None,
     )
     return Verdict(found, failures, remarks, symptoms, region)
 
@@ -177,9 +179,7 @@ def _energy_failures(found: Diagnostics) -> Iterator[Notice]:
 def _mixing_failures(draws: Draws, columns: Columns, needed: int, modes: str | None) -> Iterator[Notice]:
     def worst_first(badness: Floats, bad: np.typing.NDArray[np.bool_]) -> str:
         """Name what only serves the sampler if nothing else is at fault."""
-        shown = bad & np.repeat(
-            [not v.is_hidden for v in columns.variables], [v.shape.width for v in columns.variables]
-        )
+        shown = bad & columns.is_shown
         named = shown if shown.any() else bad
         return listed((columns.labels[i] for i in np.argsort(-badness, kind="stable") if named[i]), 5)
 

@@ -42,14 +42,14 @@ def as_csv(fit: Fit, questions: Questions) -> Iterator[bytes]:
 
 def as_text(fit: Fit, questions: Questions) -> Iterator[bytes]:
     added = (f"{name[1:]}%" if name != ABOVE else f"P(>{questions.above:g})" for name in questions.columns)
-    headings = (*_HEADINGS, *added)
+    headings = (*_HEADINGS, *added, "")
     # As lines, a wide fit's cells take a tenth of the memory.
     table, widths = [], [0] * len(headings)
     for cells in chain([headings], starmap(_cells, questions.rows(fit))):
         table.append("\t".join(cells))
         widths = list(map(max, widths, map(len, cells)))
     rows = (line.split("\t") for line in table)
-    aligned = ("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows)
+    aligned = ("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip() for name, *cells in rows)
     summary = fit.summary.without_rows()
     verdict = list(_verdict(summary))
     lines = chain(
@@ -100,7 +100,9 @@ def _cells(row: Row, answers: dict[str, float | None]) -> tuple[str, ...]:
     more = (
         f"{value:.3f}" if name == ABOVE and value is not None else estimate(value) for name, value in answers.items()
     )
-    return row.label or row.name, estimate(row.mean), estimate(row.mcse_mean, 1), *estimates, *sizes, r_hat, *more
+    tail = f"heavy tail (k={row.pareto_k:.2f})" if row.pareto_k else ""
+    mean = estimate(row.mean), estimate(row.mcse_mean, 1)
+    return row.label or row.name, *mean, *estimates, *sizes, r_hat, *more, tail
 
 
 def _verdict(summary: Summary) -> Iterator[str]:
