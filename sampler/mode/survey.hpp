@@ -1,0 +1,302 @@
+// Looks for a mode that a fit's draws have missed, by climbing from starts far away from them.
+//
+// A peak only suggests where to look, since the density of a funnel is highest where it has no mass. What decides is the
+// mass of the region around the peak, against the share of the draws that lie in it. That mass is estimated from below,
+// so a poor approximation can hide a mode but does not invent one.
+#pragma once
+#include <deque>
+#include <optional>
+#include <random>
+
+#include "model/target.hpp"
+
+namespace stanserve {
+
+// A density that may be asked about any point, however absurd.
+struct terrain {
+  mutable double spent = 0;  // In gradients near the draws. One far away may count as many.
+  // Returns a log density of minus infinity wherever there is none to be had.
+  virtual point visit(const VectorXd& at) const = 0;
+};
+
+struct missed_mode {
+  point peak;
+  double share;  // Of the posterior: about the least that it holds.
+};
+
+class survey {
+ public:
+  // Up to so many parameters, a whole covariance and a whole Hessian cost little beside the fit.
+  static constexpr int most_dense = 100;
+
+  // `draws` has one in each column. `variables` lists the coordinates of each of the program's parameters.
+  survey(const terrain& density, const MatrixXd& draws, const VectorXd& log_densities,
+         const std::vector<std::vector<int>>& variables, uint32_t seed)
+      : density_(density), draws_(draws), heights_(log_densities), variables_(variables), random_(seed) {
+    sds_ = (draws.colwise() - centre_).rowwise().norm() / std::sqrt(count_ - 1.0);
+    if (size_ > most_dense || count_ < 4 * size_)
+      return;
+    MatrixXd scaled = sds_.cwiseInverse().asDiagonal() * (draws.colwise() - centre_);
+    Eigen::LLT<MatrixXd> factored(scaled * scaled.transpose() / (count_ - 1.0));
+    if (factored.info() == Eigen::Success)
+      root_ = factored.matrixL();
+  }
+
+  // Begins no climb once so many gradients are spent.
+  std::optional<missed_mode> find(double gradients) {
+    if (!(sds_.minCoeff() > 0 && sds_.allFinite()))
+      return {};
+    longest_climb_ = std::clamp(gradients / 8, 50.0, 300.0);
+    // The two kinds of start share the gradients, so that long climbs of one do not crowd out the other.
+    double axis_lead = 0;
+    for (int starts = 0, axes = 0; density_.spent < gradients;) {
+      const bool has_starts = starts < most_starts, has_axes = axes < most_starts * size_;
+      if (!has_starts && !has_axes)
+        break;
+      const bool is_axis = has_axes && (axis_lead <= 0 || !has_starts);
+      const auto [move, axis] = is_axis ? axis_move(axes++) : std::pair{wide_move(starts++), -1};
+      const double before = density_.spent;
+      // Each start has an opposite, so that one of the two is on the side of any other mode.
+      for (double sign : {1, -1})
+        if (auto found = is_axis ? try_axis(axis, sign * move) : try_point(start_at(centre_, sign * move)))
+          return found;
+      axis_lead += (is_axis ? 1 : -1) * (density_.spent - before);
+    }
+    return {};
+  }
+
+ private:
+  static constexpr int most_starts = 60;       // Pairs, for each axis. Their distances are then about 5% apart.
+  static constexpr double nearest = 3;         // In standard deviations of the draws, which cover what is closer.
+  static constexpr double near_reach = 60;     // Most starts are within this, since a narrow mode has a small basin.
+  static constexpr double far_reach = 1e4;     // A mode as wide as the draws' own is found from anywhere on its side.
+  static constexpr double settled = 0.01;      // The rise that is left when a climb ends.
+  static constexpr size_t remembered = 8;      // Steps, by L-BFGS.
+  static constexpr int trials = 32;            // Points from which a mass is estimated.
+  static constexpr double least_mass = 0.02;   // Against the draws' own. A mode with less is let be.
+  static constexpr double shortfall = 5;       // How many times too few the draws in a region must be.
+  static constexpr double least_curve = 1e-8;  // Against the draws'. What is flatter is a plateau, and has no volume.
+  const terrain& density_;
+  const MatrixXd& draws_;
+  const VectorXd& heights_;
+  const std::vector<std::vector<int>>& variables_;
+  std::mt19937_64 random_;
+  const int size_ = draws_.rows(), count_ = draws_.cols();
+  const VectorXd centre_ = draws_.rowwise().mean();
+  VectorXd sds_;
+  MatrixXd root_;  // The Cholesky factor of the draws' correlations, or empty if they are not estimated.
+  double longest_climb_ = 0;
+  std::vector<VectorXd> weighed_;  // Peaks that were found wanting.
+  std::optional<VectorXd> home_;   // The draws' own peak, once it has been needed.
+
+  // In whitened coordinates the draws are about standard normal.
+  VectorXd whiten(const VectorXd& move) const {
+    VectorXd scaled = move.cwiseQuotient(sds_);
+    return root_.size() ? VectorXd(root_.triangularView<Eigen::Lower>().solve(scaled)) : scaled;
+  }
+  VectorXd unwhiten(const VectorXd& move) const { return sds_.cwiseProduct(root_.size() ? root_ * move : move); }
+  VectorXd whiten_gradient(const VectorXd& gradient) const {
+    VectorXd scaled = sds_.cwiseProduct(gradient);
+    return root_.size() ? VectorXd(root_.transpose() * scaled) : scaled;
+  }
+
+  VectorXd noise() {
+    std::normal_distribution<double> normal;
+    return VectorXd::NullaryExpr(size_, [&] { return normal(random_); });
+  }
+
+  // Multiples of the golden ratio spread evenly over a range of distances, however few of them are taken.
+  static double distance(int number, double least, double most) {
+    return least * std::pow(most / least, std::fmod(0.5 + number * 0.6180339887498949, 1));
+  }
+
+  // The variables take turns, so that a scalar is not lost among a thousand effects.
+  std::pair<VectorXd, int> axis_move(int turn) const {
+    const std::vector<int>& own = variables_[turn % variables_.size()];
+    const int lap = turn / variables_.size(), axis = own[lap % own.size()];
+    return {VectorXd::Unit(size_, axis) * sds_[axis] * distance(lap / own.size(), nearest, near_reach), axis};
+  }
+
+  VectorXd wide_move(int turn) {
+    const int round = turn / 3;
+    VectorXd direction = noise();
+    direction *= std::sqrt(size_) / direction.norm();
+    if (turn % 3 == 0)
+      return unwhiten(direction) * distance(round, nearest, near_reach);
+    if (turn % 3 == 1)
+      return unwhiten(direction) * distance(round, near_reach, far_reach);
+    if (round == 0)  // The draws' mirror image.
+      return -2 * centre_;
+    // By the size of the values, since precise data make the draws narrow but bring no other mode closer.
+    return direction.cwiseProduct(centre_.cwiseAbs().cwiseMax(1)) * distance(round, 0.5, 8);
+  }
+
+  // Comes closer for as long as the density is not defined.
+  point start_at(const VectorXd& from, VectorXd move) const {
+    point here = density_.visit(from + move);
+    for (int tries = 0; tries < 3 && !std::isfinite(here.log_density); ++tries)
+      here = density_.visit(from + (move /= 4));
+    return here;
+  }
+
+  bool is_known(const VectorXd& at) const {
+    VectorXd white = whiten(at - centre_);
+    if (white.cwiseAbs().maxCoeff() < nearest && white.squaredNorm() < size_ + 2 * std::sqrt(2.0 * size_))
+      return true;
+    auto is_close = [&](const VectorXd& peak) { return whiten(at - peak).squaredNorm() < 1; };
+    return std::any_of(weighed_.begin(), weighed_.end(), is_close);
+  }
+
+  // L-BFGS, along one axis or all. Returns nothing if it comes to where `is_over`, or finds no top, as in a spike.
+  template <typename Test>
+  std::optional<point> climb(point here, int axis, Test is_over) const {
+    auto slope_at = [&](const point& at) {
+      return axis < 0 ? whiten_gradient(at.gradient) : VectorXd::Constant(1, sds_[axis] * at.gradient[axis]).eval();
+    };
+    auto moved = [&](const VectorXd& step) -> VectorXd {
+      return here.position + (axis < 0 ? unwhiten(step) : (VectorXd::Unit(size_, axis) * sds_[axis] * step[0]).eval());
+    };
+    std::deque<std::pair<VectorXd, VectorXd>> history;  // Steps, and the falls of slope over them; newest first.
+    const double limit = density_.spent + (axis < 0 ? longest_climb_ : longest_climb_ / 4);
+    double boldness = 1, last_rise = INFINITY;
+    while (std::isfinite(here.log_density) && density_.spent < limit && !is_over(here.position)) {
+      const VectorXd slope = slope_at(here);
+      VectorXd step = boldness * quasi_newton(history, slope);
+      if (slope.dot(step) < settled && (last_rise < settled || slope.squaredNorm() < least_curve))
+        return here;
+      // A slope far out may be astronomical. No step need be much longer than the way back to the draws.
+      step *= std::min(1.0, (nearest + 1.5 * whiten(here.position - centre_).norm()) / step.stableNorm());
+      point next = density_.visit(moved(step));
+      while (!(next.log_density >= here.log_density + 1e-4 * slope.dot(step)) && density_.spent < limit) {
+        double promised = slope.dot(step), parabola = promised / (promised + here.log_density - next.log_density) / 2;
+        if (promised < settled / 100)  // A kink, or the edge of what the program allows.
+          return here;
+        step *= parabola > 0.1 ? std::min(parabola, 0.5) : 0.1;
+        next = density_.visit(moved(step));
+      }
+      VectorXd fall = slope - slope_at(next);
+      const bool is_concave = step.dot(fall) > 1e-10 * step.norm() * fall.norm();
+      boldness = is_concave ? 1 : 4 * boldness;
+      if (is_concave)
+        history.emplace_front(step, fall);
+      if (history.size() > (axis < 0 ? remembered : 1))
+        history.pop_back();
+      last_rise = next.log_density - here.log_density;
+      here = std::move(next);
+    }
+    return {};
+  }
+
+  static VectorXd quasi_newton(const std::deque<std::pair<VectorXd, VectorXd>>& history, VectorXd step) {
+    std::vector<double> weights;
+    for (const auto& [moved, fall] : history) {
+      weights.push_back(moved.dot(step) / moved.dot(fall));
+      step -= weights.back() * fall;
+    }
+    if (!history.empty())
+      step *= history[0].first.dot(history[0].second) / history[0].second.squaredNorm();
+    for (int k = history.size(); k-- > 0;) {
+      const auto& [moved, fall] = history[k];
+      step += moved * (weights[k] - fall.dot(step) / moved.dot(fall));
+    }
+    return step;
+  }
+
+  std::optional<missed_mode> try_point(const point& start) {
+    auto peak = climb(start, -1, [&](const VectorXd& at) { return is_known(at); });
+    if (!peak)
+      return {};
+    weighed_.push_back(peak->position);
+    // A mode could be so low and still count only if it were 20 times as wide in every direction.
+    if (peak->log_density < heights_.mean() + std::log(least_mass) - 3 * size_ - 5)
+      return {};
+    if (auto found = weigh_as_normal(*peak))
+      return found;
+    if (!home_) {
+      auto own = climb(density_.visit(centre_), -1, [](const VectorXd&) { return false; });
+      home_ = own ? own->position : centre_;
+    }
+    return weigh_as_copy(*peak, peak->position - *home_);
+  }
+
+  // The other parameters stay at a draw, so this works even where the whole density has no peak, as in a hierarchy.
+  std::optional<missed_mode> try_axis(int axis, const VectorXd& move) {
+    const int draw = random_() % count_;
+    VectorXd from = draws_.col(draw);
+    from[axis] = centre_[axis];
+    auto is_back = [&](const VectorXd& at) { return std::abs(at[axis] - centre_[axis]) < nearest * sds_[axis]; };
+    auto peak = climb(start_at(from, move), axis, is_back);
+    if (!peak)
+      return {};
+    if (peak->log_density > heights_[draw] + 2 * std::log(least_mass))
+      if (auto found = weigh_as_copy(*peak, peak->position - from))
+        return found;
+    return try_point(*peak);
+  }
+
+  // Weighs the region as a shifted copy of the draws, which suits a mode of their shape, however odd or vast that is.
+  std::optional<missed_mode> weigh_as_copy(const point& peak, const VectorXd& shift) {
+    const VectorXd across = whiten(shift);
+    auto is_inside = [&](const VectorXd& at) { return across.dot(whiten(at - centre_)) > across.squaredNorm() / 2; };
+    return weigh(peak, is_inside, [&](int trial) {
+      const int draw = trial * count_ / trials;
+      const VectorXd at = draws_.col(draw) + shift;
+      return is_inside(at) ? density_.visit(at).log_density - heights_[draw] : -INFINITY;
+    });
+  }
+
+  // Weighs the region as a normal with the peak's curvature, which suits a mode of another width or orientation.
+  std::optional<missed_mode> weigh_as_normal(const point& peak) {
+    if (!root_.size())
+      return {};
+    constexpr double nudge = 1e-4;  // Small beside a mode a hundred times narrower than the draws, and above rounding.
+    MatrixXd curvature(size_, size_);
+    for (int i = 0; i < size_; ++i) {
+      point beside = density_.visit(peak.position + unwhiten(nudge * VectorXd::Unit(size_, i)));
+      if (!std::isfinite(beside.log_density))
+        return {};
+      curvature.col(i) = whiten_gradient(peak.gradient - beside.gradient) / nudge;
+    }
+    const Eigen::LLT<MatrixXd> factored((curvature + curvature.transpose()) / 2);
+    const MatrixXd sharpness = factored.matrixU();
+    if (factored.info() != Eigen::Success || !(sharpness.diagonal().cwiseAbs2().minCoeff() > least_curve))
+      return {};
+    const double log_volume = -sharpness.diagonal().array().log().sum();
+    // The region is where this normal is denser than the draws' own.
+    auto is_inside = [&](const VectorXd& at) {
+      double own = whiten(at - centre_).squaredNorm();
+      return (sharpness * whiten(at - peak.position)).squaredNorm() + 2 * log_volume < own;
+    };
+    // No distribution has more entropy than a normal of its covariance, so this bounds the draws' mass from above.
+    // The last term is twice what the determinant of an estimated covariance lacks.
+    const double own_mass = heights_.mean() + size_ / 2.0 + size_ * (size_ + 1.0) / (2 * count_);
+    return weigh(peak, is_inside, [&](int) {
+      const VectorXd standard = noise();
+      const VectorXd at = peak.position + unwhiten(sharpness.triangularView<Eigen::Upper>().solve(standard));
+      const double against = standard.squaredNorm() / 2 + log_volume - own_mass;
+      return is_inside(at) ? density_.visit(at).log_density + against : -INFINITY;
+    });
+  }
+
+  // `log_weight` gives importance weights whose mean is the region's mass, over the mass that the draws cover.
+  template <typename Region, typename Weight>
+  std::optional<missed_mode> weigh(const point& peak, Region is_inside, Weight log_weight) const {
+    double inside = 0;
+    for (int draw = 0; draw < count_; ++draw)
+      inside += is_inside(draws_.col(draw));
+    const double needed = std::max(least_mass, shortfall * (inside + 2) / count_);
+    if (needed > 1)
+      return {};
+    std::vector<double> weights;
+    for (int trial = 0; trial < trials; ++trial)
+      weights.push_back(log_weight(trial));
+    // The largest quarter are cut down to the next, so that no lucky point decides.
+    std::sort(weights.begin(), weights.end());
+    double mass = 0;
+    for (double each : weights)
+      mass += std::exp(std::min(each, weights[trials * 3 / 4 - 1])) / trials;
+    return mass > needed ? std::optional(missed_mode{peak, 1 / (1 + 1 / mass)}) : std::nullopt;
+  }
+};
+
+}  // namespace stanserve
