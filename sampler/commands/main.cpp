@@ -1,6 +1,7 @@
 // The entry point of every model's executable, and the parts of it that need Stan's headers.
 //
-//   method=chains   advances chains a segment at a time, as the worker asks (segments.hpp)
+//   method=chains   advances chains a segment at a time, as the worker asks (segments.hpp),
+//                   and searches for modes that they have missed (search.hpp)
 //   method=replay   runs the later blocks on given draws (replay.hpp)
 //   anything else   is CmdStan's own command (cmdstan.cpp), which a build with threads leaves out
 #include <malloc.h>

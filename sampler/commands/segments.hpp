@@ -9,6 +9,7 @@
 
 #include "chain/chain.hpp"
 #include "model/threads.hpp"
+#include "search.hpp"
 
 namespace stanserve {
 
@@ -112,7 +113,10 @@ inline int serve_segments(const arguments& given) {
     rapidjson::Document segment;
     segment.Parse<rapidjson::kParseFullPrecisionFlag>(line);
     try {
-      run_segment(model, outputs, segment, events);
+      if (segment.HasMember("search"))
+        run_search(model, outputs.size(), segment["search"], events);
+      else
+        run_segment(model, outputs, segment, events);
     } catch (const failure& error) {
       event("failed").text("cause", error.cause).text("message", error.what()).send(events);
     }

@@ -47,6 +47,15 @@ inline size_t holding(void* block) {
 
 }  // namespace shelves
 
+// How many more small blocks may be allocated before one fails, which ends a computation that has run away
+// (commands/search.hpp). Large ones never fail so, since Stan's arena does not survive that.
+namespace stanserve::memory {
+
+constexpr int64_t unlimited = INT64_MAX;
+inline thread_local int64_t allowance = unlimited;
+
+}  // namespace stanserve::memory
+
 extern "C" {
 
 void* __real_malloc(size_t);
@@ -55,6 +64,11 @@ void __real_free(void*);
 
 void* __wrap_malloc(size_t size) {
   using namespace shelves;
+  using namespace stanserve::memory;
+  if (size < 65536 && --allowance < 0) {
+    allowance = unlimited;
+    return nullptr;
+  }
   size_t shelf = 64 - __builtin_clzl((size - 1) | (smallest - 1)) - __builtin_ctzl(smallest);
   if (shelf < count) {
     if (void* block = freed[shelf]) {
