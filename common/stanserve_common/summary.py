@@ -62,7 +62,7 @@ class Try(BaseModel):
 
 
 class Place(BaseModel):
-    """Where the chains of an earlier try went, along one column."""
+    """Where the chains of an earlier try went, or another mode lies, along one column."""
 
     name: str
     label: str
@@ -71,6 +71,7 @@ class Place(BaseModel):
     least_share: float | None = Field(
         None, description="For a tail in which that try diverged: the share of the draws that must pass `value`."
     )
+    mass: float | None = absent_when_none("For the peak of a mode that the search found: its share of the posterior.")
 
 
 class Diagnostics(BaseModel):

@@ -13,6 +13,9 @@ from stanserve_modelling.diagnostics.divergences import Region
 from stanserve_modelling.outputs.draws import Draws
 
 UNREACHED = "unreached_region"
+_ADVICE = "Constrain or order the parameters, or tighten the priors."
+# Half of a mode lies beyond its peak. Draws that hold a fifth of that have reached it, and R-hat judges the rest.
+_REACHED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,10 @@ class Evidence:
 
     def failures(self, unreached: Sequence[Place]) -> Iterator[Notice]:
         """The tails in which a try diverged are left to the warning about divergences."""
-        advice = "The posterior may have separate modes. Constrain or order the parameters, or tighten the priors."
-        if stays := [f"{each.label} is near {each.value:.4g}" for each in unreached if each.least_share is None]:
+        advice = f"The posterior may have separate modes. {_ADVICE}"
+        if peaks := [each for each in unreached if each.mass]:
+            yield missed_mode(peaks)
+        elif stays := [f"{each.label} is near {each.value:.4g}" for each in unreached if each.least_share is None]:
             yield Notice(
                 code=UNREACHED,
                 message=f"A chain of an earlier try stayed where {listed(stays, 3)}. The density there is not "
@@ -50,8 +55,18 @@ class Evidence:
             )
 
 
+def missed_mode(peak: Sequence[Place]) -> Notice:
+    where = listed(f"{each.label} is near {each.value:.4g}" for each in peak)
+    return Notice(
+        code=UNREACHED,
+        message=f"The posterior has another mode, where {where}. It holds about {min(peak[0].mass or 0, 0.99):.0%} of "
+        f"the mass or more, but the draws stay away from it, and more draws are unlikely to help. {_ADVICE}",
+    )
+
+
 def _is_unreached(place: Place, draws: Draws) -> bool:
-    if place.least_share is None:
+    least_share = _REACHED_SHARE * place.mass if place.mass else place.least_share
+    if least_share is None:
         return visits.is_unreached(place, draws)
     values = visits.values_at(place, draws)
-    return bool(np.mean(values <= place.value if place.side == "below" else values >= place.value) < place.least_share)
+    return bool(np.mean(values <= place.value if place.side == "below" else values >= place.value) < least_share)

@@ -36,7 +36,7 @@ class Visits(BaseModel):
 
     @classmethod
     def of(cls, draws: Draws, cores: Cores) -> "Visits":
-        centres = draws.by_block(lambda block: _quantiles(block, 0.5), _watched(draws), cores)
+        centres = draws.by_block(lambda block: _quantiles(block, 0.5), watched(draws), cores)
         return cls(centres=np.concatenate(list(centres)).tobytes(), log_volumes=_log_volumes(draws, cores).tobytes())
 
 
@@ -49,7 +49,7 @@ def unreached(earlier: Sequence[Visits], draws: Draws, cores: Cores) -> list[Pla
         [np.frombuffer(each.centres).reshape(-1, len(own)) for each, own in zip(earlier, volumes, strict=True)]
     )
     centres = centres[:, _has_mass(centres[-1], np.concatenate(volumes), draws, cores)]
-    variables = _watched(draws)
+    variables = watched(draws)
     outlines = np.concatenate(list(draws.by_block(_outline, variables, cores)))
     excess = np.stack([_excess(sign * centres, outlines[:, side]) for side, sign in enumerate(_SIGNS.values())])
     excess[0, -1] = 0  # A lower density is no place of its own.
@@ -74,13 +74,13 @@ def is_unreached(place: Place, draws: Draws) -> bool:
 
 def values_at(place: Place, draws: Draws) -> Floats:
     """Return the draws of a place's column, as [chain, draw]."""
-    variables = _watched(draws)
+    variables = watched(draws)
     columns = [column for variable in variables for column in draws.spans[variable.name]]
     column = columns[_names(variables).index(place.name)]
     return np.asarray(draws.gather([range(column, column + 1)])[0])
 
 
-def _watched(draws: Draws) -> list[Variable]:
+def watched(draws: Draws) -> list[Variable]:
     """Return the parameters, what a formula's stand for, and last the log density."""
     variables = draws.layout.variables
     own = [variable for variable in variables if variable.role == "parameter" or variable.has_plain_labels]

@@ -3,19 +3,22 @@
 import os
 import select
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import orjson
 
 from stanserve_core.toolchain.confinement import raise_if_killed
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
-from stanserve_worker.chains.events import LONGEST_EVENT, Event, read_event
+from stanserve_worker.chains.events import LONGEST_EVENT
 from stanserve_worker.chains.output import damaged
-from stanserve_worker.chains.segments import Segment
 from stanserve_worker.processes.process import DATA_ARGUMENT, PIPE_SIZE, ModelProcess
 from stanserve_worker.workspace import Workspace
+
+T = TypeVar("T")
 
 
 class Driver:
@@ -43,8 +46,9 @@ class Driver:
         self._unread = b""
         self.active_at = time.monotonic()  # When it last began or ended a segment.
 
-    def begin(self, segment: Segment) -> None:
-        self._unsent = memoryview(orjson.dumps(segment) + b"\n")
+    def begin(self, request: object) -> None:
+        """Send a segment or a search."""
+        self._unsent = memoryview(orjson.dumps(request) + b"\n")
         self.active_at = time.monotonic()
         self._send()
 
@@ -54,7 +58,7 @@ class Driver:
         if self._unsent:
             poll.register(self._requests, select.POLLOUT)
 
-    def listen(self, log: ChainLog) -> list[Event]:
+    def listen(self, log: ChainLog, read: Callable[[bytes], T]) -> list[T]:
         """Return the events that have arrived, and add what was printed to a chain's log. Raise if it has died."""
         self._send()
         with suppress(BlockingIOError):
@@ -70,7 +74,7 @@ class Driver:
         try:
             if max(map(len, [*lines, self._unread])) > LONGEST_EVENT:
                 raise ValueError
-            return list(map(read_event, lines))
+            return list(map(read, lines))
         except ValueError:
             raise damaged(f"chain {log.chain} sent a report that could not be read") from None
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from stanserve_core.toolchain.confinement import TICK_SECONDS
 from stanserve_worker.chains import failures
 from stanserve_worker.chains.console import ChainLog
-from stanserve_worker.chains.events import Advanced, Described, Event
+from stanserve_worker.chains.events import Advanced, Described, Event, read_event
 from stanserve_worker.chains.output import damaged
 from stanserve_worker.chains.segments import ChainSettings, Segment, Start
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.processes.driver import Driver
+from stanserve_worker.processes.search import Search, Searched, search
 from stanserve_worker.watch import Paused
 from stanserve_worker.workspace import Workspace
 
@@ -85,7 +86,7 @@ class Scheduler:
                     self._assign(waiting)
                 self._wait(may_add_process=bool(waiting))
                 for driver, assignment in list(self._busy.items()):
-                    for event in driver.listen(self._log(assignment)):
+                    for event in driver.listen(self._log(assignment), read_event):
                         self._take(driver, event, waiting)
                 self._slots.release_down_to(max(1, sum(each.threads for each in self._busy.values())))
                 if time.monotonic() - self._ticked >= TICK_SECONDS:
@@ -97,6 +98,14 @@ class Scheduler:
             raise
         finally:
             self._workspace.watch.may_pause = False
+
+    def search(self, request: Search, seconds: float, tick: Callable[[], None]) -> Searched | None:
+        """Search in a process that has the data already, if there is one. No chain may use it after that."""
+        driver = self._idle.pop() if self._idle else Driver(self._workspace, self._folder, self._threads)
+        try:
+            return search(driver, request, seconds, tick)
+        finally:
+            driver.stop()
 
     def close(self) -> None:
         while self._busy:

@@ -11,6 +11,7 @@ from stanserve_modelling.diagnostics.verdict import ChainReport, Run, Transition
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.chains import failures
 from stanserve_worker.methods.sample.running import Sampling
+from stanserve_worker.methods.sample.searching import searched
 
 _REPORTED = {field.name for field in fields(ChainReport)}
 
@@ -42,7 +43,7 @@ def judge(sampling: Sampling) -> Judgement:
         last_rejection=rejection and failures.plain(rejection),
     )
     verdict = assess(draws, columns, transitions, _evidence(sampling), _run(options), workspace.cores)
-    return Judgement(draws, columns, verdict)
+    return Judgement(draws, columns, verdict if verdict.failures else searched(verdict, sampling, draws))
 
 
 def _run(options: SampleOptions) -> Run:

@@ -19,6 +19,7 @@ from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample import beginning, plan, tries, warmup
 from stanserve_worker.methods.sample.state import Remedy
 from stanserve_worker.processes.scheduler import NO_LIMIT, Goal, Scheduler
+from stanserve_worker.processes.search import Search, Searched
 from stanserve_worker.workspace import Workspace
 
 
@@ -74,6 +75,9 @@ class Sampling:
     def draw(self) -> None:
         current = self.state.current
         self._advance((current.warmup or 0) + current.length)
+
+    def search(self, request: Search, seconds: float) -> Searched | None:
+        return self._scheduler.search(request, seconds, self._tick)
 
     def has_room_for(self, length: int) -> bool:
         try:
