@@ -89,3 +89,10 @@ def test_the_mean_of_a_cauchy_is_marked(api):
     rows = api.rows(job)
     assert rows["x[1]"]["pareto_k"] > 0.7 and "pareto_k" not in rows["lp__"]
     assert "heavy tail (k=" in api.get(job["links"]["summary"], params={"format": "text"}).text
+
+
+def test_effects_that_round_to_their_mean_are_no_mode(api):
+    """Where tau is 1e-15, a multiplier's effects all equal mu, and the computed density is far above the true one."""
+    y = np.random.default_rng(1).normal(3, 1.3, 300)
+    job = api.run(program=program("multiplied"), data={"J": len(y), "y": y.tolist()}, seed=1)
+    assert job["converged"] and not job["warnings"]

@@ -17,6 +17,7 @@ class program_terrain final : public terrain {
   static constexpr double least_work = 20000;  // About a millisecond, and room for the tape to grow.
   const model_base& model_;
   double usual_work_ = 0;
+  mutable stan::rng_t unused_random_;
 
  public:
   explicit program_terrain(const model_base& model) : model_(model) {}
@@ -32,6 +33,17 @@ class program_terrain final : public terrain {
     auto [found, work] = evaluate(at, patience * usual_work_ + least_work);
     spent += std::max(1.0, std::floor(work / (usual_work_ + least_work / patience)));
     return found;
+  }
+
+  bool resolves(const VectorXd& at, const VectorXd& tolerances) const override {
+    VectorXd given = at, declared, back(at.size());
+    try {
+      model_.write_array(unused_random_, given, declared, false, false);
+      model_.unconstrain_array(declared, back, nullptr);
+    } catch (const std::exception&) {
+      return false;
+    }
+    return ((back - at).array().abs() < tolerances.array()).all();
   }
 
  private:

@@ -17,6 +17,8 @@ struct terrain {
   mutable double spent = 0;  // In gradients near the draws. One far away may count as many.
   // Returns a log density of minus infinity wherever there is none to be had.
   virtual point visit(const VectorXd& at) const = 0;
+  // Whether the density's own arithmetic keeps each coordinate of the point to within its tolerance.
+  virtual bool resolves(const VectorXd& at, const VectorXd& tolerances) const { return true; }
 };
 
 struct missed_mode {
@@ -76,6 +78,7 @@ class survey {
   static constexpr double least_mass = 0.02;   // Against the draws' own. A mode with less is let be.
   static constexpr double shortfall = 5;       // How many times too few the draws in a region must be.
   static constexpr double least_curve = 1e-8;  // Against the draws'. What is flatter is a plateau, and has no volume.
+  static constexpr double grain = 1e-3;        // Rounding, in standard deviations, that cannot distort a mass.
   const terrain& density_;
   const MatrixXd& draws_;
   const VectorXd& heights_;
@@ -118,12 +121,18 @@ class survey {
   }
 
   VectorXd wide_move(int turn) {
-    const int round = turn / 3;
+    const int round = turn / 4;
+    if (turn % 4 == 3) {  // Values often move together, which no random direction in many dimensions comes near.
+      VectorXd together = VectorXd::Constant(size_, round % 2);
+      for (int coordinate : variables_[round / 2 % variables_.size()])
+        together[coordinate] = 1;
+      return together.cwiseProduct(sds_) * distance(round, nearest, near_reach);
+    }
     VectorXd direction = noise();
     direction *= std::sqrt(size_) / direction.norm();
-    if (turn % 3 == 0)
+    if (turn % 4 == 0)
       return unwhiten(direction) * distance(round, nearest, near_reach);
-    if (turn % 3 == 1)
+    if (turn % 4 == 1)
       return unwhiten(direction) * distance(round, near_reach, far_reach);
     if (round == 0)  // The draws' mirror image.
       return -2 * centre_;
@@ -234,6 +243,11 @@ class survey {
     return try_point(*peak);
   }
 
+  // Where a scale is 1e-15, effects round to their mean and escape their prior. That is no mass.
+  double height(const VectorXd& at) const {
+    return density_.resolves(at, grain * sds_) ? density_.visit(at).log_density : -INFINITY;
+  }
+
   // Weighs the region as a shifted copy of the draws, which suits a mode of their shape, however odd or vast that is.
   std::optional<missed_mode> weigh_as_copy(const point& peak, const VectorXd& shift) {
     const VectorXd across = whiten(shift);
@@ -241,7 +255,7 @@ class survey {
     return weigh(peak, is_inside, [&](int trial) {
       const int draw = trial * count_ / trials;
       const VectorXd at = draws_.col(draw) + shift;
-      return is_inside(at) ? density_.visit(at).log_density - heights_[draw] : -INFINITY;
+      return is_inside(at) ? height(at) - heights_[draw] : -INFINITY;
     });
   }
 
@@ -271,10 +285,10 @@ class survey {
     // The last term is twice what the determinant of an estimated covariance lacks.
     const double own_mass = heights_.mean() + size_ / 2.0 + size_ * (size_ + 1.0) / (2 * count_);
     return weigh(peak, is_inside, [&](int) {
-      const VectorXd standard = noise();
-      const VectorXd at = peak.position + unwhiten(sharpness.triangularView<Eigen::Upper>().solve(standard));
+      const VectorXd at = peak.position + unwhiten(sharpness.triangularView<Eigen::Upper>().solve(noise()));
+      const VectorXd standard = sharpness * whiten(at - peak.position);  // The step as it was rounded.
       const double against = standard.squaredNorm() / 2 + log_volume - own_mass;
-      return is_inside(at) ? density_.visit(at).log_density + against : -INFINITY;
+      return is_inside(at) ? height(at) + against : -INFINITY;
     });
   }
 
