@@ -15,8 +15,10 @@ namespace stanserve {
 class program_terrain final : public terrain {
   static constexpr double patience = 30;       // Times the work of a gradient among the draws.
   static constexpr double least_work = 20000;  // About a millisecond, and room for the tape to grow.
+  // Times the largest value among the draws. Beyond it, densities such as the negative binomial's lose every digit.
+  static constexpr double absurd = 1e10;
   const model_base& model_;
-  double usual_work_ = 0;
+  double usual_work_ = 0, usual_size_ = 1;
   mutable stan::rng_t unused_random_;
 
  public:
@@ -25,6 +27,7 @@ class program_terrain final : public terrain {
   // Learns what a gradient costs at a draw, and returns the log density there.
   double calibrate(const VectorXd& draw) {
     double found = evaluate(draw, memory::unlimited).first.log_density;  // This may have to make the tape.
+    usual_size_ = std::max(usual_size_, constrain(draw).cwiseAbs().maxCoeff());
     usual_work_ = std::max(usual_work_, evaluate(draw, memory::unlimited).second);
     return found;
   }
@@ -36,17 +39,24 @@ class program_terrain final : public terrain {
   }
 
   bool resolves(const VectorXd& at, const VectorXd& tolerances) const override {
-    VectorXd given = at, declared, back(at.size());
+    VectorXd declared, back(at.size());
     try {
-      model_.write_array(unused_random_, given, declared, false, false);
+      declared = constrain(at);
       model_.unconstrain_array(declared, back, nullptr);
     } catch (const std::exception&) {
       return false;
     }
-    return ((back - at).array().abs() < tolerances.array()).all();
+    const bool comes_back = ((back - at).array().abs() < tolerances.array()).all();
+    return comes_back && declared.cwiseAbs().maxCoeff() < absurd * usual_size_;
   }
 
  private:
+  VectorXd constrain(VectorXd at) const {
+    VectorXd declared;
+    model_.write_array(unused_random_, at, declared, false, false);
+    return declared;
+  }
+
   std::pair<point, double> evaluate(const VectorXd& at, int64_t allowed) const {
     point found{at, VectorXd::Zero(at.size()), -INFINITY};
     memory::allowance = allowed;

@@ -1,8 +1,8 @@
 // Looks for a mode that a fit's draws have missed, by climbing from starts far away from them.
 //
-// A peak only suggests where to look, since the density of a funnel is highest where it has no mass. What decides is the
-// mass of the region around the peak, against the share of the draws that lie in it. That mass is estimated from below,
-// so a poor approximation can hide a mode but does not invent one.
+// A peak only suggests where to look, since the density of a funnel is highest where it has no mass. What decides is
+// the mass of the region around the peak, against the share of the draws that lie in it. That mass is estimated from
+// below, so a poor approximation can hide a mode but does not invent one.
 #pragma once
 #include <deque>
 #include <optional>
@@ -17,7 +17,8 @@ struct terrain {
   mutable double spent = 0;  // In gradients near the draws. One far away may count as many.
   // Returns a log density of minus infinity wherever there is none to be had.
   virtual point visit(const VectorXd& at) const = 0;
-  // Whether the density's own arithmetic keeps each coordinate of the point to within its tolerance.
+  // Whether the density's own arithmetic keeps each coordinate of the point to within its tolerance. Where a scale is
+  // 1e-15, effects round to their mean and escape their prior.
   virtual bool resolves(const VectorXd& at, const VectorXd& tolerances) const { return true; }
 };
 
@@ -79,6 +80,8 @@ class survey {
   static constexpr double shortfall = 5;       // How many times too few the draws in a region must be.
   static constexpr double least_curve = 1e-8;  // Against the draws'. What is flatter is a plateau, and has no volume.
   static constexpr double grain = 1e-3;        // Rounding, in standard deviations, that cannot distort a mass.
+  static constexpr double short_step = 0.02;   // Of a mode's width. A kink within it changes the density by little.
+  static constexpr size_t checked = 8;         // Points of a mode at which the program's arithmetic is tested.
   const terrain& density_;
   const MatrixXd& draws_;
   const VectorXd& heights_;
@@ -120,6 +123,22 @@ class survey {
     return {VectorXd::Unit(size_, axis) * sds_[axis] * distance(lap / own.size(), nearest, near_reach), axis};
   }
 
+  VectorXd any_direction() { return noise().normalized() * std::sqrt(size_); }
+
+  // Most near starts only lead back, which one gradient shows. So this looks for a slope that the draws do not explain.
+  VectorXd surprising_move(int round) {
+    constexpr int looks = 16;
+    constexpr double surprise = 0.35;  // Of the slope. The error of an estimated covariance accounts for about 0.2.
+    VectorXd white;
+    for (int look = 0; look < looks; ++look) {
+      white = any_direction() * distance(round * looks + look, nearest, near_reach);
+      const VectorXd slope = whiten_gradient(density_.visit(centre_ + unwhiten(white)).gradient);
+      if ((slope + white).norm() > surprise * white.norm())
+        break;
+    }
+    return unwhiten(white);
+  }
+
   VectorXd wide_move(int turn) {
     const int round = turn / 4;
     if (turn % 4 == 3) {  // Values often move together, which no random direction in many dimensions comes near.
@@ -128,10 +147,9 @@ class survey {
         together[coordinate] = 1;
       return together.cwiseProduct(sds_) * distance(round, nearest, near_reach);
     }
-    VectorXd direction = noise();
-    direction *= std::sqrt(size_) / direction.norm();
     if (turn % 4 == 0)
-      return unwhiten(direction) * distance(round, nearest, near_reach);
+      return surprising_move(round);
+    const VectorXd direction = any_direction();
     if (turn % 4 == 1)
       return unwhiten(direction) * distance(round, near_reach, far_reach);
     if (round == 0)  // The draws' mirror image.
@@ -243,9 +261,19 @@ class survey {
     return try_point(*peak);
   }
 
-  // Where a scale is 1e-15, effects round to their mean and escape their prior. That is no mass.
-  double height(const VectorXd& at) const {
-    return density_.resolves(at, grain * sds_) ? density_.visit(at).log_density : -INFINITY;
+  // Whether the density changes as its gradient says, over a short step. Rounding errors, which far out may dwarf the
+  // density itself, do not.
+  bool is_smooth(const VectorXd& at, const VectorXd& step) const {
+    const point from = density_.visit(at), to = density_.visit(at + step);
+    const double rise = to.log_density - from.log_density, expected = step.dot(from.gradient + to.gradient) / 2;
+    return std::isinf(to.log_density) || std::abs(rise - expected) < 0.1 + 0.01 * std::abs(rise);
+  }
+
+  // Whether the program can be believed at a point of a mode, and on both sides of its peak.
+  bool is_sound(const VectorXd& at, const VectorXd& peak) const {
+    const VectorXd step = short_step * (peak - at);
+    return density_.resolves(at, grain * sds_) && is_smooth(at, step) && is_smooth(peak, step)
+           && is_smooth(peak, -step);
   }
 
   // Weighs the region as a shifted copy of the draws, which suits a mode of their shape, however odd or vast that is.
@@ -255,7 +283,7 @@ class survey {
     return weigh(peak, is_inside, [&](int trial) {
       const int draw = trial * count_ / trials;
       const VectorXd at = draws_.col(draw) + shift;
-      return is_inside(at) ? height(at) - heights_[draw] : -INFINITY;
+      return std::pair(at, -heights_[draw]);
     });
   }
 
@@ -287,14 +315,14 @@ class survey {
     return weigh(peak, is_inside, [&](int) {
       const VectorXd at = peak.position + unwhiten(sharpness.triangularView<Eigen::Upper>().solve(noise()));
       const VectorXd standard = sharpness * whiten(at - peak.position);  // The step as it was rounded.
-      const double against = standard.squaredNorm() / 2 + log_volume - own_mass;
-      return is_inside(at) ? height(at) + against : -INFINITY;
+      return std::pair(at, standard.squaredNorm() / 2 + log_volume - own_mass);
     });
   }
 
-  // `log_weight` gives importance weights whose mean is the region's mass, over the mass that the draws cover.
-  template <typename Region, typename Weight>
-  std::optional<missed_mode> weigh(const point& peak, Region is_inside, Weight log_weight) const {
+  // `propose` gives a point, and what to add to the log density there for an importance weight. The mean of those is
+  // the region's mass, over the mass that the draws cover.
+  template <typename Region, typename Proposal>
+  std::optional<missed_mode> weigh(const point& peak, Region is_inside, Proposal propose) const {
     double inside = 0;
     for (int draw = 0; draw < count_; ++draw)
       inside += is_inside(draws_.col(draw));
@@ -302,14 +330,24 @@ class survey {
     if (needed > 1)
       return {};
     std::vector<double> weights;
-    for (int trial = 0; trial < trials; ++trial)
-      weights.push_back(log_weight(trial));
+    std::vector<VectorXd> witnesses;
+    for (int trial = 0; trial < trials; ++trial) {
+      const auto [at, against] = propose(trial);
+      weights.push_back(is_inside(at) ? density_.visit(at).log_density + against : -INFINITY);
+      if (weights.back() > std::log(needed) && witnesses.size() < checked)
+        witnesses.push_back(at);
+    }
     // The largest quarter are cut down to the next, so that no lucky point decides.
     std::sort(weights.begin(), weights.end());
     double mass = 0;
     for (double each : weights)
       mass += std::exp(std::min(each, weights[trials * 3 / 4 - 1])) / trials;
-    return mass > needed ? std::optional(missed_mode{peak, 1 / (1 + 1 / mass)}) : std::nullopt;
+    if (!(mass > needed))
+      return {};
+    auto is_doubtful = [&](const VectorXd& at) { return !is_sound(at, peak.position); };
+    if (std::count_if(witnesses.begin(), witnesses.end(), is_doubtful) > witnesses.size() / 4)
+      return {};
+    return missed_mode{peak, 1 / (1 + 1 / mass)};
   }
 };
 

@@ -86,6 +86,17 @@ static formula spike() {
   return made;
 }
 
+// A normal, and far from it values that are only rounding error.
+static formula garbled() {
+  formula made;
+  made.draw = [](Generator& random) { return noise(1, random); };
+  made.log_density = [](const VectorXd& x, VectorXd& gradient) {
+    gradient[0] = x[0] < 20 ? -x[0] : 0;
+    return x[0] < 20 ? -x[0] * x[0] / 2 : 1000 * std::sin(1e9 * x[0]);
+  };
+  return made;
+}
+
 static formula both_visited() {
   formula made = two_modes(3, 3, 9, 0.5, 1);
   made.draw = [one = made.draw](Generator& random) -> VectorXd { return one(random).array() + 9.0 * (random() % 2); };
@@ -118,6 +129,7 @@ static const std::map<std::string, std::pair<formula, double>> cases = {
     {"small_funnel", {funnel(3), 0}},
     {"cauchy", {cauchy(1), 0}},
     {"ten_cauchys", {cauchy(10), 0}},
+    {"garbled", {garbled(), 0}},
     {"spike", {spike(), 0}},
     {"both_visited", {both_visited(), 0}},
 };
@@ -140,7 +152,7 @@ int main(int, const char* argv[]) {
         ++found, shares += mode->share;
       most_spent = std::max(most_spent, density.spent);
     }
-    std::cout << name << ' ' << known.second << ' ' << found << ' ' << shares / std::max(found, 1.0) << ' ' << most_spent
-              << '\n';
+    std::cout << name << ' ' << known.second << ' ' << found << ' ' << shares / std::max(found, 1.0) << ' '
+              << most_spent << '\n';
   }
 }
