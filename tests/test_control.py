@@ -120,7 +120,7 @@ def test_a_large_body_is_read_apart_and_within_a_memory_limit(tmp_path, stan):
         assert service.api.refusal(b'{"data": {"x": [' + b"[]," * 10**7 + b"[]]}}")["code"] == "too_large"
         assert not service.temporary()
         long_numbers = b'{"model": "normal", "data": {"n": 2, "x": [%s0]}}' % (b"0.12345678901234567," * 1_600_000)
-        assert "has size 1600001" in service.api.refusal(long_numbers)["detail"]
+        assert "has size 1600001" in service.api.wait(service.api.create("jobs", long_numbers))["error"]["detail"]
 
         # A small request that needs a large stored input is handled apart too.
         x = [round(value, 12) for value in np.random.default_rng(1).normal(size=400_000)]
