@@ -32,17 +32,22 @@ def hierarchical(rng):
     mu, tau, sigma = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.uniform(1, 12, 8)
     theta = rng.normal(mu, tau, 8)
     data = {"k": 0, "J": 8, "sigma": sigma.tolist(), "x": [[]] * 8, "y": rng.normal(theta, sigma).tolist()}
-    return data, {"mu": mu, "tau": tau, "theta": theta}
+    return data | {"is_centred": 0}, {"mu": mu, "tau": tau, "theta": theta}
+
+
+def centred_hierarchical(rng):
+    data, truth = hierarchical(rng)
+    return data | {"is_centred": 1}, truth
 
 
 def correlated_regression(rng):
     x = 3 + rng.normal(size=(30, 1)) + 0.1 * rng.normal(size=(30, 4))
     mu, tau, slopes = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.normal(0, 5, 4)
     data = {"k": 4, "J": 30, "sigma": [1] * 30, "x": x.tolist(), "y": rng.normal(mu + x @ slopes, tau).tolist()}
-    return data, {"mu": mu, "tau": tau, "slopes": slopes}
+    return data | {"is_centred": 0}, {"mu": mu, "tau": tau, "slopes": slopes}
 
 
-MODELS = (hierarchical, correlated_regression)
+MODELS = (hierarchical, centred_hierarchical, correlated_regression)
 
 
 @dataclass

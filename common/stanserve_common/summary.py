@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stanserve_common.problems import Notice, absent_when_none
+from stanserve_common.problems import Notice, absent_when_none, listed
 
 _ROW = re.compile(rb'\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}')
 
@@ -74,6 +74,19 @@ class Place(BaseModel):
     mass: float | None = absent_when_none("For the peak of a mode that the search found: its share of the posterior.")
 
 
+class Dependence(BaseModel):
+    """A parameter that warmup learned to sample relative to others. Its draws are still its own."""
+
+    name: str
+    locations: list[str] = Field(description="What its prior is centred on: itself, for a series.")
+    scales: list[str]
+
+    def describe(self) -> str:
+        parents = ["its earlier elements" if each == self.name else each for each in (*self.locations, *self.scales)]
+        *others, last = dict.fromkeys(parents)
+        return f"{self.name} follows {listed(others)} and {last}" if others else f"{self.name} follows {last}"
+
+
 class Diagnostics(BaseModel):
     """Counts cover every transition after warmup, even if thinned. What an algorithm does not report is null."""
 
@@ -93,6 +106,7 @@ class Diagnostics(BaseModel):
     step_sizes: list[float | None] | None = Field(None, description="By chain.")
     timings: list[Timing] | None = Field(None, description="By chain.")
     metric_ranks: list[int] | None = Field(None, description="By chain: the directions that its metric stretches.")
+    hierarchy: list[Dependence] | None = Field(None, description="What any of the chains learned in warmup.")
     gradients: int | None = Field(None, description="Every evaluation, over all chains and tries, with warmup.")
     tries: list[Try] | None = Field(None, description="The draws are those of the last that was completed.")
     unreached: list[Place] | None = Field(None, description="Where earlier tries went, and these draws do not.")

@@ -90,6 +90,7 @@ class chain {
 
   bool is_warming_up() const { return settings_.sampler.is_warmup(iteration); }
   const window_report* last_window() const { return sampler_->last_window(); }
+  std::vector<dependence> dependences() const { return sampler_->dependences(); }
 
   static std::vector<std::string> statistic_names(const std::string& algorithm) {
     if (algorithm == "nuts")

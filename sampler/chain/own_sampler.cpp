@@ -4,7 +4,7 @@
 namespace stanserve {
 
 std::unique_ptr<sampler> make_own_sampler(const target& model, generator& random, const sampler_settings& settings) {
-  return std::make_unique<own_sampler>(model, std::make_unique<transform>(), random, settings);
+  return std::make_unique<own_sampler>(model, random, settings);
 }
 
 }  // namespace stanserve

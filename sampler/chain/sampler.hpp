@@ -16,6 +16,7 @@ struct sampler {
   virtual const VectorXd& position() const = 0;  // After a step.
   virtual void fields(checkpoint&) = 0;
   virtual const window_report* last_window() const { return nullptr; }
+  virtual std::vector<dependence> dependences() const { return {}; }
 };
 
 // In own_sampler.cpp.

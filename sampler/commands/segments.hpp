@@ -5,6 +5,7 @@
 #include <rapidjson/document.h>
 
 #include <chrono>
+#include <set>
 #include <stan/io/empty_var_context.hpp>
 
 #include "chain/chain.hpp"
@@ -23,7 +24,20 @@ std::vector<Number> numbers(const json& list) {
   return found;
 }
 
-inline chain_settings read_chain_settings(const json& given) {
+// The slots of a tuple count as one variable.
+inline std::vector<int> variable_sizes(const model_base& model) {
+  std::vector<std::string> names;
+  model.unconstrained_param_names(names, false, false);
+  std::vector<int> sizes;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (i == 0 || variable_of(names[i]) != variable_of(names[i - 1]))
+      sizes.push_back(0);
+    ++sizes.back();
+  }
+  return sizes;
+}
+
+inline chain_settings read_chain_settings(const json& given, const std::vector<int>& sizes) {
   const json& sampler = given["sampler"];
   const json& warmup = sampler["warmup"];
   return {given["seed"].GetUint(),
@@ -34,7 +48,7 @@ inline chain_settings read_chain_settings(const json& given) {
            sampler["adapt_delta"].GetDouble(), sampler["step_size"].GetDouble(),
            sampler["integration_time"].GetDouble(), sampler["max_treedepth"].GetInt(),
            warmup.IsNull() ? std::nullopt : std::optional(warmup.GetInt64()), numbers<int64_t>(sampler["refits"]),
-           numbers<int64_t>(sampler["windows"])}};
+           numbers<int64_t>(sampler["windows"]), sizes}};
 }
 
 inline chain_start read_start(const json& given) {
@@ -44,7 +58,20 @@ inline chain_start read_start(const json& given) {
   return {given["radius"].GetDouble(), std::move(inits),
           given["opposite"].IsNull() ? std::nullopt : std::optional(given["opposite"].GetUint()),
           {numbers<double>(given["inv_metric"]), numbers<double>(given["scales"]), numbers<double>(given["directions"]),
-           numbers<double>(given["stretches"])}};
+           numbers<double>(given["stretches"]), numbers<double>(given["hierarchy"])}};
+}
+
+// Returns rows of a variable, one that it follows, and whether that is its scale. Variables go by their places.
+inline std::set<std::array<int, 3>> links_between_variables(const chain& run, const std::vector<int>& sizes) {
+  constexpr size_t most = 200;  // Keeps an event within what the worker reads.
+  std::vector<int> owners;
+  for (size_t variable = 0; variable < sizes.size(); ++variable)
+    owners.insert(owners.end(), sizes[variable], variable);
+  std::set<std::array<int, 3>> links;
+  for (const dependence& each : run.dependences())
+    if (links.size() < most)
+      links.insert({owners[each.member], owners[each.parent], each.is_scale});
+  return links;
 }
 
 inline event& describe_progress(event& report, const chain& run) {
@@ -64,12 +91,12 @@ inline event& describe_progress(event& report, const chain& run) {
 }
 
 // The clock decides only where a segment ends, which changes no draw.
-inline void run_segment(const model_base& model, const std::vector<std::string>& outputs, const json& segment,
-                        std::FILE* events) {
+inline void run_segment(const model_base& model, const std::vector<std::string>& outputs,
+                        const std::vector<int>& sizes, const json& segment, std::FILE* events) {
   auto now = [] { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); };
   const double began = now();
   threads::use(segment["threads"].GetUint());
-  const chain_settings settings = read_chain_settings(segment["chain"]);
+  const chain_settings settings = read_chain_settings(segment["chain"], sizes);
   std::vector<std::string> columns = chain::statistic_names(settings.sampler.algorithm);
   const size_t width = columns.size() + outputs.size();
   if (segment["describes"].GetBool()) {
@@ -99,7 +126,7 @@ inline void run_segment(const model_base& model, const std::vector<std::string>&
   output.flush();
   write_file(segment["save"].GetString(), checkpoint::save(run));
   event report("advanced");
-  describe_progress(report, run).send(events);
+  describe_progress(report, run).table("links", links_between_variables(run, sizes)).send(events);
 }
 
 inline int serve_segments(const arguments& given) {
@@ -108,6 +135,7 @@ inline int serve_segments(const arguments& given) {
   const model_base& model = load_model(given.at("file"), given.number("seed"));
   std::vector<std::string> outputs;
   model.constrained_param_names(outputs, true, true);
+  const std::vector<int> sizes = variable_sizes(model);
   char* line = nullptr;
   for (size_t room = 0; getline(&line, &room, stdin) > 0;) {
     rapidjson::Document segment;
@@ -116,7 +144,7 @@ inline int serve_segments(const arguments& given) {
       if (segment.HasMember("search"))
         run_search(model, outputs.size(), segment["search"], events);
       else
-        run_segment(model, outputs, segment, events);
+        run_segment(model, outputs, sizes, segment, events);
     } catch (const failure& error) {
       event("failed").text("cause", error.cause).text("message", error.what()).send(events);
     }

@@ -2,7 +2,8 @@
 //
 // A part lists its state once, in a method `fields`, which serves both `save` and `load`. A change to any such list
 // needs a new SAMPLER_VERSION in stanserve_worker.building.runtime, unless older files still load.
-// stanserve_core.results.chains reads the fields position, step_size, inv_metric, scales, directions and stretches.
+// stanserve_core.results.chains reads the fields position, step_size, inv_metric, scales, directions, stretches and
+// hierarchy.
 #pragma once
 #include <cstring>
 #include <stdexcept>
@@ -49,6 +50,16 @@ class checkpoint {
       values.resize(values.rows(), next_count() / std::max<size_t>(1, values.rows()));
     field(name, values);
   }
+
+  // The list takes its length from the file.
+  void list(std::string_view name, std::vector<double>& values) {
+    if (is_loading)
+      values.resize(next_count());
+    transfer(name, values.data(), values.size());
+  }
+
+  // Whether all has been loaded, as when an older file lacks the fields that follow.
+  bool has_ended() const { return is_loading && read_ == content_.size(); }
 
   template <typename Plain>
   void bytes(std::string_view name, Plain& value) {

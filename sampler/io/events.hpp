@@ -35,6 +35,21 @@ class event {
     writer_.EndObject();
   }
 
+  // Adds a list of lists of numbers.
+  template <typename Rows>
+  event& table(const char* name, const Rows& rows) {
+    writer_.Key(name);
+    writer_.StartArray();
+    for (const auto& row : rows) {
+      writer_.StartArray();
+      for (int each : row)
+        writer_.Int(each);
+      writer_.EndArray();
+    }
+    writer_.EndArray();
+    return *this;
+  }
+
   // The console is flushed first, so that the worker can tell which chain its lines belong to.
   void send(std::FILE* channel) {
     writer_.EndObject();

@@ -20,13 +20,20 @@ struct sampler_settings {
   int max_treedepth;
   std::optional<int64_t> warmup;  // Unknown until the worker has seen the warmup settle.
   std::vector<int64_t> refits, windows;
+  std::vector<int> variable_sizes;  // From the program: how many coordinates each of its parameters has, in order.
 
   bool is_warmup(int64_t iteration) const { return !warmup || iteration < *warmup; }
 };
 
-// A metric that the request gives. Stan's are `inv_metric` alone, and a low-rank one is the other three.
+// A metric that the request gives. Stan's are `inv_metric` alone, and a low-rank one is the others.
 struct given_metric {
-  std::vector<double> inv_metric, scales, directions, stretches;
+  std::vector<double> inv_metric, scales, directions, stretches, hierarchy;
+};
+
+// That a coordinate is sampled relative to another, which is its scale or part of its location.
+struct dependence {
+  int member, parent;
+  bool is_scale;
 };
 
 // What a window of warmup showed, by the names of stanserve_worker.chains.events.Window.

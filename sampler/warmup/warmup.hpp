@@ -1,8 +1,9 @@
-// Learns a metric and a step size, from draws and their gradients.
+// Learns a change of variables, a metric and a step size, from draws and their gradients.
 //
 // The worker says at which iterations the metric is fitted again, and when warmup ends. After that, nothing adapts.
 #pragma once
 #include "step_size.hpp"
+#include "transform/search.hpp"
 #include "transition/nuts.hpp"
 #include "window.hpp"
 
@@ -29,14 +30,15 @@ class warmup {
       tuner_.search(system, first, random);
   }
 
-  void learn(int64_t iteration, const transition& done, const point& draw) {
+  // If it is given the density, it may change its variables, and then moves the draw to the new ones.
+  void learn(int64_t iteration, const transition& done, point& draw, transformed* density) {
     tuner_.learn(done.acceptance);
     credit_ += done.steps * (gradient_operations + operations_a_parameter * size_);
     const auto& refits = settings_.refits;
     if (!refits.empty() && iteration < refits.back())
       window_.add(iteration, draw);
     if (std::binary_search(refits.begin(), refits.end(), iteration + 1))
-      refit(iteration + 1);
+      refit(iteration + 1, draw, density);
     if (!(tuner_.step_size * shape_.scales.maxCoeff() < widest_scale))
       throw failure("improper", "The chain runs off without bound.");
     if (iteration + 1 == settings_.warmup)
@@ -60,6 +62,8 @@ class warmup {
   // Fewer draws than these cannot be split to find and test directions; are not thinned to fit the credit; and say
   // nothing of how well a chain mixes.
   static constexpr int fewest_to_split = 8, fewest_to_thin = 20, fewest_for_ess = 30;
+  static constexpr int fewest_for_hierarchy = 24;  // Enough to fit a member on some, and judge it on the rest.
+  static constexpr int fewest_to_settle = 60;      // More than the shortest warmup has.
   static constexpr double slow_ess_a_draw = 0.35;  // Below this, curvature varies and smaller steps repay their cost.
   static constexpr double unknown_gain = 1e9;      // Large enough that no one takes the metric for settled.
 
@@ -102,14 +106,46 @@ class warmup {
     return fit_low_rank(recent.last(count), diagonal, least_speedup);
   }
 
-  void refit(int64_t iteration) {
+  // Learns the hierarchy afresh, and moves the window and the draw to its variables. `later` is whitened and centred.
+  void change_variables(transformed& density, const draws& later, point& draw) {
+    const VectorXd norms = later.positions.rowwise().norm().cwiseProduct(later.gradients.rowwise().norm());
+    const VectorXd correlations = later.positions.cwiseProduct(later.gradients).rowwise().sum().cwiseQuotient(norms);
+    const std::vector<variable> variables = largest_first(settings_.variable_sizes);
+    const std::vector<int> scales = possible_scales(variables, correlations, density.change);
+    if (scales.empty())
+      return;
+    history seen{MatrixXd(window_.count(), size_), MatrixXd(window_.count(), size_)};
+    window_.rewrite([&, row = 0](const point& each) mutable {
+      point plain = density.change.to_model(each);
+      seen.positions.row(row) = plain.position, seen.gradients.row(row++) = plain.gradient;
+      return plain;
+    });
+    draw = density.change.to_model(draw);
+    density.change = hierarchy_search(density.model, variables, std::move(seen)).run(scales, density.change);
+    window_.rewrite([&](const point& each) { return density.change.from_model(each); });
+    draw = density.change.from_model(draw);
+  }
+
+  // Only the later draws can judge two metrics fairly.
+  static draws later_of(const draws& recent) {
+    return recent.last(std::max<Eigen::Index>(2, recent.count() * held_out_share)).centred();
+  }
+
+  void refit(int64_t iteration, point& draw, transformed* density) {
     window_.forget_before(iteration * stale_share);
     window_.forget_climb();
     draws recent = window_.contents().centred();
+    const draws before = later_of(recent).whitened(shape_);
+    bool has_new_blocks = false;
+    if (density && size_ > 1 && recent.count() >= fewest_for_hierarchy) {
+      const size_t blocks = density->change.blocks.size();
+      change_variables(*density, before, draw);
+      has_new_blocks = density->change.blocks.size() > blocks;
+      if (blocks > 0 || has_new_blocks)
+        recent = window_.contents().centred();
+    }
     metric fitted = with_directions(recent, fit_diagonal(recent, shape_.scales));
-    // Only the later draws can judge the two metrics fairly.
-    draws later = recent.last(std::max<Eigen::Index>(2, recent.count() * held_out_share)).centred();
-    draws before = later.whitened(shape_), after = later.whitened(fitted);
+    const draws after = later_of(recent).whitened(fitted);
     double gain = before.misfit() / after.misfit();
     double stiffening = after.gradients.norm() / before.gradients.norm();
     if (!std::isfinite(std::log(gain * stiffening)))
@@ -117,7 +153,9 @@ class warmup {
     tuner_.follow(stiffening, gain);
     shape_ = std::move(fitted);
     report_ = window_.report();
-    report_.gain = gain, report_.log_volume = shape_.log_volume(), report_.rank = shape_.rank();
+    // New variables take the chain where it has not been, so a short window cannot show that they have settled.
+    report_.gain = has_new_blocks && recent.count() < fewest_to_settle ? unknown_gain : gain;
+    report_.log_volume = shape_.log_volume(), report_.rank = shape_.rank();
   }
 };
 

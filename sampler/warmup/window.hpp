@@ -36,6 +36,17 @@ class window {
 
   draws contents() const { return {rows(notes, size_), rows(notes + size_, size_)}; }
 
+  Eigen::Index count() const { return entries_.size(); }
+
+  // Replaces each draw by what a function makes of it.
+  template <typename Change>
+  void rewrite(Change change) {
+    for (VectorXd& entry : entries_) {
+      point draw = change(point{entry.segment(notes, size_), entry.tail(size_), entry[1]});
+      entry.tail(1 + 2 * size_) << draw.log_density, draw.position, draw.gradient;
+    }
+  }
+
   // Fills in what the draws alone show.
   window_report report() const {
     VectorXd log_densities = rows(1, 1).transpose();

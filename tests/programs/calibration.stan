@@ -1,6 +1,6 @@
-// The two models of calibration.py: a non-centred hierarchy if k is 0, and otherwise a regression with noise tau.
+// The models of calibration.py: a hierarchy if k is 0, and otherwise a regression with noise tau.
 data {
-  int k, J;
+  int k, J, is_centred;
   matrix[J, k] x;
   vector[J] y, sigma;
 }
@@ -8,7 +8,7 @@ parameters {
   real mu;
   real<lower=0> tau;
   vector[k] slopes;
-  vector<offset=mu, multiplier=tau>[k ? 0 : J] theta;
+  vector<offset=(is_centred ? 0 : mu), multiplier=(is_centred ? 1 : tau)>[k ? 0 : J] theta;
 }
 model {
   [mu, tau] ~ normal(0, 5);

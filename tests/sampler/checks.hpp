@@ -75,22 +75,28 @@ inline analytic funnel() {
   });
 }
 
-// x[1] = exp(power x[0]) z[1], which at a power of a half makes the funnel a normal.
-struct scaling final : transform {
-  double power;
-  VectorXd x;
+// mu, log tau and then the effects, each observed once with this error. Its variables are as written.
+inline analytic groups(const VectorXd& y, double error, bool is_centred) {
+  return analytic(2 + y.size(), [=](const VectorXd& x, VectorXd& gradient) {
+    const double mu = x[0], tau = std::exp(x[1]);
+    const ArrayXd own = x.tail(y.size()), z = is_centred ? ArrayXd((own - mu) / tau) : own;
+    const ArrayXd misses = (y.array() - mu - tau * z) / error, pulls = misses / error;
+    if (is_centred)
+      gradient << z.sum() / tau, z.square().sum() - y.size(), (pulls - z / tau).matrix();
+    else
+      gradient << pulls.sum(), tau * (pulls * z).sum(), (tau * pulls - z).matrix();
+    gradient.head(2) -= x.head(2);
+    return -(x.head(2).squaredNorm() + z.square().sum() + misses.square().sum()) / 2 - is_centred * y.size() * x[1];
+  });
+}
 
-  explicit scaling(double power) : power(power) {}
-  VectorXd from_model(const VectorXd& x) const override { return values({x[0], x[1] * std::exp(-power * x[0])}); }
-  const VectorXd& to_model(const VectorXd& z, double& log_density) override {
-    log_density += power * z[0];
-    return x = values({z[0], z[1] * std::exp(power * z[0])});
-  }
-  void pull_back(const VectorXd& z, VectorXd& gradient) override {
-    gradient[0] += power * (gradient[1] * x[1] + 1);
-    gradient[1] *= std::exp(power * z[0]);
-  }
-  void fields(checkpoint& state) override { state.field("power", power); }
-};
+// Two blocks in five variables, with every kind of law and term. The second has parents in the first.
+inline hierarchy tangle() {
+  hierarchy change;
+  change.blocks = {{{0, true, 0.3, -2, -1, -1},
+                    {{2, 0.7, 0.1, -0.4, {{1, 1, 0.2}}}, {3, 0.4, 0, 0.5, {{2, 0.9, -0.3}}}}},
+                   {{2, false, -0.2, 0, 2, 1}, {{4, 0.2, 0.3, 0.6, {{0, 0, 0.5}, {3, -0.5, 0.1}}}}}};
+  return change;
+}
 
 }  // namespace stanserve

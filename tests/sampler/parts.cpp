@@ -31,8 +31,10 @@ struct run {
   int64_t iteration = 0;
   own_sampler sampler;
 
-  explicit run(const target& model, transform* change = new transform)
-      : sampler(model, std::unique_ptr<transform>(change), random, settings) {}
+  // With no sizes of variables, it looks for no hierarchy.
+  explicit run(const target& model, std::vector<int> sizes = {}) : sampler(model, random, settings) {
+    settings.variable_sizes = sizes;
+  }
   transition step() { return sampler.step(iteration++); }
   void go(const VectorXd& start, int iterations) {
     for (sampler.start(start, {}); iteration < iterations;)
@@ -147,16 +149,80 @@ TEST(warmup_learns_the_scales_and_then_nothing_adapts) {
 }
 
 TEST(a_changed_density_has_the_jacobian_and_its_gradient) {
-  analytic model = funnel();
-  const VectorXd z = values({-4, 0.7});
-  point found = evaluated(transformed(model, std::make_unique<scaling>(0.5)), z);
-  point exact = evaluated(normal(values({3, 1})), z);
-  CHECK(near(found.log_density, exact.log_density, 1e-12) && found.gradient.isApprox(exact.gradient));
+  analytic model = stretched_normal(5, 2);
+  transformed density(model);
+  density.change = tangle();
+  const VectorXd z = values({0.8, -1, 0.4, 1.3, -0.6});
+  const point found = evaluated(density, z);
+  auto x = [&](const VectorXd& at) { return density.change.to_model(point{at, at}).position; };
+  MatrixXd jacobian(5, 5);
+  for (int i = 0; i < 5; ++i) {
+    const VectorXd step = 1e-6 * VectorXd::Unit(5, i);
+    jacobian.col(i) = (x(z + step) - x(z - step)) / 2e-6;
+    double rise = evaluated(density, z + step).log_density - evaluated(density, z - step).log_density;
+    CHECK(near(found.gradient[i], rise / 2e-6, 1e-7));
+  }
+  CHECK(near(found.log_density, evaluated(model, x(z)).log_density + std::log(jacobian.determinant()), 1e-7));
 }
 
-TEST(changed_variables_reach_a_funnels_neck_and_report_the_models_own) {
+TEST(a_point_is_carried_to_the_model_and_back) {
+  analytic model = stretched_normal(5, 2);
+  transformed density(model);
+  density.change = tangle();
+  auto are_same = [](const point& one, const point& other) {
+    return one.position.isApprox(other.position) && one.gradient.isApprox(other.gradient)
+           && near(one.log_density, other.log_density, 1e-12);
+  };
+  const point changed = evaluated(density, values({0.8, -1, 0.4, 1.3, -0.6})), plain = density.change.to_model(changed);
+  CHECK(are_same(plain, evaluated(model, plain.position)) && are_same(density.change.from_model(plain), changed));
+}
+
+TEST(a_list_is_read_only_if_it_is_a_triangular_change) {
+  const std::vector<double> list = listed(tangle());
+  CHECK(listed(*read_hierarchy(list, 5)) == list && !read_hierarchy(list, 4));
+  CHECK(!read_hierarchy({list.begin(), list.end() - 1}, 5));
+  hierarchy backwards = tangle(), own_parent = tangle(), too_sure = tangle();
+  std::swap(backwards.blocks[0], backwards.blocks[1]);
+  own_parent.blocks[1].members[0].terms[0].parent = 4;
+  too_sure.blocks[0].members[0].share = 1.5;
+  for (const hierarchy& each : {backwards, own_parent, too_sure})
+    CHECK(!read_hierarchy(listed(each), 5));
+}
+
+TEST(a_centred_prior_is_measured_exactly) {
+  analytic model = groups(VectorXd::LinSpaced(12, -1, 2), 0.5, true);
+  const std::vector<variable> variables = largest_first({1, 1, 12});
+  const VectorXd middle = VectorXd::LinSpaced(14, 0.2, -1.1), sds = VectorXd::Ones(14);
+  centred_search search(model, variables, middle, sds);
+  const std::vector<proposal> found = search.priors_with(1);
+  CHECK(search.priors_with(0).empty() && found.size() == 1);
+  CHECK(found[0].law.prior_power == -2 && found[0].members.size() == 12);
+  for (const member& one : found[0].members) {
+    CHECK(near(one.share, std::exp(-2 * middle[1]), 1e-9) && near(one.location, 0, 1e-9));
+    CHECK(one.terms.size() == 1 && one.terms[0].parent == 0 && near(one.terms[0].prior, 1, 1e-9));
+  }
+}
+
+TEST(either_form_of_normal_groups_is_changed_to_standard_normals) {
+  for (bool is_centred : {true, false}) {
+    analytic model = groups(VectorXd::LinSpaced(12, -1, 2), 0.5, is_centred);
+    history seen{scattered(model, 40).positions.transpose(), MatrixXd(40, 14)};
+    seen.positions.col(1) *= 0.3;
+    for (int i = 0; i < 40; ++i)
+      seen.gradients.row(i) = evaluated(model, seen.positions.row(i).transpose()).gradient;
+    transformed density(model);
+    density.change = hierarchy_search(model, largest_first({1, 1, 12}), seen).run({0, 1}, {});
+    CHECK(density.change.blocks.size() == 1);
+    VectorXd z = VectorXd::Ones(14);
+    const VectorXd precisions = evaluated(density, z).gradient.tail(12);
+    z << -2, -5, VectorXd::Constant(12, 3);
+    CHECK(evaluated(density, z).gradient.tail(12).isApprox(3 * precisions, 1e-6));
+  }
+}
+
+TEST(a_learned_funnel_is_sampled_to_its_neck_in_the_models_variables) {
   analytic model = funnel();
-  run chain(model, new scaling(0.5));
+  run chain(model, {1, 1});
   chain.go(values({1, 1}), run::warmup_length);
   double below = 0;
   for (int draw = 0; draw < 20'000; ++draw) {
@@ -168,31 +234,35 @@ TEST(changed_variables_reach_a_funnels_neck_and_report_the_models_own) {
 }
 
 TEST(a_start_is_in_the_models_variables) {
-  analytic model = funnel();
-  run still(model, new scaling(0.5));
+  analytic model = stretched_normal(5, 2);
+  run still(model);
   still.settings.adapts = false, still.settings.max_treedepth = 0;
-  still.go(values({2, 5}), 1);
-  CHECK(still.sampler.position().isApprox(values({2, 5})));
+  given_metric given;
+  given.hierarchy = listed(tangle());
+  still.sampler.start(values({2, 5, 1, 0, -1}), given);
+  still.step();
+  CHECK(still.sampler.position().isApprox(values({2, 5, 1, 0, -1})));
 }
 
 TEST(a_checkpoint_holds_the_whole_state_with_the_change_of_variables) {
   analytic model = funnel();
   for (int saved_at : {0, 55, 200}) {
-    run first(model, new scaling(0.4)), second(model, new scaling(0));
+    run first(model, {1, 1}), second(model, {1, 1});
     first.go(values({1, 1}), saved_at);
     checkpoint::load(second, checkpoint::save(first));
     for (int draw = 0; draw < 200; ++draw)
       CHECK(first.step().energy == second.step().energy && first.sampler.position() == second.sampler.position());
+    CHECK(!second.sampler.dependences().empty());
   }
 }
 
 TEST(a_checkpoint_with_too_little_or_too_much_is_refused) {
   analytic model = funnel();
-  run changed(model, new scaling(0.5)), plain(model);
-  changed.go(values({1, 1}), 30), plain.go(values({1, 1}), 30);
-  const std::string longer = checkpoint::save(changed), shorter = checkpoint::save(plain);
-  CHECK(error_of([&] { checkpoint::load(changed, shorter); }) == "its checkpoint is damaged");
-  CHECK(error_of([&] { checkpoint::load(plain, longer); }) == "its checkpoint is damaged");
+  run chain(model, {1, 1});
+  chain.go(values({1, 1}), run::warmup_length);
+  const std::string saved = checkpoint::save(chain);
+  for (const std::string& damaged : {saved.substr(0, saved.size() - 8), saved + saved})
+    CHECK(error_of([&] { checkpoint::load(chain, damaged); }) == "its checkpoint is damaged");
 }
 
 TEST(the_summit_is_climbed_from_below_and_kept_from_the_top) {

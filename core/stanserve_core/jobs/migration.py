@@ -67,7 +67,9 @@ def can_resume(saved_by: str, build: str) -> bool:
 
     The first checkpoints name a runtime's folder in place of the sampler. They are of its version 1, and do not show
     their processor. Going on with another only changes how the draws are rounded.
+
+    Version 2 adds a hierarchy. A chain of version 1 goes on without one, as it would have done.
     """
-    if saved_by.startswith("runtime-") and build.startswith("sampler1-"):
+    if saved_by.startswith("runtime-") and build.startswith(("sampler1-", "sampler2-")):
         return saved_by.partition("/")[2] == build.partition("/")[2]
-    return saved_by == build
+    return build in (saved_by, saved_by.replace("sampler1-", "sampler2-", 1))

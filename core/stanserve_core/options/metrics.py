@@ -19,7 +19,7 @@ def is_low_rank(given: Any) -> bool:
 
 
 def check_low_rank(given: Any, chains: int) -> list[dict[str, Floats]]:
-    """Return each chain's scales, directions (one in each row) and stretches."""
+    """Return each chain's scales, directions (one in each row) and stretches, and the hierarchy that they are for."""
     return [_check_one_low_rank(each) for each in for_each_chain(given, chains, "inv_metric")]
 
 
@@ -28,7 +28,14 @@ def _check_one_low_rank(given: Any) -> dict[str, Floats]:
         scales, directions, stretches = (np.array(given[name], dtype=float) for name in LOW_RANK_PARTS)
         directions = directions.reshape(len(stretches), len(scales))
         sizes = np.concatenate([scales, stretches])
-        is_valid = len(given) == 3 and sizes.ndim == 1 and len(scales) >= max(1, len(stretches))
+        hierarchy = np.array(given.get("hierarchy", ()), dtype=float)  # The sampler checks what its numbers mean.
+        is_valid = given.keys() <= {*LOW_RANK_PARTS, "hierarchy"} and hierarchy.ndim == 1
+        is_valid = (
+            is_valid
+            and bool(np.isfinite(hierarchy).all())
+            and sizes.ndim == 1
+            and len(scales) >= max(1, len(stretches))
+        )
         is_valid = is_valid and bool(np.isfinite(sizes).all() and (sizes > 0).all())
         is_valid = is_valid and np.allclose(directions @ directions.T, np.eye(len(stretches)), atol=1e-6)
     except (LookupError, TypeError, ValueError, OverflowError):
@@ -36,9 +43,9 @@ def _check_one_low_rank(given: Any) -> dict[str, Floats]:
     if not is_valid:
         raise invalid_request(
             "A low-rank options.inv_metric has positive `scales`, orthonormal `directions` of the same length, and "
-            "one positive number in `stretches` for each direction."
+            "one positive number in `stretches` for each direction. Any `hierarchy` is the list that a fit exported."
         )
-    return {"scales": scales, "directions": directions, "stretches": stretches}
+    return {"scales": scales, "directions": directions, "stretches": stretches, "hierarchy": hierarchy}
 
 
 def check_stans(given: Any, metric: str | None, chains: int) -> tuple[str, list[Floats]]:

@@ -30,6 +30,8 @@ class FinishedChain(BaseModel):
                 directions = fields["directions"].reshape(len(fields["stretches"]), size).tolist()
                 metric, inv_metric = "low_rank", {name: fields[name].tolist() for name in ("scales", "stretches")}
                 inv_metric["directions"] = directions
+                if len(fields.get("hierarchy", ())):
+                    inv_metric["hierarchy"] = fields["hierarchy"].tolist()
             values = inv_metric or fields["inv_metric"].reshape((size, size) if metric == "dense_e" else size).tolist()
             return {"stepsize": fields["step_size"].item(), "metric_type": metric, "inv_metric": values}
         except (KeyError, struct.error) as fault:

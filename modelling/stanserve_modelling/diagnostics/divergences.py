@@ -1,12 +1,14 @@
 """Finds where divergences gather, so that the user can be told, and a later try can be held to exploring it."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
-from stanserve_common.summary import Place
+from stanserve_common.problems import listed
+from stanserve_common.summary import Dependence, Place
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Floats
@@ -36,9 +38,16 @@ class Region(BaseModel):
         least_share = _LEAST_SHARE_OF_GUESS if self.is_guess else _LEAST_SHARE
         return Place(name=name, label=self.name, side=self.side, value=self.reach, least_share=least_share)
 
-    def describe(self) -> str:
+    def describe(self, hierarchy: Sequence[Dependence] = ()) -> str:
+        """`hierarchy` is what the sampler has already learned."""
+        scaled = [each.name for each in hierarchy if self.name.partition("[")[0] in each.scales]
         if self.is_of_formula:
             advice = f"Give {self.name} a prior that keeps it away from there, or simplify the formula."
+        elif scaled:
+            advice = (
+                f"The sampler already rescales {listed(scaled)} by it, so non-centring is unlikely to help. "
+                f"Give {self.name} a prior that keeps it away from there."
+            )
         elif self.side == "below" and self.is_positive:
             advice = (
                 f"If {self.name} is the scale of other parameters, non-centre them: declare them with "

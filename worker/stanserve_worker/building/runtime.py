@@ -22,8 +22,9 @@ from stanserve_worker.building.translation import header_source
 _PACKAGE = Path(__file__).parents[1]
 # A checkout has them at its top, and a wheel within this package.
 SAMPLER_SOURCES = _PACKAGE / "sampler" if (_PACKAGE / "sampler").is_dir() else _PACKAGE.parents[1] / "sampler"
-# Raise it when a chain could no longer go on from an older checkpoint just as it would have done then.
-SAMPLER_VERSION = 1
+# Raise it when a chain could no longer go on from an older checkpoint just as it would have done then, or when
+# an older build could not read a new one. stanserve_core.jobs.migration says which older ones still resume.
+SAMPLER_VERSION = 2
 # Without contraction, a * b - c rounds the same whether or not the processor can fuse it.
 _FLAGS = (
     "-std=c++17 -O3 -w -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections -fno-pie "

@@ -51,11 +51,14 @@ class Advanced(_Report):
     last_rejection: str
     first_failure: str
     window: Window | None = None
+    # What warmup learned: a parameter, one that it follows, and 1 if that is its scale. Each goes by its place among
+    # the parameters that have any degrees of freedom.
+    links: tuple[tuple[_Count, _Count, _Count], ...] = ()
 
 
 class Failed(_Report):
     event: Literal["failed"]
-    cause: Literal["initialization", "metric", "improper", "step_size"]
+    cause: Literal["initialization", "metric", "hierarchy", "improper", "step_size"]
     message: str
 
 

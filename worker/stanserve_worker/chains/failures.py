@@ -69,6 +69,9 @@ def explain_event(chain: int, event: Failed, settings: Settings) -> StanserveErr
     if event.cause == "metric":
         detail = f"inv_metric has the wrong size: the model has {clip(event.message)} unconstrained parameters."
         return StanserveError("invalid_data", detail)
+    if event.cause == "hierarchy":
+        detail = "The `hierarchy` of inv_metric does not suit this model. Give it as a fit of the model exported it."
+        return StanserveError("invalid_data", detail)
     meaning = _IMPROPER if event.cause == "improper" else _NO_STEP_SIZE
     return StanserveError("sampler_failed", f"Chain {chain} stopped, because {meaning}")
 

@@ -38,6 +38,7 @@ class Start:
     scales: Sequence[float] = ()
     directions: Sequence[float] = ()
     stretches: Sequence[float] = ()
+    hierarchy: Sequence[float] = ()  # The change of variables that a low-rank metric is for.
 
 
 @dataclass(frozen=True)

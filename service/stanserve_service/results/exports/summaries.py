@@ -118,6 +118,9 @@ def _verdict(summary: Summary) -> Iterator[str]:
         # Most fits have a few, so they are only of interest in explaining a failure.
         steps = f" Irreversible steps: {count}." if (count := found.irreversible_steps) and not found.converged else ""
         yield f"Converged: {'yes' if found.converged else 'NO'}.{divergences}{steps}"
+    if found.hierarchy:
+        learned = "; ".join(each.describe() for each in found.hierarchy)
+        yield textwrap.fill(f"Learned in warmup: {learned}.", 100, subsequent_indent="  ")
     for number, each in enumerate(found.tries or (), 1):
         if each.reason:
             changes = ", ".join(f"{name}={value}" for name, value in each.changes.items())

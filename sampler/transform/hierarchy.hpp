@@ -1,0 +1,121 @@
+// The change of variables from those that the sampler moves in to the model's unconstrained ones.
+//
+// It is triangular: a member depends only on coordinates that come before it, or that are no members. So it is exact
+// whatever its coefficients are, and they only decide how well the sampler mixes. With no blocks it is the identity.
+#pragma once
+#include "block.hpp"
+#include "io/settings.hpp"
+
+namespace stanserve {
+
+class hierarchy {
+ public:
+  std::vector<block> blocks;
+
+  // Returns the model's position, and adds the log of the Jacobian's determinant to `log_density`.
+  const VectorXd& to_model(const VectorXd& position, double& log_density) const {
+    if (blocks.empty())
+      return position;
+    x_ = position;
+    weights_.clear(), conditionals_.clear();
+    double volume = 1;  // A logarithm for each member would double the cost.
+    for (const block& each : blocks) {
+      const weights& by = weights_.emplace_back(each.law.at(x_[each.law.scale]));
+      for (const member& one : each.members) {
+        const conditional& at = conditionals_.emplace_back(one.given(by, x_));
+        x_[one.index] = at.mean + at.sd * position[one.index];
+        volume *= at.sd;
+        if (volume > largest_volume || volume < 1 / largest_volume)
+          log_density += std::log(std::exchange(volume, 1));
+      }
+    }
+    log_density += std::log(volume);
+    return x_;
+  }
+
+  // Turns the model's gradient, where `to_model` last led, into the sampler's, with that of the log Jacobian added.
+  void pull_back(VectorXd& gradient) const {
+    auto at = conditionals_.rbegin();
+    for (size_t place = blocks.size(); place-- > 0;) {
+      const block& each = blocks[place];
+      double to_scale = 0;
+      for (auto one = each.members.rbegin(); one != each.members.rend(); ++one, ++at) {
+        to_scale += one->pass_on(weights_[place], *at, x_[one->index], gradient[one->index], 1, gradient);
+        gradient[one->index] *= at->sd;
+      }
+      gradient[each.law.scale] += to_scale;
+    }
+  }
+
+  VectorXd from_model(const VectorXd& x) const {
+    VectorXd position = x;
+    for (const block& each : blocks) {
+      const weights by = each.law.at(x[each.law.scale]);
+      for (const member& one : each.members) {
+        conditional at = one.given(by, x);
+        position[one.index] = (x[one.index] - at.mean) / at.sd;
+      }
+    }
+    return position;
+  }
+
+  // These two carry a point across with its density and gradient, without asking the model.
+  point from_model(point at) const {
+    at.position = from_model(at.position);
+    to_model(at.position, at.log_density);
+    pull_back(at.gradient);
+    return at;
+  }
+
+  point to_model(point at) const {
+    double log_jacobian = 0;
+    at.position = to_model(at.position, log_jacobian);
+    at.log_density -= log_jacobian;
+    auto known = conditionals_.begin();
+    for (size_t place = 0; place < blocks.size(); ++place)
+      for (const member& one : blocks[place].members) {
+        double slope = at.gradient[one.index] /= known->sd;
+        double to_scale = one.pass_on(weights_[place], *known++, x_[one.index], slope, -1, at.gradient);
+        at.gradient[blocks[place].law.scale] += to_scale;
+      }
+    return at;
+  }
+
+  // The scales, and the parents in the priors' locations.
+  std::vector<dependence> dependences() const {
+    std::vector<dependence> found;
+    for (const block& each : blocks)
+      for (const member& one : each.members) {
+        found.push_back({one.index, each.law.scale, true});
+        for (const term& link : one.terms)
+          if (link.prior != 0)
+            found.push_back({one.index, link.parent, false});
+      }
+    return found;
+  }
+
+ private:
+  static constexpr double largest_volume = 1e100;  // Leaves room for one more factor before overflow.
+  // As `to_model` last found them.
+  mutable VectorXd x_;
+  mutable std::vector<weights> weights_;
+  mutable std::vector<conditional> conditionals_;
+};
+
+// A model's density in the sampler's variables.
+struct transformed final : target {
+  const target& model;
+  hierarchy change;
+
+  explicit transformed(const target& model) : model(model) {}
+  size_t num_params_r() const override { return model.num_params_r(); }
+
+  void evaluate(const VectorXd& at, double& value, VectorXd& gradient) const override {
+    double log_jacobian = 0;
+    model.evaluate(change.to_model(at, log_jacobian), value, gradient);
+    value += log_jacobian;
+    change.pull_back(gradient);
+  }
+};
+
+}  // namespace stanserve

@@ -1,0 +1,54 @@
+// A hierarchy as a list of numbers, as checkpoints and warm starts hold it.
+//
+//   a block:   scale, is_bounded, centre, its three powers, the number of members, and then each member
+//   a member:  index, share, location, pull, the number of terms, and then each term's parent, prior and data
+#pragma once
+#include "hierarchy.hpp"
+
+namespace stanserve {
+
+inline std::vector<double> listed(const hierarchy& change) {
+  std::vector<double> list;
+  for (const auto& [law, members] : change.blocks) {
+    list.insert(list.end(), {1.0 * law.scale, 1.0 * law.is_bounded, law.centre, law.prior_power, law.data_power,
+                             law.pull_power, 1.0 * members.size()});
+    for (const member& one : members) {
+      list.insert(list.end(), {1.0 * one.index, one.share, one.location, one.pull, 1.0 * one.terms.size()});
+      for (const term& each : one.terms)
+        list.insert(list.end(), {1.0 * each.parent, each.prior, each.data});
+    }
+  }
+  return list;
+}
+
+// Returns nothing unless the list is a triangular change of so many variables. A request may have given it.
+inline std::optional<hierarchy> read_hierarchy(const std::vector<double>& list, int size) {
+  size_t read = 0;
+  bool is_sound = true;
+  auto number = [&] { return (is_sound &= read < list.size() && std::isfinite(list[read])) ? list[read++] : 0; };
+  auto below = [&](size_t limit) {
+    double value = number();
+    return (is_sound &= value >= 0 && value < limit && value == std::floor(value)) ? int(value) : 0;
+  };
+  std::vector<bool> is_fixed(size + 1);  // Once something has used or set it.
+  auto parent = [&] {
+    int index = below(size);
+    is_fixed[index] = true;
+    return index;
+  };
+  hierarchy change;
+  while (is_sound && read < list.size()) {
+    block& each = change.blocks.emplace_back();
+    each.law = {parent(), below(2) == 1, number(), number(), number(), number()};
+    for (int members = below(size); is_sound && members > 0; --members) {
+      member& one = each.members.emplace_back(member{below(size), number(), number(), number()});
+      for (int terms = below(size); is_sound && terms > 0; --terms)
+        one.terms.push_back({parent(), number(), number()});
+      is_sound &= !is_fixed[one.index] && one.share >= 0 && one.share <= 1;
+      is_fixed[one.index] = true;
+    }
+  }
+  return is_sound ? std::optional(change) : std::nullopt;
+}
+
+}  // namespace stanserve

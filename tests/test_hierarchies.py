@@ -1,0 +1,82 @@
+"""The default sampler learns hierarchies as people write them, and everything else about a fit stays as it was."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness import program
+from hierarchies import data
+
+# Each case: its data, what must be learned, and the least bulk ESS for 1,000 gradients, which is a third of the usual.
+CASES = {
+    "centred": (data("centred"), "theta follows mu and tau", 20),
+    "variance": (data("variance"), "theta follows mu, b and tau", 35),
+    "precision": (data("precision"), "theta follows tau", 50),
+    "bounded": (data("bounded"), "theta follows mu and capped", 40),
+    "nested": (data("nested"), "theta follows top and tau; top follows mu and tau", 20),
+    "crossed": (data("crossed"), "theta follows tau; top follows tau", 20),
+    "student": (data("student"), "theta follows mu and tau", 9),
+    "beta": (data("beta"), "chance follows capped and tau", 50),
+    "walk": (data("walk"), "theta follows its earlier elements and tau", 8),
+    "brms": (data("brms", rows=600, spread=2), "theta follows tau", 50),
+}
+
+
+def fit(api, given, **options):
+    return api.run(program=program("hierarchies"), data=given, seed=1, options=options)
+
+
+def pooled(api, job, name):
+    return np.concatenate(api.stats(job)[name] if name.endswith("__") else api.draws(job, variables=name)[name])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_hierarchy_is_learned_and_named(api, name):
+    given, learned, least = CASES[name]
+    job = fit(api, given)
+    found = api.summary(job)["diagnostics"]
+    assert job["converged"] and 1000 * found["min_ess_bulk"] / found["gradients"] > least
+    text = api.get(job["links"]["summary"], params={"format": "text"}).text
+    assert f"Learned in warmup: {learned}" in " ".join(text.split())
+
+
+def test_a_funnel_has_its_tails_and_its_own_log_density(api):
+    job = fit(api, data("funnel"))
+    v, theta = pooled(api, job, "free")[:, 0], pooled(api, job, "theta")
+    assert job["converged"] and np.quantile(v, [0.025, 0.975]) == pytest.approx([-5.88, 5.88], abs=0.6)
+    exact = stats.norm.logpdf(v, 0, 3) + stats.norm.logpdf(theta.T, 0, np.exp(v / 2)).sum(axis=0)
+    assert np.ptp(pooled(api, job, "lp__") - exact) < 1e-8
+
+
+def test_a_scale_has_its_exact_posterior(api):
+    given = data("bounded")
+    group, grid = np.array(given["group"]), np.linspace(0.001, 0.999, 500)
+    shared = 9 + 4 * np.eye(len(group))
+    logs = [stats.multivariate_normal.logpdf(given["y"], cov=shared + t**2 * (group == group[:, None])) for t in grid]
+    exact = np.cumsum(np.exp(logs - np.max(logs)))
+    shares = np.interp(pooled(api, fit(api, given, iter_sampling=3000), "capped")[:, 0], grid, exact / exact[-1])
+    assert [np.mean(shares < each) for each in (0.05, 0.5, 0.95)] == pytest.approx([0.05, 0.5, 0.95], abs=0.025)
+
+
+def test_nothing_is_learned_without_a_hierarchy_or_with_stans_metric(api):
+    for job in (fit(api, data("flat")), fit(api, data("centred"), metric="diag_e", effort=1, iter_sampling=100)):
+        assert api.summary(job)["diagnostics"].get("hierarchy") is None
+
+
+def test_an_extension_equals_a_longer_run(api):
+    given, fixed = data("nested"), {"thin": 1, "effort": 1}
+    short, whole = (fit(api, given, iter_sampling=length, **fixed) for length in (100, 300))
+    longer = api.run(program=program("hierarchies"), options={"extend": short["id"], "iter_sampling": 200})
+    assert api.draws(longer) == api.draws(whole)
+
+
+def test_a_warm_start_takes_the_hierarchy(api):
+    warm = fit(api, data("funnel"), warm_start=fit(api, data("funnel"))["id"])
+    assert warm["converged"] and not warm["options"]["adapt_engaged"]
+    assert api.summary(warm)["diagnostics"]["hierarchy"] == [{"name": "theta", "locations": [], "scales": ["free"]}]
+
+
+def test_a_hierarchy_of_another_model_is_refused(api):
+    metric = {"scales": [1] * 31, "directions": [], "stretches": [], "hierarchy": [31, 0, 0, -2, 0, 0, 0]}
+    request = {"program": program("hierarchies"), "data": data("funnel"), "options": {"inv_metric": metric}}
+    assert "`hierarchy`" in api.wait(api.create("jobs", request))["error"]["detail"]
