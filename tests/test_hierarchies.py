@@ -18,6 +18,7 @@ CASES = {
     "student": (data("student"), "theta follows mu and tau", 9),
     "beta": (data("beta"), "chance follows capped and tau", 50),
     "walk": (data("walk"), "theta follows its earlier elements and tau", 8),
+    "correlated": (data("correlated"), "pair follows mu, tau and L", 10),
     "brms": (data("brms", rows=600, spread=2), "theta follows tau", 50),
 }
 
@@ -50,9 +51,15 @@ def test_a_funnel_has_its_tails_and_its_own_log_density(api):
 
 def test_a_scale_has_its_exact_posterior(api):
     given = data("bounded")
-    group, grid = np.array(given["group"]), np.linspace(0.001, 0.999, 500)
-    shared = 9 + 4 * np.eye(len(group))
-    logs = [stats.multivariate_normal.logpdf(given["y"], cov=shared + t**2 * (group == group[:, None])) for t in grid]
+    group, grid = np.array(given["group"]) - 1, np.linspace(0.001, 0.999, 500)
+    counts = np.bincount(group)
+    means = np.bincount(group, given["y"]) / counts
+    # The groups' means are normal about mu, which has an sd of 3 and is integrated out.
+    weights = 1 / (grid[:, None] ** 2 + 4 / counts)
+    precision = 1 / 9 + weights.sum(axis=1)
+    logs = (
+        np.log(weights).sum(axis=1) - np.log(precision) - weights @ means**2 + (weights @ means) ** 2 / precision
+    ) / 2
     exact = np.cumsum(np.exp(logs - np.max(logs)))
     shares = np.interp(pooled(api, fit(api, given, iter_sampling=3000), "capped")[:, 0], grid, exact / exact[-1])
     assert [np.mean(shares < each) for each in (0.05, 0.5, 0.95)] == pytest.approx([0.05, 0.5, 0.95], abs=0.025)
@@ -77,6 +84,6 @@ def test_a_warm_start_takes_the_hierarchy(api):
 
 
 def test_a_hierarchy_of_another_model_is_refused(api):
-    metric = {"scales": [1] * 31, "directions": [], "stretches": [], "hierarchy": [31, 0, 0, -2, 0, 0, 0]}
+    metric = {"scales": [1] * 31, "directions": [], "stretches": [], "hierarchy": [31, 0, 0, -2, 0, 0, 0, 0]}
     request = {"program": program("hierarchies"), "data": data("funnel"), "options": {"inv_metric": metric}}
     assert "`hierarchy`" in api.wait(api.create("jobs", request))["error"]["detail"]

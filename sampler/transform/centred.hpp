@@ -122,13 +122,21 @@ class centred_search {
 
   std::optional<proposal> prior_of(const variable& owner, const response& near) {
     owner_ = owner;
-    if (auto law = law_of(near, exact_error, true); law && (std::abs(law->prior_power) == 2 || curves_by(*law, near)))
-      return measure(*law, near.place, true);
+    if (auto law = law_of(near, exact_error, true)) {
+      if (std::abs(law->prior_power) == 2)
+        return measure(*law, near.place, true);
+      if (auto prior = law->prior_power == -1 && !law->is_bounded ? measure_kink() : std::nullopt)
+        return prior;
+      if (auto prior = curves_by(*law, near) ? measure(*law, near.place, true) : std::nullopt)
+        return prior;
+    }
     auto rough = owner.size >= fewest_to_go_far ? law_of(near, near_error, false) : std::nullopt;
     if (!rough)
       return {};
     const double wider = rough->prior_power < 0 ? 1 : -1;
     for (double shift : {wider * far_wider, -wider * far_narrower}) {
+      if (wider < 0 && shift > 0)  // There, the likelihood of a non-centred block would pass for a prior.
+        break;
       const response far = respond(shift);
       if (auto law = law_of(far, far_error, false); law && law->prior_power * wider < 0 && curves_by(*law, far))
         if (auto prior = measure(*law, far.place, false))
@@ -215,7 +223,7 @@ class centred_search {
     for (const variable& other : variables_)
       if (other.first != owner_.first && !add_parents(other, at, base, least, members))
         return {};
-    proposal found{{law}, owner_};
+    proposal found{{law}, owner_, !is_exact};
     const VectorXd left = gaps(base);
     for (int j = 0; j < owner_.size; ++j) {
       if (band_(j, 0) == 0)
@@ -230,6 +238,33 @@ class centred_search {
         one.location -= link.prior * at[link.parent];
     }
     return left.allFinite() ? std::optional(std::move(found)) : std::nullopt;
+  }
+
+  // A double exponential prior has no curvature. Its gradient is one over the scale, towards the location, which is
+  // taken to be 0 or a single parent.
+  std::optional<proposal> measure_kink() {
+    law_ = {scale_, false, middle_[scale_], -1}, place_ = law_.centre;
+    VectorXd at = middle_;
+    at.segment(owner_.first, owner_.size).array() += at.segment(owner_.first, owner_.size).cwiseAbs().maxCoeff();
+    const ArrayXd before = gradient(at, place_), after = gradient(at, place_ + 1);  // With most members to one side.
+    std::vector<term> terms;
+    for (int index = 0; index < at.size(); ++index)
+      if (std::abs(after[index] - before[index]) > rounding * std::abs(before[index]) && !owner_.holds(index)
+          && index != scale_)
+        terms.push_back({index, 1});
+    if (terms.size() > 1 || owner_.size < 2 || owner_.holds(scale_))
+      return {};
+    const double step = nudge * sds_.segment(owner_.first, owner_.size).mean();
+    const ArrayXd distances = ArrayXd::LinSpaced(owner_.size, step, 2 * step);
+    const ArrayXd sides = ArrayXd::NullaryExpr(owner_.size, [](Eigen::Index j) { return j % 2 * 2.0 - 1; });
+    at.segment(owner_.first, owner_.size) = (terms.empty() ? 0 : at[terms[0].parent]) + sides * distances;
+    const ArrayXd rates = -sides * prior_gradient(at).array();
+    if (!(rates.minCoeff() > (1 - negligible) * rates.maxCoeff() && rates.minCoeff() > 0))
+      return {};
+    proposal found{{{scale_, false, law_.centre, -2}}, owner_};
+    for (int j = 0; j < owner_.size; ++j)
+      found.members.push_back({owner_.first + j, far_precision * rates[j] * rates[j], 0, 0, terms});
+    return found;
   }
 
   // Adds the terms of the locations that are in another variable. Only what responds to the scale can be a parent.

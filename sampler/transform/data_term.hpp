@@ -11,9 +11,9 @@ class data_term_fit {
  public:
   // Fits to as many of the first draws as there are weights.
   data_term_fit(const MatrixXd& positions, const std::vector<weights>& by)
-      : positions_(positions), count_(by.size()), prior_(count_), data_(count_), pull_(count_) {
+      : positions_(positions), count_(by.size()), prior_(count_), data_(count_), pull_(count_), tie_(count_) {
     for (int i = 0; i < count_; ++i)
-      prior_[i] = by[i].prior, data_[i] = by[i].data, pull_[i] = by[i].pull;
+      prior_[i] = by[i].prior, data_[i] = by[i].data, pull_[i] = by[i].pull, tie_[i] = by[i].tie;
   }
 
   // Completes a proposal's member, with those of the candidates in its pull that clearly belong there.
@@ -22,9 +22,9 @@ class data_term_fit {
     const auto slopes = gradients.head(count_).array();
     work_.resize(count_, std::max<Eigen::Index>(work_.cols(), first_candidate + candidates.size()));
     auto rest = work_.col(0).array();
-    rest = column(one.index) - one.location;
+    rest = column(one.index) - one.location - one.tie * tie_;
     for (const term& each : one.terms)
-      rest -= each.prior * column(each.parent);
+      rest -= (each.prior + each.tie * tie_) * column(each.parent);
     rest = slopes + precision * prior_ * rest;
     // Each draw counts by the member's conditional sd there, as far as that can be guessed.
     const double guess = std::max(0.0, slopes.square().mean() - precision * prior_.mean()) / data_.mean();
@@ -41,11 +41,8 @@ class data_term_fit {
     const VectorXd coefficients = solve(least_errors * error);
     const double total = precision + coefficients[1];
     one.share = precision / total, one.pull = coefficients[0] / total;
-    for (size_t step = 2; step < chosen_.size(); ++step) {
-      const int parent = candidates[chosen_[step] - first_candidate];
-      auto link = std::find_if(one.terms.begin(), one.terms.end(), [&](term& each) { return each.parent == parent; });
-      (link == one.terms.end() ? one.terms.emplace_back(term{parent}) : *link).data = coefficients[step] / total;
-    }
+    for (size_t step = 2; step < chosen_.size(); ++step)
+      one.term_of(candidates[chosen_[step] - first_candidate]).data = coefficients[step] / total;
   }
 
  private:
@@ -56,7 +53,7 @@ class data_term_fit {
   static constexpr double rounding = 1e-12;  // As a share of a sum of squares.
   const MatrixXd& positions_;
   const int count_;
-  ArrayXd prior_, data_, pull_, importance_;
+  ArrayXd prior_, data_, pull_, tie_, importance_;
   MatrixXd work_;
   MatrixXd shares_;  // For each step of Gram-Schmidt, how much of its column was taken from each other one.
   std::vector<int> chosen_;

@@ -20,7 +20,7 @@ class hierarchy {
     weights_.clear(), conditionals_.clear();
     double volume = 1;  // A logarithm for each member would double the cost.
     for (const block& each : blocks) {
-      const weights& by = weights_.emplace_back(each.law.at(x_[each.law.scale]));
+      const weights& by = weights_.emplace_back(each.law.given(x_));
       for (const member& one : each.members) {
         const conditional& at = conditionals_.emplace_back(one.given(by, x_));
         x_[one.index] = at.mean + at.sd * position[one.index];
@@ -38,19 +38,17 @@ class hierarchy {
     auto at = conditionals_.rbegin();
     for (size_t place = blocks.size(); place-- > 0;) {
       const block& each = blocks[place];
-      double to_scale = 0;
       for (auto one = each.members.rbegin(); one != each.members.rend(); ++one, ++at) {
-        to_scale += one->pass_on(weights_[place], *at, x_[one->index], gradient[one->index], 1, gradient);
+        one->pass_on(each.law, weights_[place], *at, x_[one->index], gradient[one->index], 1, gradient);
         gradient[one->index] *= at->sd;
       }
-      gradient[each.law.scale] += to_scale;
     }
   }
 
   VectorXd from_model(const VectorXd& x) const {
     VectorXd position = x;
     for (const block& each : blocks) {
-      const weights by = each.law.at(x[each.law.scale]);
+      const weights by = each.law.given(x);
       for (const member& one : each.members) {
         conditional at = one.given(by, x);
         position[one.index] = (x[one.index] - at.mean) / at.sd;
@@ -75,8 +73,7 @@ class hierarchy {
     for (size_t place = 0; place < blocks.size(); ++place)
       for (const member& one : blocks[place].members) {
         double slope = at.gradient[one.index] /= known->sd;
-        double to_scale = one.pass_on(weights_[place], *known++, x_[one.index], slope, -1, at.gradient);
-        at.gradient[blocks[place].law.scale] += to_scale;
+        one.pass_on(blocks[place].law, weights_[place], *known++, x_[one.index], slope, -1, at.gradient);
       }
     return at;
   }
@@ -87,6 +84,8 @@ class hierarchy {
     for (const block& each : blocks)
       for (const member& one : each.members) {
         found.push_back({one.index, each.law.scale, true});
+        if (each.law.is_tied())
+          found.push_back({one.index, each.law.correlation, true});
         for (const term& link : one.terms)
           if (link.prior != 0)
             found.push_back({one.index, link.parent, false});

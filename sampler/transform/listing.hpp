@@ -1,7 +1,8 @@
 // A hierarchy as a list of numbers, as checkpoints and warm starts hold it.
 //
-//   a block:   scale, is_bounded, centre, its three powers, the number of members, and then each member
-//   a member:  index, share, location, pull, the number of terms, and then each term's parent, prior and data
+//   a block:   scale, is_bounded, centre, its three powers, is_tied, any tie, the number of members, and each member
+//   a tie:     partner_scale, correlation, correlation_rate, correlation_centre
+//   a member:  index, share, location, pull, tie, the number of terms, and each term's parent, prior, data and tie
 #pragma once
 #include "hierarchy.hpp"
 
@@ -11,11 +12,15 @@ inline std::vector<double> listed(const hierarchy& change) {
   std::vector<double> list;
   for (const auto& [law, members] : change.blocks) {
     list.insert(list.end(), {1.0 * law.scale, 1.0 * law.is_bounded, law.centre, law.prior_power, law.data_power,
-                             law.pull_power, 1.0 * members.size()});
+                             law.pull_power, 1.0 * law.is_tied()});
+    if (law.is_tied())
+      list.insert(list.end(),
+                  {1.0 * law.partner_scale, 1.0 * law.correlation, law.correlation_rate, law.correlation_centre});
+    list.push_back(members.size());
     for (const member& one : members) {
-      list.insert(list.end(), {1.0 * one.index, one.share, one.location, one.pull, 1.0 * one.terms.size()});
+      list.insert(list.end(), {1.0 * one.index, one.share, one.location, one.pull, one.tie, 1.0 * one.terms.size()});
       for (const term& each : one.terms)
-        list.insert(list.end(), {1.0 * each.parent, each.prior, each.data});
+        list.insert(list.end(), {1.0 * each.parent, each.prior, each.data, each.tie});
     }
   }
   return list;
@@ -40,10 +45,14 @@ inline std::optional<hierarchy> read_hierarchy(const std::vector<double>& list, 
   while (is_sound && read < list.size()) {
     block& each = change.blocks.emplace_back();
     each.law = {parent(), below(2) == 1, number(), number(), number(), number()};
+    if (scale_law& law = each.law; below(2) == 1) {
+      law.partner_scale = parent(), law.correlation = parent();
+      law.correlation_rate = number(), law.correlation_centre = number();
+    }
     for (int members = below(size); is_sound && members > 0; --members) {
-      member& one = each.members.emplace_back(member{below(size), number(), number(), number()});
+      member& one = each.members.emplace_back(member{below(size), number(), number(), number(), {}, number()});
       for (int terms = below(size); is_sound && terms > 0; --terms)
-        one.terms.push_back({parent(), number(), number()});
+        one.terms.push_back({parent(), number(), number(), number()});
       is_sound &= !is_fixed[one.index] && one.share >= 0 && one.share <= 1;
       is_fixed[one.index] = true;
     }

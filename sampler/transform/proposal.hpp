@@ -21,6 +21,7 @@ struct history {
 // Members of one variable with their priors alone. In place of its share, each has its prior's precision.
 struct proposal : block {
   variable owner;
+  bool is_rough = false;  // Whether the prior followed its law only far from the draws, as a normal one would not.
 };
 
 // Returns the gradient at a point where the chain may never come, so whatever goes wrong only means that it is unknown.

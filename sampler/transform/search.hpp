@@ -4,6 +4,7 @@
 #include <set>
 
 #include "centred.hpp"
+#include "correlated.hpp"
 #include "data_term.hpp"
 #include "hierarchy.hpp"
 #include "non_centred.hpp"
@@ -63,7 +64,7 @@ class hierarchy_search {
           continue;
         const double least = known.count({each.law.scale, each.members.back().index}) ? gain_to_stay : gain_to_enter;
         if (double promised = gain(each); promised > least)
-          confirmed.emplace_back(promised, &each);
+          confirmed.emplace_back(each.law.is_tied() ? INFINITY : promised, &each);  // Before its partner is taken.
       }
       std::stable_sort(confirmed.begin(), confirmed.end(), [](auto a, auto b) { return a.first > b.first; });
       for (const auto& [promised, each] : confirmed)
@@ -101,6 +102,7 @@ class hierarchy_search {
           if (auto prior = non_centred_prior(model_, seen_, owner, *holder, scale))
             found.push_back(std::move(*prior));
     }
+    tie_correlated(found, seen_, shared_);
     return found;
   }
 
@@ -125,7 +127,9 @@ class hierarchy_search {
       if (is_member_[one.index] || std::any_of(one.terms.begin(), one.terms.end(), is_taken))
         return false;
     }
-    return !is_member_[prior.law.scale];
+    const scale_law& law = prior.law;
+    const bool is_tie_taken = law.is_tied() && (is_member_[law.partner_scale] || is_member_[law.correlation]);
+    return !is_member_[law.scale] && !is_tie_taken;
   }
 
   // What a member's pull may use: its prior's parents, the shared coordinates, and other effects of the same group.
@@ -149,12 +153,17 @@ class hierarchy_search {
           add(index);
   }
 
+  std::vector<weights> weights_of(const scale_law& law) const {
+    std::vector<weights> found;
+    for (const auto& draw : seen_.positions.rowwise())
+      found.push_back(law.given(draw));
+    return found;
+  }
+
   // Completes a block on the first `count` draws, and changes the gradients of all of them to its variables.
   block complete(const proposal& prior, Eigen::Index count, MatrixXd& gradients) const {
     const MatrixXd& positions = seen_.positions;
-    std::vector<weights> by;
-    for (double coordinate : positions.col(prior.law.scale))
-      by.push_back(prior.law.at(coordinate));
+    const std::vector<weights> by = weights_of(prior.law);
     data_term_fit fit(positions, {by.begin(), by.begin() + count});
     block whole = prior;
     std::vector<bool> is_later = is_member_;
@@ -166,7 +175,7 @@ class hierarchy_search {
       for (Eigen::Index i = 0; i < positions.rows(); ++i) {
         const conditional at = one->given(by[i], positions.row(i));
         double& slope = gradients(i, one->index);
-        gradients(i, prior.law.scale) += one->pass_on(by[i], at, positions(i, one->index), slope, 1, gradients.row(i));
+        one->pass_on(prior.law, by[i], at, positions(i, one->index), slope, 1, gradients.row(i));
         slope *= at.sd;
       }
     }
@@ -183,14 +192,12 @@ class hierarchy_search {
     auto calming = [&](int index) {
       return spread(seen_.gradients.col(index).tail(later)) / spread(gradients.col(index).tail(later));
     };
-    std::vector<weights> by;
-    for (double coordinate : seen_.positions.col(whole.law.scale).tail(later))
-      by.push_back(whole.law.at(coordinate));
+    const std::vector<weights> by = weights_of(whole.law);
     double of_members = 0;
     ArrayXd changed(later);
     for (const member& one : whole.members) {
       for (Eigen::Index i = 0; i < later; ++i) {
-        const conditional at = one.given(by[i], seen_.positions.row(earlier + i));
+        const conditional at = one.given(by[earlier + i], seen_.positions.row(earlier + i));
         changed[i] = (seen_.positions(earlier + i, one.index) - at.mean) / at.sd;
       }
       of_members += std::log(calming(one.index) * spread(seen_.positions.col(one.index).tail(later)) / spread(changed));

@@ -90,12 +90,13 @@ inline analytic groups(const VectorXd& y, double error, bool is_centred) {
   });
 }
 
-// Two blocks in five variables, with every kind of law and term. The second has parents in the first.
+// Two blocks in five variables, with every kind of law and term. The second is tied, and has parents in the first.
 inline hierarchy tangle() {
   hierarchy change;
   change.blocks = {{{0, true, 0.3, -2, -1, -1},
                     {{2, 0.7, 0.1, -0.4, {{1, 1, 0.2}}}, {3, 0.4, 0, 0.5, {{2, 0.9, -0.3}}}}},
-                   {{2, false, -0.2, 0, 2, 1}, {{4, 0.2, 0.3, 0.6, {{0, 0, 0.5}, {3, -0.5, 0.1}}}}}};
+                   {{2, false, -0.2, -2, 2, 1, 0, 1, 0.5, 0.4},
+                    {{4, 0.2, 0.3, 0.6, {{0, 0, 0.5, -0.7}, {3, -0.5, 0.1, 1}}, 0.2}}}};
   return change;
 }
 

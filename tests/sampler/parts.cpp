@@ -208,6 +208,7 @@ TEST(either_form_of_normal_groups_is_changed_to_standard_normals) {
     analytic model = groups(VectorXd::LinSpaced(12, -1, 2), 0.5, is_centred);
     history seen{scattered(model, 40).positions.transpose(), MatrixXd(40, 14)};
     seen.positions.col(1) *= 0.3;
+    seen.positions.col(0).array() += 0.5;  // With every member at its location, no gradient would feel the scale.
     for (int i = 0; i < 40; ++i)
       seen.gradients.row(i) = evaluated(model, seen.positions.row(i).transpose()).gradient;
     transformed density(model);
