@@ -5,7 +5,7 @@ import pytest
 
 from harness import COIN, Service, codes, eventually, program, target
 
-FUNNEL = target(3, np.eye(4), 3)
+FUNNEL = target(7, np.eye(4), 3)
 NORMAL = target(1, [[1, 0], [5, 0.3]])
 STANS = {"metric": "diag_e", "adapt_delta": 0.8, "iter_warmup": 200}
 

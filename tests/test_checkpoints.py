@@ -117,7 +117,7 @@ def test_a_checkpoint_that_names_a_runtime_is_resumed(tmp_path, undisturbed):
 
 def test_a_later_try_starts_again_if_its_checkpoint_forgets_where_the_first_went(tmp_path, executables):
     with Service(tmp_path) as service:
-        job = service.api.submit(**target(3, np.eye(5), 4), options={"thin": 1, "iter_warmup": 20_000, "effort": 3})
+        job = service.api.submit(**target(7, np.eye(5), 4), options={"thin": 1, "iter_warmup": 20_000, "effort": 3})
         eventually(lambda: service.api.now(job)["progress"]["try"] == 2, 120)
         service.stop()
         (path,) = manifests(service)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import program
+from harness import program, target
 from hierarchies import data
 
 # Each case: its data, what must be learned, and the least bulk ESS for 1,000 gradients, which is a third of the usual.
@@ -47,6 +47,11 @@ def test_a_funnel_has_its_tails_and_its_own_log_density(api):
     assert job["converged"] and np.quantile(v, [0.025, 0.975]) == pytest.approx([-5.88, 5.88], abs=0.6)
     exact = stats.norm.logpdf(v, 0, 3) + stats.norm.logpdf(theta.T, 0, np.exp(v / 2)).sum(axis=0)
     assert np.ptp(pooled(api, job, "lp__") - exact) < 1e-8
+
+
+def test_a_scale_may_be_any_power_and_an_element_of_its_own_block(api):
+    job = api.run(**target(3, np.eye(4), 3))
+    assert job["converged"] and stats.kstest(pooled(api, job, "x")[::4, 0], "norm").pvalue > 0.001
 
 
 def test_a_scale_has_its_exact_posterior(api):

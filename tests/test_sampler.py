@@ -109,9 +109,9 @@ def test_a_chain_starts_elsewhere_if_the_opposite_start_is_not_allowed(api):
         assert all(np.std(chain) > 0.05 for chain in api.draws(job)["x"])
 
 
-def test_a_funnel_is_tried_again_within_the_effort_and_never_passes(api):
+def test_an_unlearned_funnel_is_tried_again_within_the_effort_and_never_passes(api):
     for seed in range(3):
-        job = api.run(**target(3, np.eye(5), 4, seed=seed), options={"thin": 1})
+        job = api.run(**target(7, np.eye(5), 4, seed=seed), options={"thin": 1})
         found = diagnostics(api, job)
         first, second, *_ = found["tries"]
         assert (first["changes"], second["changes"]) == ({}, {"adapt_delta": 0.95}) and "diverged" in second["reason"]
@@ -134,7 +134,7 @@ def test_a_mode_that_an_earlier_try_saw_fails_a_later_one_and_its_extensions(api
 
 def test_a_later_try_changes_nothing_that_was_set(api):
     options = {"adapt_delta": 0.7, "iter_sampling": 500}
-    job = api.run(**target(3, np.eye(5), 4), options=options)
+    job = api.run(**target(7, np.eye(5), 4), options=options)
     assert job["options"].items() >= options.items() and len(diagnostics(api, job)["tries"]) == 1
 
 
@@ -152,7 +152,7 @@ def test_a_longer_try_returns_as_many_draws_and_equals_a_thinned_run(api, metric
 
 
 def test_a_deadline_in_a_later_try_returns_the_last_complete_one(service, api):
-    request = target(3, np.eye(5), 4, options={"thin": 1, "iter_warmup": 40_000})
+    request = target(7, np.eye(5), 4, options={"thin": 1, "iter_warmup": 40_000})
     first = api.run(**request | {"options": request["options"] | {"effort": 1}})
     seconds = sum(chain["warmup"] + chain["sampling"] for chain in diagnostics(api, first)["timings"])
     job = api.submit(**request, timeout=3 + 1.5 * seconds)  # Ample for the first try, however busy the machine is.

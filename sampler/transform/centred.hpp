@@ -44,6 +44,7 @@ class centred_search {
   // A program may be slow so far from its posterior. It is asked only for a block that nearly follows a power.
   static constexpr int fewest_to_go_far = 5;
   static constexpr double near_error = 0.5;
+  static constexpr double least_power = 0.1;    // A location shows as a power of 0.
   static constexpr double far_precision = 0.6;  // Heavy tails make a prior weaker than its curvature at the peak.
   static constexpr double rounding = 1e-11;     // A smaller relative change in a gradient is no response.
   static constexpr double nudge = 0.01;         // In sds: the step of a finite difference.
@@ -106,6 +107,18 @@ class centred_search {
     return {};
   }
 
+  // Returns the law of any other power, as of exp(3 v), if two members or more follow it and none does not.
+  std::optional<scale_law> unusual_law_of(const response& seen) const {
+    std::vector<double> powers;
+    for (int index = owner_.first; index < owner_.first + owner_.size; ++index)
+      if (seen.is_felt[index])
+        powers.push_back(seen.powers[index]);
+    auto agrees = [&](double power) { return std::abs(power - powers[0]) < exact_error; };
+    if (powers.size() < 2 || !std::all_of(powers.begin(), powers.end(), agrees) || std::abs(powers[0]) < least_power)
+      return {};
+    return scale_law{scale_, false, middle_[scale_], powers[0]};
+  }
+
   // Whether the curvature follows the law too. A gradient alone may do so by a term that only shifts the location.
   bool curves_by(const scale_law& law, const response& seen) const {
     VectorXd moved = middle_;
@@ -130,6 +143,8 @@ class centred_search {
       if (auto prior = curves_by(*law, near) ? measure(*law, near.place, true) : std::nullopt)
         return prior;
     }
+    if (auto law = unusual_law_of(near); law && std::abs(std::abs(law->prior_power) - 1) > exact_error)
+      return curves_by(*law, near) ? measure(*law, near.place, true) : std::nullopt;
     auto rough = owner.size >= fewest_to_go_far ? law_of(near, near_error, false) : std::nullopt;
     if (!rough)
       return {};

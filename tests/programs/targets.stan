@@ -11,6 +11,10 @@ model {
   vector[n] z = mdivide_left_tri_low(root, x);
   if (kind == 1) z ~ std_normal();
   if (kind == 2) z ~ student_t(setting, 0, 1);
+  if (kind == 7) { // A funnel whose axis drifts with its scale, which keeps warmup from learning it.
+    z[1] ~ std_normal();
+    z[2 : n] ~ normal(z[1] / 50, exp(setting * z[1] / 2));
+  }
   if (kind == 3) { // Neal's funnel.
     z[1] ~ std_normal();
     z[2 : n] ~ normal(0, exp(setting * z[1] / 2));
