@@ -122,8 +122,11 @@ class centred_search {
   // Whether the curvature follows the law too. A gradient alone may do so by a term that only shifts the location.
   bool curves_by(const scale_law& law, const response& seen) const {
     VectorXd moved = middle_;
-    for (int j = 0; j < owner_.size; j += colours + 2)  // Too far apart to share a band, and in every row of a matrix.
-      moved[owner_.first + j] += sds_[owner_.first + j];
+    for (int index = owner_.first; owner_.holds(index); ++index)
+      if (seen.is_felt[index]) {
+        moved[index] += sds_[index];
+        index += colours + 1;  // Too far apart to share a band, and in every row of a matrix.
+      }
     double changes[3] = {};
     for (int side = 0; side < 3; ++side) {
       const double place = seen.place + side - 1;
