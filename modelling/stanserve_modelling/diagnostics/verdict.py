@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanserve_common.problems import Notice, listed
-from stanserve_common.summary import Diagnostics, Place, finite_or_none
+from stanserve_common.summary import Dependence, Diagnostics, Place, finite_or_none
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.diagnostics import statistics, switching, tails
 from stanserve_modelling.diagnostics.columns import Columns
@@ -31,6 +31,7 @@ class Run:
     adapt_delta: float | None = None  # None if nothing adapted.
     max_treedepth: int | None = None
     counts_irreversible_steps: bool = False
+    hierarchy: Sequence[Dependence] = ()  # What the sampler learned, which advice must not recommend again.
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,9 @@ def _divergence_failures(
     elif run.adapt_delta < 0.99:
         remedy = f"Raise adapt_delta to {0.95 if run.adapt_delta < 0.9 else 0.99}, or reparameterise."
     else:
-        remedy = "" if region else "Reparameterise (non-centre any hierarchy), or tighten the priors."
+        remedy = "" if region else "Reparameterise, or tighten the priors."
     rejection = transitions.last_rejection and f"The model also rejected proposals: {transitions.last_rejection}"
-    sentences = [f"{found}, so the draws may be biased.", region and region.describe(), remedy, rejection]
+    sentences = [f"{found}, so the draws may be biased.", region and region.describe(run.hierarchy), remedy, rejection]
     yield Notice(code="divergences", message=" ".join(each for each in sentences if each))
 
 

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from stanserve_common.problems import Notice, StanserveError, listed
-from stanserve_common.summary import Dependence, Summary, Timing
+from stanserve_common.summary import Summary, Timing
 from stanserve_core.results.chains import CHAINS, FinishedChain, FinishedChains
-from stanserve_modelling.diagnostics.divergences import Region
-from stanserve_modelling.outputs.layout import Variable
 from stanserve_worker.chains import failures
-from stanserve_worker.chains.events import Advanced
 from stanserve_worker.chains.state import Chain
 from stanserve_worker.methods.sample.judging import Judgement
 from stanserve_worker.methods.sample.running import Sampling
@@ -30,32 +27,10 @@ def result(sampling: Sampling, judgement: Judgement) -> Result:
     diagnostics.tries, diagnostics.gradients = state.history, sum(each.gradients for each in state.history)
     diagnostics.timings = [Timing(warmup=each.warmup_seconds, sampling=each.sampling_seconds) for each in reports]
     diagnostics.metric_ranks = [each.window.rank for each in reports if each.window] or None
-    diagnostics.hierarchy = _hierarchy(reports, sampling.reader.declared) or None
-    failed = [_advised(each, verdict.divergent_region, diagnostics.hierarchy or []) for each in verdict.failures]
-    warnings = [*failed, *verdict.remarks, *_chain_notices(state.current.chains), *state.notices]
+    warnings = [*verdict.failures, *verdict.remarks, *_chain_notices(state.current.chains), *state.notices]
     rows = judgement.columns.rows(sampling.workspace.kept_variables(judgement.draws))
     summary = Summary(variables=rows, diagnostics=diagnostics, warnings=warnings)
     return Result(summary, judgement.draws, _chains_file(sampling, judgement), _options_used(sampling))
-
-
-def _hierarchy(reports: list[Advanced], declared: list[Variable]) -> list[Dependence]:
-    """Name what the chains learned, except where it involves parameters that the user never sees."""
-    free = [variable for variable in declared if variable.role == "parameter" and variable.degrees_of_freedom]
-    names = {place: variable.name for place, variable in enumerate(free) if not variable.is_hidden}
-    found: dict[int, Dependence] = {}
-    for member, parent, is_scale in sorted({link for report in reports for link in report.links}):
-        if member in names and parent in names:
-            entry = found.setdefault(member, Dependence(name=names[member], locations=[], scales=[]))
-            (entry.scales if is_scale else entry.locations).append(names[parent])
-    return list(found.values())
-
-
-def _advised(failure: Notice, region: Region | None, hierarchy: list[Dependence]) -> Notice:
-    """Keep a warning from recommending what the sampler has already done."""
-    if region is None:
-        return failure
-    message = failure.message.replace(region.describe(), region.describe(hierarchy))
-    return failure.model_copy(update={"message": message})
 
 
 def _options_used(sampling: Sampling) -> dict[str, Any]:
