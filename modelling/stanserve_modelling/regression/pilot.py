@@ -20,6 +20,8 @@ from stanserve_modelling.regression.variables import Integers
 
 _MOST_ROUNDS, _MOST_HALVINGS = 40, 30
 _TYPICAL_NU = 5
+# A change in a scale's logarithm whose square, times its degrees of freedom, is below this is a third of its error.
+_NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class Pilot:
 
     def settle(self, priors: Priors) -> None:
         self._take(priors)
-        eta, errors = self._predictor(*self._point) if self._point else self._saturated(), None
+        eta, errors = (
+            (self._predictor(*self._point), self.solution.errors) if self._point else (self._saturated(), None)
+        )
         for _ in range(_MOST_ROUNDS):
             self.weights, working = self._linearised(eta)
             self.solution = found = self._solve(self.weights, working - self.rows.offsets)
@@ -74,6 +78,9 @@ class Pilot:
             # While one far row holds most of the information, steps are tiny, and only the errors show the progress.
             changes = np.append(self.positive / before, np.inf if errors is None else found.errors / errors)
             if np.abs(np.log(changes)).max() < 0.02 and np.dot(self.weights, (eta - earlier) ** 2) < 0.1:
+                if np.all(np.log(self.positive / before) ** 2 * self.freedom < _NEGLIGIBLE):
+                    self.positive[:] = before  # The solution is for these, and is as good as another would be.
+                    return
                 break
             errors = found.errors
         self.weights, working = self._linearised(eta)
