@@ -171,6 +171,7 @@ def test_the_client_works_without_the_server_or_anything_of_unix(service, tmp_pa
     # The packages that a computer with only the client has; and Windows lacks two of Python's own modules.
     (packages := tmp_path / "packages").mkdir()
     (packages / "stanserve").symlink_to(ROOT / "client/stanserve")
+    (packages / "stanserve_common").symlink_to(ROOT / "common/stanserve_common")
     for path in Path(sysconfig.get_path("purelib")).iterdir():
         if not path.name.startswith(("stanserve", "fastapi", "redis", "rq", "scipy", "orjson", "cmdstanpy")):
             (packages / path.name).symlink_to(path)
