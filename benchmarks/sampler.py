@@ -55,7 +55,8 @@ def trustworthy(bench):
 def efficiency(bench):
     api = bench.service.api
     sides = [Served(api, effort=1), Served(api, name="diag_e", effort=1, metric="diag_e"), *bench.nutpie]
-    heading("One try", "ESS a second", "times `diag_e`", "ESS in 1,000 gradients", "times `diag_e`", "times nutpie")
+    against = ("times `diag_e`", "times nutpie", "times nutpie, a second")
+    heading("One try", "ESS a second", "times `diag_e`", "ESS in 1,000 gradients", *against)
     groups = {
         "regressions": posteriors.REGRESSIONS,
         "hierarchical": posteriors.HIERARCHICAL,
@@ -68,8 +69,8 @@ def efficiency(bench):
             runs = alternate(sides, bench.rounds(3), lambda side, n, work=work: [side.fit(work, n + 1)])
             rates = measured(runs, lambda seconds, fits: _least_ess(fits[0]) / seconds)
             yields = measured(runs, lambda _, fits: 1000 * _least_ess(fits[0]) / fits[0].gradients)
-            nutpies_better = min(ratio(yields, side.name) for side in bench.nutpie)
-            rows.append((ratio(rates, "diag_e"), ratio(yields, "diag_e"), nutpies_better))
+            nutpies_better = [min(ratio(each, side.name) for side in bench.nutpie) for each in (yields, rates)]
+            rows.append((ratio(rates, "diag_e"), ratio(yields, "diag_e"), *nutpies_better))
             ours = [figure(statistics.median(each[US])) for each in (rates, yields)]
             line(work.name, ours[0], figure(rows[-1][0]), ours[1], *map(figure, rows[-1][1:]))
         means = [f"**{figure(statistics.geometric_mean(column))}**" for column in zip(*rows, strict=True)]
