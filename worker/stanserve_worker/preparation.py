@@ -25,8 +25,8 @@ from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Paused, Watch
 from stanserve_worker.workspace import DATA_FILE
 
-# The most that preparing takes for each cell of a design, as measured on tall and on wide tables.
-_BYTES_A_CELL = 120
+# Preparing takes about 240 bytes for each cell of a numeric design, whether that is tall or wide.
+_BYTES_A_CELL = 250
 # A preparation that has taken this long can be asked to make room for another account's job.
 _LONG_SECONDS = 0.25
 _NOTES = ".notes"
