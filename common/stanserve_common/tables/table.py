@@ -11,7 +11,7 @@ from stanserve_common.problems import StanserveError, clip, invalid_data, listed
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LAST_MARK = re.compile(r"([.,])[^.,]*$")
-_TRUTHS = {"true": 1.0, "false": 0.0}
+TRUTHS = {"true": 1.0, "false": 0.0}
 MISSING = ("", "NA", "N/A", "#N/A")
 # Named and not imported, since NumPy and pandas are slow to load.
 _TIME_TYPES = ("datetime64", "timedelta64", "Period")
@@ -40,7 +40,7 @@ def as_number(text: str, decimal: str) -> float | None:
         return float(text)
     plain = text.replace(".", ";").replace(",", ".") if decimal == "," else text
     plain = plain.replace("\u2212", "-").lower()
-    return float(plain) if _NUMBER.fullmatch(plain) else _TRUTHS.get(plain)
+    return float(plain) if _NUMBER.fullmatch(plain) else TRUTHS.get(plain)
 
 
 def is_missing(cell: str) -> bool:

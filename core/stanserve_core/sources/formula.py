@@ -59,7 +59,7 @@ class Formula(Source):
                 for notice in (each for each in checked.warnings if each.code == "rows_dropped"):
                     notice.message = f"For {listed(map('='.join, labels.items()))}: {notice.message}"
                 return checked
-            return Completed(_lines(table={"cells": part.cells, "rows": part.rows}), {}, [])
+            return Completed(_table_line(part), {}, [])
 
         jobs = [(labels, functools.partial(check_part, labels, part)) for labels, part in split.tables]
         common |= _lines(levels=split.levels, drop_missing=request.drop_missing)
@@ -163,6 +163,10 @@ def _lines(**values: Any) -> Data:
     return {f".{name}": json.dumps(value, separators=(",", ":")).encode() for name, value in values.items()}
 
 
+def _table_line(columns: Columns) -> Data:
+    return _lines(table={"cells": columns.cells, "rows": columns.rows})
+
+
 def _check_tables(request: JobRequest, formula: terms.Formula, *, needs_outcome: bool) -> Inputs:
     """The request's own table is checked and stored once, for all the items that have none."""
 
@@ -186,4 +190,4 @@ def _check_table(table: tables.Table, formula: terms.Formula, request: JobReques
     columns, notices = tables.check(
         table, formula, regression, needs_outcome=needs_outcome, drop_missing=request.drop_missing
     )
-    return Completed(_lines(table={"cells": columns.cells, "rows": columns.rows}), {}, notices)
+    return Completed(_table_line(columns), {}, notices)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from stanserve_common.problems import clip, invalid_data, listed
-from stanserve_common.tables.table import as_number
+from stanserve_common.tables.table import TRUTHS, as_number
 
 # R sorts text by Unicode's collation, in which these come before digits, and these letters go with plain ones.
 _SIGNS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
@@ -17,7 +17,6 @@ _SIGN_RANKS = str.maketrans({sign: chr(rank) for rank, sign in enumerate(_SIGNS)
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 # An exponent needs its sign, as programs write it, since 12E3 is more often a code.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]\d{1,3})?", re.ASCII)
-_TRUTHS = {"true": 1, "false": 0}
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
@@ -74,7 +73,7 @@ def _indexed(labels: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hash
 
 def _value(label: str) -> Any:
     """Return the number that a label spells, exactly, or else the label."""
-    return Decimal(label) if _NUMBER.fullmatch(label) else _TRUTHS.get(label.lower(), label)
+    return Decimal(label) if _NUMBER.fullmatch(label) else TRUTHS.get(label.lower(), label)
 
 
 def _look(label: str) -> Any:

@@ -26,7 +26,7 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     by, formula = list(map(normal_text, by)), terms.parse(regression.formula)
     whole = tables.as_columns(table, formula, by)
     keys = make_frame(whole, by, by, drop_missing=drop_missing)
-    used = {name: own for name, own in whole.cells.items() if normal_text(name) in formula.columns()}
+    used = tables.used_cells(whole, formula)
     if uneven := [name for name, own in used.items() if len(own) != len(keys.whole)]:
         raise invalid_data(f"Column {uneven[0]} has {len(used[uneven[0]])} values, but {by[0]} has {len(keys.whole)}.")
     cells = ([*map(LabelText, row)] for row in zip(*keys.columns.values(), strict=True))

@@ -21,6 +21,11 @@ def as_columns(table: Table, formula: terms.Formula, by: Sequence[str] = (), *, 
     return table if isinstance(table, Columns) else Columns(table)
 
 
+def used_cells(columns: Columns, formula: terms.Formula) -> dict[str, list[Any]]:
+    wanted = set(formula.columns())
+    return {name: cells for name, cells in columns.cells.items() if normal_text(name) in wanted}
+
+
 def check(
     table: Table,
     formula: terms.Formula,
@@ -31,7 +36,7 @@ def check(
 ) -> tuple[Columns, list[Notice]]:
     """Return the columns that the formula uses. `fitting` has the family and any orders of levels, for a new fit."""
     columns = as_columns(table, formula, needs_outcome=needs_outcome)
-    used = {name: cells for name, cells in columns.cells.items() if normal_text(name) in formula.columns()}
+    used = used_cells(columns, formula)
     # Only the fit knows which of the new rows' columns hold labels.
     texts = {normal_text(name) for name in used if not fitting and str in map(type, used[name])}
     needed = formula.columns(with_outcome=needs_outcome)
