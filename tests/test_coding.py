@@ -188,6 +188,9 @@ def test_a_part_with_one_of_two_outcomes_keeps_the_whole_tables_meaning(api):
     _, jobs = items(api, formula="y ~ 1", family="bernoulli", table=rows)
     assert labelled(api, jobs["b"])["Intercept"]["q2.5"] > 1
     assert api.draws(api.run(**api.read(jobs["b"]["links"]["request"]))) == api.draws(jobs["b"])
+    rows["y"][-1] = None
+    _, jobs = items(api, formula="y ~ 1", family="bernoulli", table=rows, drop_missing=True)
+    assert "For site=b: 1 of 20 rows" in message(jobs["b"], "rows_dropped")
 
 
 def test_na_is_a_label_where_it_is_known_to_be_text(service, api, tmp_path):

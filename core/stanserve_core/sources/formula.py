@@ -53,9 +53,11 @@ class Formula(Source):
             request.table, regression, request.by, holdings.most_items, drop_missing=request.drop_missing
         )
 
+        with_levels = request.model_copy(update={"coords": request.coords | split.levels})
+
         def check_part(labels: dict[str, str], part: Columns) -> Completed:
             with suppress(StanserveError):  # It fails alone, when it is prepared.
-                checked = _check_table(part, formula, request, needs_outcome=True)
+                checked = _check_table(part, formula, with_levels, needs_outcome=True)
                 for notice in (each for each in checked.warnings if each.code == "rows_dropped"):
                     notice.message = f"For {listed(map('='.join, labels.items()))}: {notice.message}"
                 return checked
