@@ -10,13 +10,13 @@ import numpy as np
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.collinearity import own_spreads
 from stanserve_modelling.regression.design import Design, observed_rows
 from stanserve_modelling.regression.families import Family, Outcome
 from stanserve_modelling.regression.pilot import Pilot
 from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior, Priors
 from stanserve_modelling.regression.reduction import Rows, reduce
 from stanserve_modelling.shipped.rules import describe, describe_normal
+from stanserve_modelling.spreads import own_spreads
 
 # A prior's sd in standard deviations of a continuous outcome, as in rstanarm, and the intercept's on any other scale.
 _WIDTH = 2.5

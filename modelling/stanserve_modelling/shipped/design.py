@@ -4,6 +4,7 @@ import numpy as np
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.shipped.rules import centred
+from stanserve_modelling.spreads import deflate
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Columns that agree more closely than this share of their spread are taken as exactly dependent.
@@ -35,19 +36,12 @@ class Design:
         rounding = 4 * EPSILON * (self.magnitudes / self._spreads).max()
         kept = singular > max(_DEPENDENT, rounding) * np.sqrt(len(x))
         self._left, self._inverse = left[:, kept], right[kept].T / singular[kept]
+        self.own_spreads = deflate(self._spreads, self._inverse * np.sqrt(len(x)))
         self.residual_freedom = len(x) - int(kept.sum()) - self.is_centred
         # It has the same cross-products as the matrix that the model multiplies by A.
         self.root = singular[:, None] * right * self._spreads
         if self.intercept_column is not None:
             self.root = np.vstack([self.root, np.sqrt(len(x)) * self.means])
-
-    def own_spreads(self) -> Floats:
-        """Return the spread of each column that the other columns do not explain.
-
-        No least squares coefficient can exceed the spread of the output divided by this.
-        """
-        inflation = np.sqrt(len(self.x) * (self._inverse**2).sum(axis=1))
-        return np.asarray(self._spreads / np.maximum(inflation, 1))
 
     def least_squares(self, y: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients, of which the intercept column's absorbs the means, and the residuals."""

@@ -99,7 +99,7 @@ def _weak_rates(design: Design, y: Floats, noise: Floats) -> Floats:
     """Return the inverse of each coefficient's prior scale. A column that serves as the intercept has 0."""
     deviations = centred(y)[1] if design.is_centred else y
     spreads = np.maximum(np.sqrt((deviations**2).mean(axis=0)), noise)
-    rates = np.outer(design.own_spreads(), 1 / (WIDTH * spreads))
+    rates = np.outer(design.own_spreads, 1 / (WIDTH * spreads))
     if design.intercept_column is not None:
         rates[design.intercept_column] = 0
     return rates
