@@ -10,8 +10,8 @@ from scipy import special, stats
 
 from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
-from stanserve_modelling.regression.collinearity import find_aliases
-from stanserve_modelling.regression.levels import in_order, respelt
+from stanserve_modelling.regression.coding.collinearity import find_aliases
+from stanserve_modelling.regression.coding.levels import in_order, respelt
 from stanserve_modelling.regression.reduction import Rows, reduce
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.design import Design, observed_rows
+from stanserve_modelling.regression.coding.design import Design, observed_rows
 from stanserve_modelling.regression.families import Family, Outcome
 from stanserve_modelling.regression.pilot import Pilot
 from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior, Priors

@@ -9,8 +9,8 @@ import scipy
 from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import clip, invalid_data, listed
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.regression.design import Design
-from stanserve_modelling.regression.variables import Variables
+from stanserve_modelling.regression.coding.design import Design
+from stanserve_modelling.regression.coding.variables import Variables
 
 Family = Literal["gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial"]
 FAMILIES: tuple[Family, ...] = get_args(Family)

@@ -9,9 +9,9 @@ from stanserve_common.formulas.columns import Columns
 from stanserve_common.problems import Notice, StanserveError, invalid_data
 from stanserve_common.tables.table import LabelText, Table, normal_text
 from stanserve_modelling.regression import tables
-from stanserve_modelling.regression.frame import make_frame
+from stanserve_modelling.regression.coding.frame import make_frame
+from stanserve_modelling.regression.coding.variables import Coding, Variables, labelled_by
 from stanserve_modelling.regression.stored import Regression
-from stanserve_modelling.regression.variables import Coding, Variables, labelled_by
 
 
 @dataclass(frozen=True)

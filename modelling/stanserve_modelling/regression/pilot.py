@@ -12,11 +12,11 @@ import scipy
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.design import Design
+from stanserve_modelling.regression.coding.design import Design
+from stanserve_modelling.regression.coding.variables import Integers
 from stanserve_modelling.regression.families import Family
 from stanserve_modelling.regression.priors import Priors
 from stanserve_modelling.regression.reduction import Rows
-from stanserve_modelling.regression.variables import Integers
 
 _MOST_ROUNDS, _MOST_HALVINGS = 40, 30
 _TYPICAL_NU = 5

@@ -17,14 +17,14 @@ from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.approximation import sampling_units
+from stanserve_modelling.regression.coding.design import MOST_CELLS, Design
+from stanserve_modelling.regression.coding.variables import Coding
 from stanserve_modelling.regression.default_priors import default_priors
-from stanserve_modelling.regression.design import MOST_CELLS, Design
 from stanserve_modelling.regression.pilot import Pilot
 from stanserve_modelling.regression.priors import Priors, with_given
 from stanserve_modelling.regression.reduction import Rows, reduce
 from stanserve_modelling.regression.stored import Coded, Regression, Stored
 from stanserve_modelling.regression.tables import Table
-from stanserve_modelling.regression.variables import Coding
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from stanserve_common.problems import StanserveError, clip, invalid_request, sug
 from stanserve_modelling.diagnostics.stated_priors import StatedPrior, StatedPriors
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.design import INTERCEPT, Design
+from stanserve_modelling.regression.coding.design import INTERCEPT, Design
 
 # The arguments of each, of which all but mu are positive. The Stan program numbers them in this order, from 1.
 _KINDS = {

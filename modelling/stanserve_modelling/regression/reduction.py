@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.design import Design
+from stanserve_modelling.regression.coding.design import Design
+from stanserve_modelling.regression.coding.variables import Integers
 from stanserve_modelling.regression.families import Family, Outcome
-from stanserve_modelling.regression.variables import Integers
 
 
 @dataclass(frozen=True)

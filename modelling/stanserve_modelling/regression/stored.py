@@ -12,12 +12,12 @@ from stanserve_common.formulas import terms
 from stanserve_common.problems import StanserveError, clip, invalid_request
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.design import Coder, Design
-from stanserve_modelling.regression.frame import Frame, make_frame
+from stanserve_modelling.regression.coding.design import Coder, Design
+from stanserve_modelling.regression.coding.frame import Frame, make_frame
+from stanserve_modelling.regression.coding.variables import Coding, Variables
 from stanserve_modelling.regression.priors import check_given
 from stanserve_modelling.regression.reduction import Rows
 from stanserve_modelling.regression.tables import Table, as_columns
-from stanserve_modelling.regression.variables import Coding, Variables
 
 STORED = ".formula"  # Its line among a job's inputs.
 

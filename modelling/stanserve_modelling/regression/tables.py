@@ -8,8 +8,8 @@ from stanserve_common.formulas.columns import Columns, read_columns
 from stanserve_common.problems import Notice, listed
 from stanserve_common.tables.table import normal_text
 from stanserve_modelling.regression import families
-from stanserve_modelling.regression.frame import Frame, make_frame
-from stanserve_modelling.regression.variables import Coding, Variables, labelled_by
+from stanserve_modelling.regression.coding.frame import Frame, make_frame
+from stanserve_modelling.regression.coding.variables import Coding, Variables, labelled_by
 
 Table = dict[str, list[Any]] | str | Columns
 _SIMPLE_OUTCOME = 12  # The most parts of an outcome that is worked out in one pass.

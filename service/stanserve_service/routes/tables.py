@@ -20,7 +20,7 @@ from stanserve_common.tables.workbooks import is_workbook
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
 from stanserve_modelling.programs.values import spelled
-from stanserve_modelling.regression.frame import make_frame
+from stanserve_modelling.regression.coding.frame import make_frame
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.intake.table_request import TableRequest
 from stanserve_service.routes.openapi import body

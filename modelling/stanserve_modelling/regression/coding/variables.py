@@ -12,9 +12,9 @@ from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import Term
 from stanserve_common.problems import Notice, clip, invalid_data, listed, suggestion
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.regression.collinearity import Alias
-from stanserve_modelling.regression.frame import Frame, label_of
-from stanserve_modelling.regression.levels import in_order, joined, look_alikes, respelt
+from stanserve_modelling.regression.coding.collinearity import Alias
+from stanserve_modelling.regression.coding.frame import Frame, label_of
+from stanserve_modelling.regression.coding.levels import in_order, joined, look_alikes, respelt
 
 Integers = NDArray[np.int64]
 _OPERATIONS: dict[str, Callable[..., Any]] = {

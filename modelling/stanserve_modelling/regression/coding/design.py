@@ -12,8 +12,8 @@ from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import Formula, Terms
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.regression.collinearity import Alias, find_aliases
-from stanserve_modelling.regression.variables import Integers, Variables
+from stanserve_modelling.regression.coding.collinearity import Alias, find_aliases
+from stanserve_modelling.regression.coding.variables import Integers, Variables
 
 INTERCEPT = "Intercept"
 MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 500, 50, 30_000_000
