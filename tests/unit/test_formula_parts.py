@@ -25,6 +25,8 @@ def spelled(side):
         ("a*b*c - a:b:c", "1 a b c a:b a:c b:c"),
         ("a + (f - a)", "1 a f"),
         ("a + (b - 1) + (-a)", "a b"),
+        ("a + b + -b", "1 a b"),
+        ("a + -1", "a"),
         ("a + b - (b - a)", "1 a"),
         ("b:a + a + a", "1 a b:a"),
         ("(a + b):c - 1", "a:c b:c"),
@@ -35,7 +37,7 @@ def spelled(side):
     ],
 )
 def test_terms_expand_as_in_r(right, terms):
-    assert spelled(parse(f"y ~ {right}").fixed) == terms
+    assert spelled(parse(f"y ~ {right}").predictors["mu"].fixed) == terms
 
 
 @given(st.permutations(["_x", "-1", "(a)", "<5", ">5", "1", "a b", "a_b", "ab", "Ab", "e", "É", "f", "ø", "oz", "Z"]))
@@ -71,7 +73,7 @@ def test_a_row_is_estimable_if_it_is_a_sum_of_the_fitted_rows(seed, count, has_i
 
 
 def test_bars_make_blocks():
-    found = parse("y ~ (1 | a/b) + (0 + x + z || c)").varying
+    found = parse("y ~ (1 | a/b) + (0 + x + z || c)").predictors["mu"].varying
     assert [(spelled(each.terms), ":".join(map(str, each.group)), each.is_correlated) for each in found] == [
         ("1", "a", True),
         ("1", "a:b", True),
@@ -85,7 +87,7 @@ def test_bars_make_blocks():
         ("y ~ __import__(os)", "no function __import__"),
         ("y ~ I(x.real())", "x.real"),
         ("y ~ x[0]", "'['"),
-        ("y ~ log('x')", "no meaning"),
+        ("y ~ log('x')", "is text"),
         ("y ~ x^2", "I(x^2)"),
         ("y ~ x | g", "brackets of its own"),
         ("y ~ 2 * x", "inside I()"),

@@ -1,250 +1,171 @@
-"""What a formula's tree means: an outcome, fixed terms, offsets, and terms that vary by group."""
+"""What a formula means: an outcome with its additions, and a predictor for each parameter that has one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from stanserve_common.formulas.syntax import Node, invalid_formula, parse_tree
-from stanserve_common.problems import StanserveError, clip, suggestion
+from stanserve_common.formulas.expressions import column_names, numeric_names
+from stanserve_common.formulas.outcomes import Additions, read_left
+from stanserve_common.formulas.smooths import Autoregression, Smooth
+from stanserve_common.formulas.sums import Side, Term, Terms, Varying
+from stanserve_common.formulas.syntax import Node, invalid_formula, parse_trees, spelled_name, with_words_replaced
+from stanserve_common.problems import clip, invalid_data, suggestion
+from stanserve_common.tables.table import normal_text
 
-MOST_TERMS = 500
-_NUMERIC_FUNCTIONS = ("log", "exp", "sqrt", "scale", "I")
-_ARITHMETIC = ("name", "number", "()", "sum", "negative", "*", "/", "^")
-_PLACES = {"factor": "around a whole predictor", "offset": "in a term of its own", "trials": "in y | trials(n)"}
-Term = tuple[Node, ...]  # The variables that it multiplies.
-_Product = frozenset[Node]
+__all__ = [
+    "MEAN",
+    "Additions",
+    "Autoregression",
+    "Formula",
+    "Predictor",
+    "Smooth",
+    "Term",
+    "Terms",
+    "Varying",
+    "parse",
+    "with_dot_expanded",
+]
+
+MEAN = "mu"
+_UNNAMED = ("", "Unnamed: 0", "...1")  # What R, pandas and readr call a column of row numbers.
 
 
 @dataclass(frozen=True)
-class Terms:
-    has_intercept: bool
-    terms: list[Term]
+class Predictor:
+    fixed: Terms
+    offsets: list[Node]
+    varying: list[Varying]
+    smooths: list[Smooth]
 
-
-@dataclass(frozen=True)
-class Varying:
-    """Terms whose coefficients vary by group, such as (Days | Subject)."""
-
-    terms: Terms
-    group: Term
-    is_correlated: bool
+    def variables(self, *, groups: bool = True) -> list[Node]:
+        """Return what its terms and smooths are made of, without offsets and grouping columns."""
+        sides = [self.fixed, *(each.terms for each in self.varying if groups)]
+        smoothed = [node for each in self.smooths for node in (each.variable, each.by) if node]
+        return [variable for side in sides for term in side.terms for variable in term] + smoothed
 
 
 @dataclass(frozen=True)
 class Formula:
     outcome: Node
-    trials: Node | None
-    fixed: Terms
-    offsets: list[Node]
-    varying: list[Varying]
+    additions: Additions
+    predictors: dict[str, Predictor]  # By parameter, with mu first.
+    ar: Autoregression | None
+    has_dot: bool = False  # If so, its terms are not known until `for_table`.
+    text: str = field(default="", compare=False)
 
-    def predictors(self) -> list[Node]:
-        sides = [self.fixed, *(each.terms for each in self.varying)]
-        return [variable for side in sides for term in side.terms for variable in term]
+    def variables(self, *, groups: bool = True) -> list[Node]:
+        return [variable for each in self.predictors.values() for variable in each.variables(groups=groups)]
 
-    def columns(self, *, with_outcome: bool = True) -> list[str]:
+    def offsets(self) -> list[Node]:
+        return [offset for each in self.predictors.values() for offset in each.offsets]
+
+    def groupings(self, *, groups: bool = True) -> list[Node]:
+        """Return the variables that tell groups apart. Without `groups`, only those of ar() are left."""
+        varying = [each for predictor in self.predictors.values() for each in predictor.varying if groups]
+        return [*(variable for each in varying for variable in each.group), *(self.ar.group if self.ar else ())]
+
+    def outcome_columns(self) -> list[str]:
+        """Return the columns that an observed outcome takes."""
+        return column_names([self.outcome, *self.additions.of_outcome()])
+
+    def columns(self, *, with_outcome: bool = True, groups: bool = True) -> list[str]:
         """Return the names of the table's columns that it uses."""
-        groups = [variable for each in self.varying for variable in each.group]
-        outcome = [self.outcome] if with_outcome else []
-        return _names([*outcome, *self.predictors(), *self.offsets, *groups, *filter(None, [self.trials])])
+        outcome, added = ([self.outcome], self.additions.of_outcome()) if with_outcome else ([], [])
+        right = [*self.variables(groups=groups), *self.offsets(), *self.groupings(groups=groups)]
+        return column_names([*outcome, *right, *self.additions.of_rows(), *added, self.ar.time if self.ar else None])
 
     def label_columns(self) -> set[str]:
         """Return the columns that it uses only as the labels of groups or of levels."""
-        plain = [variable for variable in self.predictors() if not is_factor_of_column(variable)]
-        plain += [v for each in self.varying for v in each.group if v.kind != "name" and not is_factor_of_column(v)]
-        return {*self.columns()} - {*_names([self.outcome, *plain, *self.offsets, *filter(None, [self.trials])])}
+        plain = [self.outcome, *self.additions.of_outcome(), *self.additions.of_rows(), *self.offsets()]
+        plain += [*self.variables(), *(each for each in self.groupings() if each.kind != "name")]
+        plain += [self.ar.time] if self.ar else []
+        return {*self.columns()} - {name for node in plain for name in numeric_names(node)}
+
+    @property
+    def depends_on_table(self) -> bool:
+        """Whether it has a dot, or a pi that would be the table's if that had such a column."""
+        return self.has_dot or any(node.kind == "pi" for tree in parse_trees(self.text) for node in tree.walk())
+
+    def for_table(self, names: Iterable[str], without: Collection[str] = ()) -> "Formula":
+        return parse(with_dot_expanded(self.text, names, without)) if self.depends_on_table else self
+
+    def removed_columns(self) -> list[str]:
+        """Return the columns that it names only to take them out of a dot."""
+        negatives = (node for tree in parse_trees(self.text) for node in tree.walk() if node.kind == "negative")
+        return [name for name in column_names(negatives) if name not in self.columns()]
 
 
-def is_factor_of_column(node: Node) -> bool:
-    return (node.kind, node.text) == ("call", "factor") and node.parts[0].kind == "name"
+def parse(text: str, *, is_old: bool = False, ignores_brackets: bool = False) -> Formula:
+    """The options read a formula as it was read for a stored fit.
 
-
-def _names(nodes: Iterable[Node]) -> list[str]:
-    return list(dict.fromkeys(each.text for node in nodes for each in node.walk() if each.kind == "name"))
-
-
-def parse(text: str, *, ignores_brackets: bool = False) -> Formula:
-    """`ignores_brackets` reads a + (b - a) as b, as it was read for the fits of format version 2."""
-    tree = parse_tree(text)
-    if tree.kind != "~" or sum(node.kind == "~" for node in tree.walk()) > 1:
-        raise invalid_formula("it needs one ~, between the outcome and the predictors.")
-    outcome, trials = _outcome(tree.parts[0])
-    side = _Side(tree.parts[1], ignores_brackets)
-    formula = Formula(outcome, trials, side.terms(), side.offsets, side.varying)
-    if not formula.fixed.has_intercept and not formula.fixed.terms:
-        raise invalid_formula("it needs an intercept or a predictor that does not vary by group.")
-    if outcome in formula.predictors():
+    `is_old` is for format versions 2 and 3: a + b + -b is a, and pi is always a column.
+    `ignores_brackets` is for version 2: besides that, a + (b - a) is b.
+    """
+    trees = parse_trees(text, is_old=is_old or ignores_brackets)
+    for tree in trees:
+        if tree.kind != "~" or sum(node.kind == "~" for node in tree.walk()) > 1:
+            raise invalid_formula(
+                "it needs one ~, between the outcome and the predictors. "
+                "A parameter's own formula follows a semicolon, as in y ~ x; sigma ~ x."
+            )
+    outcome, additions = read_left(trees[0].parts[0])
+    sides = {MEAN: Side(trees[0].parts[1], ignores_brackets)}
+    for tree in trees[1:]:
+        name = _parameter(tree.parts[0], sides)
+        sides[name] = Side(tree.parts[1], ignores_brackets)
+        if sides[name].autoregressions:
+            raise invalid_formula(f"ar() belongs in the outcome's formula, and not in that of {clip(name)}.")
+    if len(autoregressions := sides[MEAN].autoregressions) > 1:
+        raise invalid_formula("it may have only one ar().")
+    predictors = {name: _predictor(side) for name, side in sides.items()}
+    has_dot = any(node.kind == "dot" for tree in trees for node in tree.walk())
+    formula = Formula(outcome, additions, predictors, next(iter(autoregressions), None), has_dot, text)
+    if outcome in formula.variables():
         raise invalid_formula(f"{clip(str(outcome))} is both the outcome and a predictor.")
     return formula
 
 
-def _outcome(node: Node) -> tuple[Node, Node | None]:
-    if node.kind == "|":
-        if (node.parts[1].kind, node.parts[1].text) != ("call", "trials"):
-            raise invalid_formula("only trials() may follow the outcome, as in hits | trials(n) ~ x.")
-        return _numeric(node.parts[0]), _numeric(_argument(node.parts[1]))
-    if (node.kind, node.text, len(node.parts)) == ("call", "cbind", 2):
-        return _numeric(node.parts[0]), _numeric(_total(node.parts))
-    if not _names([node]):
-        raise invalid_formula("the outcome must be a column.")
-    return _numeric(node), None
+def _parameter(node: Node, taken: Collection[str]) -> str:
+    if node.kind != "name":
+        raise invalid_formula(f"a parameter's name follows a semicolon, as in sigma ~ x, and not {clip(str(node))}.")
+    if node.text in taken:
+        raise invalid_formula(f"{clip(node.text)} has two formulas." + " The first is mu's." * (node.text == MEAN))
+    return node.text
 
 
-def _argument(call: Node) -> Node:
-    if len(call.parts) != 1:
-        raise invalid_formula(f"{call.text}() takes one argument.")
-    return call.parts[0]
+def _predictor(side: Side) -> Predictor:
+    fixed, smooths = side.terms(), list(dict.fromkeys(side.smooths))
+    if not (fixed.has_intercept or fixed.terms or any(each.basis != "cc" for each in smooths)):
+        raise invalid_formula("it needs an intercept or a predictor that does not vary by group.")
+    for place, smooth in enumerate(smooths):
+        if any(smooth.term == earlier.term for earlier in smooths[:place]):
+            raise invalid_formula(f"it has two smooths {clip(smooth.term)}, with different options.")
+    return Predictor(fixed, side.offsets, side.varying, smooths)
 
 
-def _numeric(node: Node) -> Node:
-    """Return an expression, once it is checked to hold only arithmetic and the listed functions."""
-    for each in node.walk():
-        if each.kind == "call" and each.text in _PLACES:
-            raise invalid_formula(f"{each.text}() may only stand {_PLACES[each.text]}.")
-        if each.kind == "call" and each.text not in _NUMERIC_FUNCTIONS:
-            known = (*_NUMERIC_FUNCTIONS, "factor", "offset")
-            raise invalid_formula(f"there is no function {clip(each.text)}. {suggestion(each.text, known)}")
-        if each.kind == "call":
-            _argument(each)
-        elif each.kind not in _ARITHMETIC:
-            raise invalid_formula(f"{each.kind} is not arithmetic, so it cannot stand in {clip(str(node))}.")
-    return node
+def with_dot_expanded(text: str, names: Iterable[str], without: Collection[str] = ()) -> str:
+    """Return a formula that means the same for any table: its dot spelled out, and a column pi in backticks."""
+    names = list(dict.fromkeys(map(normal_text, names)))
+    if "pi" in names and parse(text).depends_on_table:
+        text = with_words_replaced(text, {"pi": "`pi`"})
+    if not (formula := parse(text)).has_dot:
+        return text
+    for name in (removed := formula.removed_columns()):
+        if name not in names:
+            raise invalid_data(f"The table has no column {clip(name)} to leave out. {suggestion(name, names)}", name)
+    # A smooth has its variable's straight line already.
+    smoothed = [each.variable for predictor in formula.predictors.values() for each in predictor.smooths]
+    taken = {*_UNNAMED, *map(normal_text, without), *formula.outcome_columns()}
+    taken |= {*column_names([*formula.additions.of_rows(), *formula.groupings()])}
+    taken |= {node.text for node in smoothed if node.kind == "name"}
+    others = [name for name in names if name not in taken]
+    whole, short = (_spelled_out(text, own) for own in (others, [name for name in others if name not in removed]))
+    return short if parse(short) == parse(whole) else whole
 
 
-def _signed_summands(node: Node, is_negative: bool = False) -> Iterator[tuple[bool, Node]]:
-    if node.kind in ("sum", "()", "negative"):
-        for part in node.parts:
-            yield from _signed_summands(part, is_negative != (node.kind == "negative"))
-    else:
-        yield is_negative, node
-
-
-def _total(parts: tuple[Node, ...]) -> Node:
-    """Return a sum without the parts that cancel, so that cbind(k, n - k) has n trials whatever k is."""
-    kept: list[tuple[bool, Node]] = []
-    for is_negative, part in _signed_summands(Node("sum", "", parts)):
-        if (not is_negative, part) in kept:
-            kept.remove((not is_negative, part))
-        else:
-            kept.append((is_negative, part))
-    signed = tuple(Node("negative", "", (part,)) if is_negative else part for is_negative, part in kept)
-    return Node("sum", "", signed or (Node("number", "0"),))
-
-
-def _is_sum(node: Node) -> bool:
-    return node.kind == "sum" or (node.kind == "()" and node.parts[0].kind not in ("|", "||"))
-
-
-def _without_brackets(node: Node) -> Iterator[Node]:
-    return (each for part in node.parts for each in _without_brackets(part)) if _is_sum(node) else iter([node])
-
-
-@dataclass
-class _Side:
-    """A sum of terms, as on the right of the ~ or on the left of a bar."""
-
-    node: Node
-    ignores_brackets: bool
-    has_intercept: bool = True
-    offsets: list[Node] = field(default_factory=list)
-    varying: list[Varying] = field(default_factory=list)
-    products: list[_Product] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.products = self._sum(_without_brackets(self.node) if self.ignores_brackets else [self.node])
-        if len(self.varying) > MOST_TERMS:
-            raise _too_many()
-
-    def _sum(self, parts: Iterable[Node]) -> list[_Product]:
-        """As in R, a minus removes a term only from its own brackets, but removes the intercept from anywhere."""
-        products: list[_Product] = []
-        for part in parts:
-            is_removed = part.kind == "negative"
-            inner = part.parts[0] if is_removed else part
-            if inner.kind == "number" and inner.text in ("0", "1"):
-                self.has_intercept = (inner.text == "1") != is_removed
-            elif (part.kind, part.text) == ("call", "offset"):
-                self.offsets.append(_numeric(_argument(part)))
-            elif _is_sum(part):
-                products = _distinct([*products, *self._sum(part.parts)])
-            elif part.kind == "()":
-                self.varying += _varying(part.parts[0], self.ignores_brackets)
-            else:
-                products = _added(products, part)
-        return products
-
-    def terms(self) -> Terms:
-        """Return the terms in R's order: by their number of variables, and otherwise as they came."""
-        order = {node: place for place, node in reversed(list(enumerate(self.node.walk())))}
-        products = sorted(self.products, key=len)
-        return Terms(self.has_intercept, [tuple(sorted(product, key=order.__getitem__)) for product in products])
-
-
-def _varying(bar: Node, ignores_brackets: bool) -> list[Varying]:
-    side, groups = (_Side(part, ignores_brackets) for part in bar.parts)
-    if side.offsets or side.varying or not (side.has_intercept or side.products):
-        raise invalid_formula(f"({clip(str(bar))}) needs an intercept or predictors before its bar, and nothing else.")
-    if groups.offsets or groups.varying or not groups.products or not groups.has_intercept:
-        raise invalid_formula(f"({clip(str(bar))}) needs the column that holds the groups after its bar.")
-    return [Varying(side.terms(), group, bar.kind == "|") for group in groups.terms().terms]
-
-
-def _too_many() -> StanserveError:
-    return StanserveError("too_large", f"The formula makes more than {MOST_TERMS} terms.")
-
-
-def _added(products: list[_Product], part: Node) -> list[_Product]:
-    if part.kind == "negative":
-        removed = set(_expand(part.parts[0]))
-        return [product for product in products if product not in removed]
-    return _distinct([*products, *_expand(part)])
-
-
-def _distinct(products: Iterable[_Product]) -> list[_Product]:
-    found: dict[_Product, None] = {}
-    for product in products:
-        found[product] = None
-        if len(found) > MOST_TERMS:
-            raise _too_many()
-    return list(found)
-
-
-def _crossed(left: list[_Product], right: list[_Product]) -> list[_Product]:
-    if len(left) * len(right) > 20 * MOST_TERMS:
-        raise _too_many()
-    return _distinct(one | other for one in left for other in right)
-
-
-def _expand(node: Node) -> list[_Product]:
-    if node.kind in ("name", "call"):
-        _numeric(_argument(node) if (node.kind, node.text) == ("call", "factor") else node)
-        if not _names([node]):
-            raise invalid_formula(f"{clip(str(node))} uses no column.")
-        return [frozenset([node])]
-    if node.kind in ("()", "sum"):
-        products: list[_Product] = []
-        for part in node.parts:
-            products = _added(products, part)
-        return products
-    if node.kind == "^":
-        return _power(node)
-    if node.kind in ("|", "||"):
-        raise invalid_formula(
-            f"a term with a bar stands in brackets of its own, as in y ~ x + (1 | group): {clip(str(node))}."
-        )
-    if node.kind not in (":", "*", "/"):
-        raise invalid_formula(f"{clip(str(node))} is not a term. Put arithmetic inside I(), as in I(2 * x).")
-    left, right = map(_expand, node.parts)
-    if node.kind == "/":
-        return _distinct([*left, *_crossed([frozenset().union(*left)], right)])
-    return _distinct([*(left + right if node.kind == "*" else ()), *_crossed(left, right)])
-
-
-def _power(node: Node) -> list[_Product]:
-    """Expand (a + b)^2. In R, x^2 silently means x, which nobody who types it wants."""
-    base, exponent = _expand(node.parts[0]), node.parts[1]
-    if len(base) < 2 or exponent.kind != "number" or exponent.text not in tuple("23456789"):
-        raise invalid_formula(f"for a power, write I({clip(str(node))}).")
-    products = base
-    for _ in range(int(exponent.text) - 1):
-        products = _crossed(products, base)
-    return products
+def _spelled_out(text: str, names: list[str]) -> str:
+    if not names:
+        raise invalid_data("The dot in the formula stands for the table's other columns, but it has none.")
+    for name in names:
+        if "`" in name or min(name) < " ":
+            raise invalid_data(f"A formula cannot spell the name of the column {clip(name)!r}. Rename it.", name)
+    return with_words_replaced(text, {"dot": " + ".join(map(spelled_name, names))})

@@ -32,7 +32,7 @@ def positive_labels(family: Family, design: Design) -> list[str]:
 def read_outcome(formula: Formula, family: Family, variables: Variables, *, is_known: bool = True) -> Outcome:
     """Return the outcome, checked to suit the family. One that is not known is left as 0."""
     frame = variables.frame
-    trials = variables.numbers(formula.trials) if formula.trials else np.ones(len(frame))
+    trials = variables.numbers(formula.additions.trials) if formula.additions.trials else np.ones(len(frame))
     frame.require(_are_counts(trials), "the number of trials", trials, "a whole number, 0 or more")
     node, name = formula.outcome, str(formula.outcome)
     if not is_known:
@@ -42,14 +42,14 @@ def read_outcome(formula: Formula, family: Family, variables: Variables, *, is_k
             variables.is_fitting and len(order := variables.order(node)) == 2
         ):  # These rows may have only one of the two.
             variables.coding.levels[name] = order
-        if family not in TRIALS or formula.trials or len(variables.levels(node)) != 2:
+        if family not in TRIALS or formula.additions.trials or len(variables.levels(node)) != 2:
             raise invalid_data(
                 f"The outcome {clip(name)} holds labels ({listed(variables.levels(node), 4)}). It must hold numbers, "
                 'or just two labels with "family": "bernoulli".'
             )
         return Outcome(variables.codes(node).astype(float), trials)
     y = variables.numbers(node)
-    if family in TRIALS and not formula.trials:
+    if family in TRIALS and not formula.additions.trials:
         rule = f'0 or 1. For counts of successes, write {name} | trials(n) with "family": "binomial"'
         frame.require((y == 0) | (y == 1), name, y, rule)
     elif family not in CONTINUOUS:

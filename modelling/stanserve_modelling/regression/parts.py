@@ -48,6 +48,6 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     ]
     frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
     variables = Variables(frame, Coding(), regression.coords)
-    factors = filter(variables.is_factor, [formula.outcome, *formula.predictors()])
+    factors = filter(variables.is_factor, [formula.outcome, *formula.variables()])
     levels = {str(labelled_by(factor)): variables.found_levels(factor) for factor in factors}
     return Parts(parts, levels, tables.dropped_notices(keys))

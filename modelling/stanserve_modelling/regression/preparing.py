@@ -114,7 +114,7 @@ def _shared_label(label: str) -> StanserveError:
 def _absent(formula: terms.Formula, coded: Coded) -> list[str]:
     """Return the levels, and the cells of interactions, that other parts of the table may have and this one lacks."""
     variables = coded.variables
-    factors = [each for each in formula.predictors() if variables.is_factor(each)]
+    factors = [each for each in formula.variables() if variables.is_factor(each)]
     levels = (f"{f}[{level}]" for f in factors for level in {*variables.order(f)} - {*variables.levels(f)})
     return [*levels, *(label for aliases in variables.coding.aliases.values() for label in aliases)]
 

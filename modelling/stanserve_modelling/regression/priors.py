@@ -125,7 +125,7 @@ class Priors:
 
 def check_given(given: Mapping[str, str], formula: Formula, family: families.Family) -> None:
     """Refuse the slips that show without a table: in a distribution, or in a label that is a single word."""
-    words = [INTERCEPT, *families.EXTRA_PARAMETERS.get(family, ()), *map(str, formula.predictors())]
+    words = [INTERCEPT, *families.EXTRA_PARAMETERS.get(family, ()), *map(str, formula.variables())]
     for label, text in given.items():
         if re.fullmatch(r"[\w.]+", label) and label not in {"".join(word.split()) for word in words}:
             raise _no_parameter(label, words)

@@ -34,7 +34,7 @@ class Regression(BaseModel):
     def checked(self) -> terms.Formula:
         """Return the formula, once all that needs no table has been checked."""
         formula = terms.parse(self.formula)
-        if formula.trials and self.family != "binomial":
+        if formula.additions.trials and self.family != "binomial":
             raise invalid_request(f'A number of trials goes with "family": "binomial", and not with {self.family}.')
         if unused := sorted(self.coords.keys() - {*formula.columns()}):
             raise invalid_request(f"With a formula, coords orders a factor's levels, but it uses no {clip(unused[0])}.")
@@ -108,7 +108,9 @@ class Stored(BaseModel):
         frame, has_outcome = self._frame(table, needs_outcome=needs_outcome, drop_missing=drop_missing)
         orders = None if self.coding.centres else self.regression.coords | dict(shared_levels or {})
         variables = Variables(frame, self.coding, orders)
-        design = Coder(variables, is_part=shared_levels is not None).design(formula, on_size)
+        trials = variables.numbers(formula.additions.trials) if formula.additions.trials else np.ones(len(frame))
+        coder = Coder(variables, is_part=shared_levels is not None)
+        design = coder.design(formula.predictors["mu"], "mu", trials, on_size)
         try:
             outcome = families.read_outcome(formula, family, variables, is_known=has_outcome)
         except StanserveError:

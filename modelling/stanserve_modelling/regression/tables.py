@@ -43,11 +43,14 @@ def check(
     frame = make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
     if fitting:
         for variable in (
-            each for each in [*formula.predictors(), *formula.offsets] if labelled_by(each).kind != "name"
+            each for each in [*formula.variables(), *formula.offsets()] if labelled_by(each).kind != "name"
         ):
             for name in (node.text for node in variable.walk() if node.kind == "name"):
                 frame.numbers(name)
-        if sum(1 for each in (formula.outcome, formula.trials) if each for _ in each.walk()) <= _SIMPLE_OUTCOME:
+        if (
+            sum(1 for each in (formula.outcome, formula.additions.trials) if each for _ in each.walk())
+            <= _SIMPLE_OUTCOME
+        ):
             families.read_outcome(formula, fitting[0], Variables(frame, Coding(), fitting[1]))
     notices = [Notice(code="table_read", message=note) for note in columns.notes]
     # With no predictors, any column says how many rows are wanted.

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from stanserve_common.formulas.syntax import Node
-from stanserve_common.formulas.terms import Formula, Terms
+from stanserve_common.formulas.terms import MEAN, Predictor, Terms
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.collinearity import Alias, find_aliases
@@ -51,11 +51,21 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Wiggles:
+    """A smooth's penalised columns, whose coefficients are independent and normal, with one standard deviation."""
+
+    label: str
+    x: Floats  # As [row, column].
+
+
+@dataclass(frozen=True)
 class Design:
     labels: list[str]
     x: Floats
     offsets: Floats
     blocks: list[Block]
+    terms: list[str]  # For each column of x, the text of its term.
+    smooths: list[Wiggles]
 
     @property
     def has_intercept(self) -> bool:
@@ -72,20 +82,23 @@ class Coder:
     # Whether the rows are one part of a table, whose levels `variables` has. Labels must mean the same in every part.
     is_part: bool = False
 
-    def design(self, formula: Formula, on_size: Callable[[int], None]) -> Design:
-        """Return the matrices. `on_size` learns their number of cells before any is made."""
+    def design(
+        self, predictor: Predictor, name: str, trials: Floats, on_size: Callable[[int], None], *, groups: bool = True
+    ) -> Design:
+        """Return a parameter's matrices. `on_size` learns their number of cells before any is made."""
+        predictor, prefix = predictor if groups else replace(predictor, varying=[]), "" if name == MEAN else f"{name}~"
         variables, count = self.variables, len(self.variables.frame)
-        width, varying = self._width(formula.fixed), sum(self._width(each.terms) for each in formula.varying)
-        self._require_few(formula.fixed, width, MOST_COEFFICIENTS, "coefficients")
-        for each in formula.varying:
+        width, varying = self._width(predictor.fixed), sum(self._width(each.terms) for each in predictor.varying)
+        self._require_few(predictor.fixed, width, MOST_COEFFICIENTS, "coefficients")
+        for each in predictor.varying:
             self._require_few(each.terms, varying, MOST_VARYING, "columns that vary by group")
         if (cells := count * (width + varying)) > MOST_CELLS:
             detail = f"{count:,} rows of {width + varying} columns are more than {MOST_CELLS:,} values."
             raise StanserveError("too_large", detail)
         on_size(cells)
-        blocks, trials = [], variables.numbers(formula.trials) if formula.trials else np.ones(count)
-        for number, each in enumerate(formula.varying):
-            labels, values = self._matrix(each.terms, f"varying {number}", trials)
+        blocks = []
+        for number, each in enumerate(predictor.varying):
+            labels, values, _ = self._matrix(each.terms, f"{prefix}varying {number}", trials)
             group, level, level_labels = variables.groups(each.group)
             sets = [slice(None)] if each.is_correlated else [slice(place, place + 1) for place in range(len(labels))]
             blocks += [Block(group, labels[own], values[:, own], level, level_labels) for own in sets]
@@ -94,8 +107,9 @@ class Coder:
                     f"With ||, the levels of {listed(map(str, factors))} vary independently by {clip(group)}, as in "
                     f"brms. lme4 keeps their correlations: for that, write (0 + {factors[0]} | {clip(group)})."
                 )
-        offsets = sum(map(variables.numbers, formula.offsets), np.zeros(count))
-        return Design(*self._matrix(formula.fixed, "fixed", trials), offsets, blocks)
+        offsets = sum(map(variables.numbers, predictor.offsets), np.zeros(count))
+        labels, x, terms = self._matrix(predictor.fixed, f"{prefix}fixed", trials)
+        return Design(labels, x, offsets, blocks, terms, [])
 
     def _factors(self, side: Terms) -> list[Node]:
         return list(dict.fromkeys(each for term in side.terms for each in term if self.variables.is_factor(each)))
@@ -135,7 +149,8 @@ class Coder:
             )
             raise StanserveError("too_large", f"The formula makes {count:,} {what}, but the limit is {most}.{advice}")
 
-    def _matrix(self, side: Terms, name: str, trials: Floats) -> tuple[list[str], Floats]:
+    def _matrix(self, side: Terms, name: str, trials: Floats) -> tuple[list[str], Floats, list[str]]:
+        """Return the columns' labels, their values, and the text of their terms."""
         variables, frame = self.variables, self.variables.frame
         labels, matrix = [INTERCEPT] * side.has_intercept, np.ones((len(frame), self._width(side)), order="F")
         terms: list[_Term] = [{}] * side.has_intercept
@@ -153,14 +168,15 @@ class Coder:
         if variables.is_fitting and any(may_go):
             observed = matrix[observed_rows(trials)]
             variables.coding.aliases[name] = find_aliases(observed, labels, may_go, has_intercept=side.has_intercept)
+        texts = [":".join(map(str, term)) or INTERCEPT for term in terms]
         if not (aliases := variables.coding.aliases.get(name)):
-            return labels, matrix
+            return labels, matrix, texts
         if variables.is_fitting:
             self._report(aliases, labels, terms)
         else:
             self._require_estimable(aliases, dict(zip(labels, matrix.T, strict=True)), side, trials)
         kept = [place for place, label in enumerate(labels) if label not in aliases]
-        return [labels[place] for place in kept], matrix[:, kept]
+        return [labels[place] for place in kept], matrix[:, kept], [texts[place] for place in kept]
 
     def _label(self, variable: Node, level: int | None) -> str:
         is_taken = str(variable) in (_OWN_LABELS if level is None else _OUTPUTS_BY_ROW)
