@@ -44,10 +44,9 @@ def parse(body: bytes, max_nesting: int) -> Any:
 
     level: list[Any] = [[document]]
     for _ in range(max_nesting + 1):
-        level = _containers_within(level, document)
-    if level:
-        raise too_deep
-    return document
+        if not (level := _containers_within(level, document)):
+            return document
+    raise too_deep
 
 
 def _containers_within(level: list[Any], document: Any) -> list[Any]:

@@ -73,20 +73,22 @@ class Consumer(SimpleWorker):
         return not self._ending.requested and self.queues[0].count > 0
 
     def _take_ticket(self) -> tuple[Ticket, Queue] | None:
+        """Only the id is needed, so the rest of the ticket is never fetched."""
         slots, queue = self._resources.slots, self.queues[0]
         taken = None
         with suppress(DequeueTimeout):
             # A slot is kept from one job to the next only if that one is waiting already.
-            wait = None if slots.held else 1
-            taken = Queue.dequeue_any([queue], wait, connection=self.connection, serializer=JSONSerializer)
+            taken = Queue.lmove(self.connection, queue.key, None if slots.held else 1)
         if taken is None:
             slots.release_down_to(0)
-        elif self._ending.requested or not (slots.held or slots.take()):
+            return None
+        ticket = Ticket(taken[1].decode(), self.connection)
+        if self._ending.requested or not (slots.held or slots.take()):
             # Another host may have a slot now. If not, the job is still there when this one has.
-            Attempt(self._ledger, taken[0].id, "").return_ticket()
+            Attempt(self._ledger, ticket.id, "").return_ticket()
             slots.wait_for_first(self._is_slot_wanted)
             return None
-        return taken
+        return ticket, queue
 
     def execute_job(self, job: Ticket, queue: Queue) -> None:
         self._resources.slots.touch()

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from stanserve_common.shapes import Shape
 
@@ -19,7 +19,7 @@ class Axis(BaseModel):
 
 class Variable(BaseModel):
     name: str
-    shape: Shape = Shape()
+    shape: Shape = Field(default_factory=Shape)
     # A sampler statistic describes the algorithm, as lp__ does; `derived` is any output but a parameter.
     role: Literal["statistic", "parameter", "derived"]
     # How many unconstrained values make up a parameter: one fewer than its size for a simplex.

@@ -181,8 +181,10 @@ class Scheduler:
         chain = goal.chain
         if not chain.iteration <= event.iteration <= max(goal.until, chain.iteration):
             raise damaged(f"chain {chain.number} reported an iteration that it was not asked for")
+        checkpoint = self._folder / chain.checkpoint_file
+        checkpoint.unlink(missing_ok=True)  # ext4 sends a file to the disk at once if it is renamed over another.
         try:
-            (self._folder / f"{chain.checkpoint_file}.new").replace(self._folder / chain.checkpoint_file)
+            (self._folder / f"{chain.checkpoint_file}.new").rename(checkpoint)
         except FileNotFoundError:
             raise damaged(f"chain {chain.number} left no checkpoint") from None
         draws = self._folder / chain.draws_file
