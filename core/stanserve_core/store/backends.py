@@ -40,6 +40,9 @@ class Folder:
 
     def put(self, prefix: str, objects: Mapping[str, bytes]) -> None:
         folder, mark = self.root / prefix, secrets.token_hex(4)
+        holders = [Path(prefix), *Path(prefix).parents]
+        if len(holders) > 3 and folder.parent.exists():
+            del holders[2:]  # A job's own folder was made durable with its input.
         folder.mkdir(parents=True, exist_ok=True)
         drafts = {name: folder / f"{name}#{mark}" for name in objects}
         try:
@@ -49,14 +52,15 @@ class Folder:
                     file.flush()
                     # This starts the write. Starting all before waiting for any halves the wait.
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            for name, draft in drafts.items():
+            for draft in drafts.values():  # A rename between two flushes would give the second the folder to write.
                 sync(draft)
+            for name, draft in drafts.items():
                 draft.replace(folder / name)
         except OSError:
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)
             raise
-        for holder in (Path(prefix), *Path(prefix).parents):
+        for holder in holders:
             sync(self.root / holder)
 
     def get(self, key: str, span: tuple[int, int] | None) -> bytes:
