@@ -5,10 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 import redis.asyncio
-from fastapi import Depends, Header
+from fastapi import Depends, Header, Request
 
 from stanserve_common.problems import StanserveError
 from stanserve_core.jobs.ledger import CHANGES
@@ -19,23 +20,11 @@ _LONGEST_WAIT = 60
 _POLL_SECONDS = 0.25
 
 
-async def preferred_wait(
-    prefer: Annotated[
-        list[str] | None,
-        Header(description="`wait=N` holds the reply until the end, or N seconds (at most 60).", examples=[["wait=5"]]),
-    ] = None,
-) -> float:
-    found = re.search(r'(?:^|[,;\s])wait\s*=\s*"?(\d+(?:\.\d+)?)', ",".join(prefer or ()), re.I)
-    return min(float(found[1]), _LONGEST_WAIT) if found else 0
-
-
-Wait = Annotated[float, Depends(preferred_wait)]
-
-
 class Changes:
     def __init__(self, connection: redis.asyncio.Redis) -> None:
         self._connection = connection
         self.closed = False
+        self.heard = 0  # How often anything has changed, or may have.
         self._is_subscribed = False
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
 
@@ -63,6 +52,7 @@ class Changes:
         self._wake(*self._watchers)
 
     def _wake(self, *topics: str) -> None:
+        self.heard += 1
         for topic in topics:
             for event in self._watchers.get(topic, ()):
                 event.set()
@@ -89,15 +79,26 @@ class Changes:
                 if not self._watchers[topic]:
                     del self._watchers[topic]
 
+
+@dataclass(frozen=True)
+class LongPoll:
+    """How long a request will wait. It is made before the request reads any record."""
+
+    changes: Changes
+    seconds: float
+    heard: int
+
     async def settle(
-        self, known: T, read: Callable[[], Awaitable[T]], ended: Callable[[T], bool], topics: Sequence[str], wait: float
+        self, known: T, read: Callable[[], Awaitable[T]], ended: Callable[[T], bool], topics: Sequence[str]
     ) -> T:
-        """The record once it has ended, or after `wait` seconds. In an outage, it is the last one known."""
-        if wait == 0 or ended(known):
+        """Return the record once it has ended, or when the time is up. In an outage, it is the last one known."""
+        if self.seconds == 0 or ended(known):
             return known
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + wait
-        with self.watch(topics) as change:
+        changes, clock = self.changes, asyncio.get_running_loop().time
+        deadline = clock() + self.seconds
+        with changes.watch(topics) as change:
+            if changes.heard == self.heard:  # Otherwise the record may have changed since it was read.
+                await change(self.seconds)
             while True:
                 pause = float(_LONGEST_WAIT)
                 try:
@@ -106,6 +107,21 @@ class Changes:
                     if error.problem.code != "unavailable":
                         raise
                     pause = 1
-                if ended(known) or self.closed or clock() >= deadline:
+                if ended(known) or changes.closed or clock() >= deadline:
                     return known
                 await change(min(pause, deadline - clock()))
+
+
+async def long_poll(
+    request: Request,
+    prefer: Annotated[
+        list[str] | None,
+        Header(description="`wait=N` holds the reply until the end, or N seconds (at most 60).", examples=[["wait=5"]]),
+    ] = None,
+) -> LongPoll:
+    changes: Changes = request.app.state.service.changes
+    found = re.search(r'(?:^|[,;\s])wait\s*=\s*"?(\d+(?:\.\d+)?)', ",".join(prefer or ()), re.I)
+    return LongPoll(changes, min(float(found[1]), _LONGEST_WAIT) if found else 0, changes.heard)
+
+
+Wait = Annotated[LongPoll, Depends(long_poll)]

@@ -46,11 +46,11 @@ async def _read(caller: Caller, id: str) -> Batch:
     return await run_in_threadpool(lambda: caller.overseen().batch(id))
 
 
-async def _settled(caller: Caller, batch: Batch, wait: float) -> Batch:
+async def _settled(caller: Caller, batch: Batch, wait: Wait) -> Batch:
     async def read() -> Batch:
         return await _read(caller, batch.id)
 
-    return await caller.service.changes.settle(batch, read, lambda b: b.status in ENDED, [batch.id], wait)
+    return await wait.settle(batch, read, lambda b: b.status in ENDED, [batch.id])
 
 
 @router.post("", status_code=201, response_model=Batch, openapi_extra=body(BatchRequest))

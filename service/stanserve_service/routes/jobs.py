@@ -46,11 +46,11 @@ class JobList(BaseModel):
     next: str | None = Field(description=NEXT)
 
 
-async def _settled(caller: Caller, job: Job, wait: float) -> Job:
+async def _settled(caller: Caller, job: Job, wait: Wait) -> Job:
     async def read() -> Job:
         return (await caller.job(job.id, or_overseen=True)).job
 
-    return await caller.service.changes.settle(job, read, lambda job: job.status in ENDED, [job.id], wait)
+    return await wait.settle(job, read, lambda job: job.status in ENDED, [job.id])
 
 
 @router.post("", status_code=201, response_model=Job, responses=_REDIRECT, openapi_extra=body(JobRequest))

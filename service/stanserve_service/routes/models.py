@@ -30,12 +30,12 @@ class ModelList(BaseModel):
     next: str | None = Field(description=NEXT)
 
 
-async def _settled(caller: Caller, entry: Entry, wait: float) -> ModelDocument:
+async def _settled(caller: Caller, entry: Entry, wait: Wait) -> ModelDocument:
     async def read() -> ModelDocument:
         return (await run_in_threadpool(caller.service.library.find, caller.jobs, entry.model.public_id)).document()
 
     topics = [entry.model.public_id, entry.registration.builder] if entry.registration else []
-    return await caller.service.changes.settle(entry.document(), read, lambda m: m.status != "building", topics, wait)
+    return await wait.settle(entry.document(), read, lambda m: m.status != "building", topics)
 
 
 @router.post("", status_code=201, response_model=ModelDocument, openapi_extra=body(ModelRequest))
