@@ -17,6 +17,7 @@ _PART_CELLS = 2**20
 _PART_COLUMNS = 1000
 _LAYOUT_KEY = b"stanserve.layout"
 _WIDTH_KEY = b"stanserve.part_width"
+_PLAINLY = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True, "write_batch_size": 2**16}
 
 
 def encode(draws: Draws, variables: list[Variable], cores: Cores) -> Iterator[tuple[str, bytes]]:
@@ -37,8 +38,8 @@ def encode(draws: Draws, variables: list[Variable], cores: Cores) -> Iterator[tu
             columns |= {".chain": np.repeat(chains, len(iterations)), ".iteration": np.tile(iterations, len(chains))}
             metadata = {_LAYOUT_KEY: layout.model_dump_json(), _WIDTH_KEY: str(width)}
         sink = pa.BufferOutputStream()
-        table = pa.table(columns, metadata=metadata)
-        pq.write_table(table, sink, use_dictionary=False, write_statistics=False, write_page_checksum=True)
+        fields = [pa.field(name, pa.from_numpy_dtype(each.dtype), nullable=False) for name, each in columns.items()]
+        pq.write_table(pa.table(columns, pa.schema(fields, metadata)), sink, **_PLAINLY)
         return f"draws-{number}.parquet", sink.getvalue().to_pybytes()
 
     return cores.map(part, range(max(1, len(pieces))))

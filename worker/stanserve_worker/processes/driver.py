@@ -78,6 +78,9 @@ class Driver:
         except ValueError:
             raise damaged(f"chain {log.chain} sent a report that could not be read") from None
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self, log: ChainLog | None = None) -> None:
         self._process.stop(log)
         self._close()

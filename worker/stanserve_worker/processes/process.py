@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -54,6 +55,11 @@ class ModelProcess:
             self.has_ended = not chunk
             self._is_talkative = self._is_talkative or len(chunk) > PIPE_SIZE // 4
             log.feed(chunk)
+
+    def kill(self) -> None:
+        """Kill the process without waiting for it. `stop` must still follow."""
+        if self._process.returncode is None:
+            os.kill(self._process.pid, signal.SIGKILL)  # Popen's own may reap it, which `stop` takes as done.
 
     def stop(self, log: ChainLog | None) -> int:
         """Kill the process if it still runs, read the last of what it printed, and return its exit status."""

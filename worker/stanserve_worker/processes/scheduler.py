@@ -67,6 +67,7 @@ class Scheduler:
         self._slots = workspace.resources.slots
         self._busy: dict[Driver, _Assignment] = {}
         self._idle: list[Driver] = []
+        self._killed: list[Driver] = []  # The job goes on while the kernel takes them apart.
         self._is_description_asked = False
         self._is_worth_processes = False
         self._has_advanced = False
@@ -105,13 +106,16 @@ class Scheduler:
         try:
             return search(driver, request, seconds, tick)
         finally:
-            driver.stop()
+            driver.kill()
+            self._killed.append(driver)
 
     def close(self) -> None:
         while self._busy:
             driver, assignment = self._busy.popitem()
             driver.stop(self._log(assignment))
         self._stop_idle(0)
+        while self._killed:
+            self._killed.pop().stop()
         self._slots.release_down_to(1)
 
     def _is_pausing(self) -> bool:
