@@ -8,8 +8,7 @@ serve: .venv/serve
 
 test: .venv/dev
 	.venv/bin/stanserve setup
-	.venv/bin/pytest --numprocesses 2 --dist loadfile -m "not alone" $(ARGS)
-	.venv/bin/pytest -m alone
+	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-r: .venv/dev
 	.venv/bin/stanserve setup

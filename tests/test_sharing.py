@@ -59,7 +59,6 @@ def test_stalled_uploads_hold_few_places_and_are_ended(shared_service, modest):
         assert sorted(connection.recv(12)[-3:] for connection in connections) == [b"408"] * 4 + [b"429"] * 3
 
 
-@pytest.mark.alone
 def test_a_filling_disk_stops_the_largest_writer_alone(tmp_path, stan, api):
     moody = {"program": program("moody"), "data": {"mood": 0}}
     api.run(**moody, options=SHORT)
