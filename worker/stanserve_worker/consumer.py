@@ -18,7 +18,7 @@ from rq.serializers import JSONSerializer
 from stanserve_common.problems import StanserveError
 from stanserve_core import logs
 from stanserve_core.jobs.leases import Attempt
-from stanserve_core.jobs.ledger import QUEUE, Ledger, connect, forget_if_replica
+from stanserve_core.jobs.ledger import QUEUE, connect, forget_if_replica
 from stanserve_worker.attempt import run_attempt
 from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Interrupted, Shutdown
@@ -34,12 +34,12 @@ class Consumer(SimpleWorker):
     consumer that dies.
     """
 
-    def __init__(self, resources: WorkerResources, ledger: Ledger) -> None:
+    def __init__(self, resources: WorkerResources) -> None:
         settings = resources.settings
         # RQ changes the timeouts of the client that it is given, so the ledger has another.
         super().__init__(QUEUE, connection=connect(settings), serializer=JSONSerializer, worker_ttl=30)
         self._resources = resources
-        self._ledger = ledger
+        self._ledger = resources.ledger
         self._grace = settings.grace.total_seconds()
         self._ending = Shutdown()
         self._next_heartbeat = self._next_probe = 0.0

@@ -117,9 +117,8 @@ def _consume(stan: Stan, executables: Executables, vitals: Vitals) -> None:
     settings = stan.settings
     ledger, slots = Ledger(connect(settings)), Slots(settings, vitals.show_slots)
     store = ArtifactStore(settings, ledger)
-    consumer = Consumer(
-        WorkerResources(settings, stan.confinement, executables, ledger, store, slots, vitals.show_progress), ledger
-    )
+    resources = WorkerResources(settings, stan.confinement, executables, ledger, store, slots, vitals.show_progress)
+    consumer = Consumer(resources)
     for stop in _STOPS:
         signal.signal(stop, consumer.request_stop)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -17,7 +17,7 @@ _MOST_THREADS = 4
 
 
 class SpareSlots:
-    """The worker's side of `stanserve_core.cores.Cores`. The job holds one slot throughout."""
+    """The worker's side of `stanserve_modelling.cores.Cores`. The job holds one slot throughout."""
 
     def __init__(self, slots: Slots, watch: Watch, resources: ExitStack) -> None:
         self._resources = resources

@@ -20,22 +20,17 @@ INITS = (
 )
 
 
-def _check_count(values: list[Any], chains: int, name: str) -> None:
-    if len(values) != chains:
-        raise invalid_request(f"options.{name} has {len(values)} entries for {chains} chains. Give one for each chain.")
-
-
 def for_each_chain(value: T | list[T], chains: int, name: str) -> list[T]:
     if not isinstance(value, list):
         return [value] * chains
-    _check_count(value, chains, name)
+    if len(value) != chains:
+        raise invalid_request(f"options.{name} has {len(value)} entries for {chains} chains. Give one for each chain.")
     return value
 
 
 def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
     if isinstance(inits, list):
-        _check_count(inits, chains, "inits")
-        each = enumerate(inits, 1)
+        each = enumerate(for_each_chain(inits, chains, "inits"), 1)
         return [check_parameters(model, values, f"the inits of chain {chain}") for chain, values in each]
     return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
 
