@@ -30,8 +30,8 @@ def for_each_chain(value: T | list[T], chains: int, name: str) -> list[T]:
 
 def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
     if isinstance(inits, list):
-        each = enumerate(for_each_chain(inits, chains, "inits"), 1)
-        return [check_parameters(model, values, f"the inits of chain {chain}") for chain, values in each]
+        each: list[Any] = for_each_chain(inits, chains, "inits")
+        return [check_parameters(model, own, f"the inits of chain {chain}") for chain, own in enumerate(each, 1)]
     return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
 
 

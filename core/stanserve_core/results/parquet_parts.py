@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ def encode(draws: Draws, variables: list[Variable], cores: Cores) -> Iterator[tu
 
     def part(number: int) -> tuple[str, bytes]:
         values = draws.gather(pieces[number], warmup=True).reshape(-1, layout.rows) if pieces else np.empty(0)
-        columns = dict(zip(names[number * width : (number + 1) * width], values, strict=True))
+        columns: dict[str, Any] = dict(zip(names[number * width : (number + 1) * width], values, strict=True))
         metadata = None
         if number == 0:
             chains = np.arange(1, layout.chains + 1, dtype=np.int32)
