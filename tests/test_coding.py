@@ -208,3 +208,13 @@ def test_na_is_a_label_where_it_is_known_to_be_text(service, api, tmp_path):
             client.submit_batch("y ~ x", path, by="site")
         batch = client.submit_batch("normal", pd.DataFrame({"x": y, "zone": ["EU", "NA"] * 30}), by="zone")
         assert set(batch.summary().reset_index()["zone"]) == {"EU", "NA"}
+
+
+def test_a_dot_is_spelled_out_once_and_new_rows_use_the_fits_basis_and_dates(api):
+    x, day = np.arange(60) % 7, np.datetime64("2020-01-01") + np.arange(60)
+    rows = table(y=x**2 + np.arange(60) / 10 + NOISE, id=[None] * 60, day=day.astype(str), x=x)
+    for sent in (rows, pd.DataFrame(rows).to_csv()):
+        fit = api.run(formula="y ~ . - id - x + poly(x, 2)", table=sent)
+        assert fit["formula"] == "y ~ day - id - x + poly(x, 2)"
+        assert "days since 1970" in message(fit, "table_read")
+    assert predicted(api, fit, {"x": [10], "day": ["2020-04-10"]}) == pytest.approx([110], abs=0.5)

@@ -10,9 +10,10 @@ from typing import Any
 from stanserve.errors import StanWarning
 from stanserve.sources import DataSource, as_client_errors, frame_table, json_object
 from stanserve_common.formulas import terms
-from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, read_columns
+from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, not_dates, placeholders, read_columns
 from stanserve_common.problems import StanserveError, invalid_data
-from stanserve_common.tables.table import is_time, normal_text, time_refusal
+from stanserve_common.tables.dates import as_days
+from stanserve_common.tables.table import is_time, normal_text
 from stanserve_common.tables.totals import require_no_labelled_total
 
 _ROWS_LOOKED_AT = 200
@@ -46,6 +47,7 @@ class TableReader:
                 columns = read_columns(data.read_bytes(), formula, by, needs_outcome=self.needs_outcome, **marks)
             else:
                 columns, orders = self._of_object(data, formula, by)
+            formula = formula.for_table(columns.cells, by)
             # The service would name a row by its place, and not as the file or the DataFrame does.
             for name in () if self.drops_missing else [*by, *formula.columns(with_outcome=self.needs_outcome)]:
                 if columns.rows is not None and None in (cells := columns.cells[name]):
@@ -58,10 +60,12 @@ class TableReader:
         return {"table": columns.cells, "coords": orders}
 
     def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:
+        data = _by_name(data)
         is_frame = hasattr(data, "itertuples")
         if not (is_frame or isinstance(data, Mapping)):
             raise invalid_data("A formula needs a table: a DataFrame, a mapping of columns, or the path of a file.")
         names = [normal_text(str(name)) for name in data]
+        written, formula = formula, formula.for_table(names, by)
         for name in [*formula.columns(with_outcome=self.needs_outcome), *by]:
             if name not in names:
                 raise lacks_column(name, names)
@@ -74,9 +78,25 @@ class TableReader:
                 raise invalid_data(f"The table has more than one column {name}.")
             if name in wanted:
                 cells[name] = _cells(name, values, is_label=name in labels)
-                if hasattr(values, "cat") and name in formula.columns():
-                    orders[name] = list(map(_label, values.cat.categories.tolist()))
+                if name in formula.columns() and (categories := _categories(values)) is not None:
+                    orders[name] = list(map(_label, categories))
+        cells = cells | placeholders(written, set(names) - wanted, len(next(iter(cells.values()), ())))
         return Columns(cells, data.index.tolist() if is_frame else None), orders
+
+
+def _by_name(data: Any) -> Any:
+    """Return a table of Polars's or Arrow's as a mapping of its columns."""
+    if hasattr(data, "get_columns"):
+        return {column.name: column for column in data.get_columns()}
+    return dict(zip(data.column_names, data.columns, strict=True)) if hasattr(data, "to_pydict") else data
+
+
+def _categories(values: Any) -> list[Any] | None:
+    """Return the levels of a column that has them in an order of its own."""
+    if getattr(getattr(values, "type", None), "ordered", False):  # Arrow's.
+        return list((values.combine_chunks() if hasattr(values, "chunks") else values).dictionary.to_pylist())
+    categories = getattr(getattr(values, "dtype", None), "categories", None)  # pandas's, or those of Polars's Enum.
+    return categories.to_list() if categories is not None and hasattr(categories, "to_list") else None
 
 
 def _label(value: Any) -> str:
@@ -86,12 +106,17 @@ def _label(value: Any) -> str:
 def _cells(name: str, values: Any, *, is_label: bool) -> list[Any]:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise StanserveError("invalid_data", f"Column {name} must hold a value for each row.", variable=name)
-    is_categorical = hasattr(values, "cat")
+    is_categorical = _categories(values) is not None
     holds_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
+    if hasattr(values, "to_pylist"):
+        values = values.to_pylist()
     cells = list(values) if holds_times or not hasattr(values, "tolist") else values.tolist()
     holds_times = holds_times or any(map(is_time, {type(cell): cell for cell in cells}.values()))
-    if holds_times and not (is_label or is_categorical):
-        raise StanserveError("invalid_data", time_refusal(f"Column {name}"), variable=name)
-    return [None if cell is None else _label(cell) for cell in cells] if holds_times or is_categorical else cells
+    if not (holds_times or is_categorical):
+        return cells
+    texts = [None if cell is None or cell != cell else _label(cell) for cell in cells]
+    if not (is_label or is_categorical) and all(as_days(text) is None for text in texts if text) and any(texts):
+        raise not_dates(name)
+    return texts

@@ -46,14 +46,67 @@ stan_data <- function(data) {
 # Only the formula's columns leave this computer.
 formula_columns <- function(formula, data) {
   if (!is.list(data) || length(data) == 0) stop_with("invalid_data", "A formula needs a data frame as `data`.")
-  named <- tryCatch(all.vars(str2lang(formula)), error = function(error) character())
-  used <- intersect(named, names(data))
-  as.list(data)[if (length(used) > 0) used else 1]
+  formulas <- parsed_formulas(formula)
+  named <- unlist(lapply(seq_along(formulas), function(place) all.vars(if (place == 1) formulas[[1]] else formulas[[place]][[3]])))
+  if (!"." %in% named) {
+    used <- intersect(named, names(data))
+    return(as.list(data)[if (length(used) > 0) used else 1])
+  }
+  # A column that is taken out of the dot goes empty, so that the service knows that it exists.
+  columns <- as.list(data)
+  kept <- unlist(lapply(right_sides(formulas, names(data)), variables_used))
+  removed <- setdiff(intersect(named, names(data)), c(all.vars(formulas[[1]][[2]]), kept))
+  columns[removed] <- list(rep(NA, NROW(columns[[1]])))
+  columns
+}
+
+# Returns the formulas that semicolons part, or none if R cannot read them. The service explains a bad formula.
+parsed_formulas <- function(text) {
+  formulas <- tryCatch(as.list(str2expression(gsub("[\r\n]", " ", text))), error = function(error) list())
+  if (all(vapply(formulas, function(each) is_call_to(each, "~") && length(each) == 3, NA))) formulas else list()
+}
+
+# Returns the right of each formula, with its dot spelled out as the service spells it.
+right_sides <- function(formulas, names) {
+  sides <- lapply(formulas, `[[`, 3)
+  taken <- c("", "...1", "Unnamed: 0", all.vars(formulas[[1]][[2]]), unlist(lapply(sides, grouping_columns)))
+  others <- Reduce(function(sum, name) call("+", sum, name), lapply(setdiff(names, taken), as.name))
+  lapply(sides, function(side) do.call(substitute, list(side, list(. = call("(", others)))))
+}
+
+grouping_columns <- function(side) {
+  if (is_call_to(side, c("|", "||"))) {
+    return(all.vars(side[[3]]))
+  }
+  if (is_call_to(side, "ar")) {
+    return(tryCatch(all.vars(match.call(function(time, gr, p) NULL, side)$gr), error = function(error) NULL))
+  }
+  if (is_call_to(side, c("+", "-", "("))) unlist(lapply(as.list(side)[-1], grouping_columns))
+}
+
+terms_of <- function(side) tryCatch(stats::terms(stats::as.formula(call("~", side))), error = function(error) NULL)
+
+variables_used <- function(side) {
+  terms <- terms_of(side)
+  if (length(attr(terms, "factors")) == 0) {
+    return(all.vars(side))
+  }
+  used <- c(which(rowSums(attr(terms, "factors")) > 0), attr(terms, "offset"))
+  unlist(lapply(as.list(attr(terms, "variables"))[-1][used], all.vars))
+}
+
+# A time goes in UTC, and to the microsecond if it has a fraction of a second.
+date_text <- function(column) {
+  if (inherits(column, "Date")) {
+    return(format(column, "%Y-%m-%d"))
+  }
+  sub("[.]0+Z$", "Z", chartr(",", ".", format(as.POSIXct(column), "%Y-%m-%dT%H:%M:%OS6Z", tz = "UTC")))
 }
 
 # Returns the field `table`.
 formula_table <- function(columns) {
   Map(columns, names(columns), f = function(column, name) {
+    if (inherits(column, c("Date", "POSIXt"))) column <- date_text(column)
     refuse_times(column, name)
     if (NCOL(column) > 1) stop_with("invalid_data", paste("Column", name, "is a matrix. Give each column a name."))
     if (is.numeric(column) && !all(is.na(column))) {

@@ -4,11 +4,14 @@
 # Returns `coords`. `columns` are those that the formula uses.
 formula_levels <- function(formula, columns) {
   orders <- lapply(Filter(is.factor, columns), levels)
-  parsed <- tryCatch(str2lang(formula), error = function(error) NULL) # The service explains a bad formula.
-  if (is.call(parsed) && length(parsed) == 3) {
-    outcome <- Filter(is.character, columns[intersect(all.vars(parsed[[2]]), names(columns))])
+  formulas <- parsed_formulas(formula)
+  if (length(formulas) > 0) {
+    left <- formulas[[1]][[2]]
+    if (is_call_to(left, "|")) left <- left[[2]]
+    outcome <- Filter(is_labels, columns[intersect(all.vars(left), names(columns))])
     orders[names(outcome)] <- lapply(outcome, own_order)
-    chosen <- predictor_orders(factors_of(parsed[[3]], columns), columns)
+    factors <- unlist(lapply(right_sides(formulas, names(columns)), factors_of, columns), recursive = FALSE)
+    chosen <- predictor_orders(factors, Filter(function(column) !all(is.na(column)), columns))
     orders[names(chosen)] <- chosen
   }
   # The service takes these two for missing values.
@@ -16,23 +19,26 @@ formula_levels <- function(formula, columns) {
   as_object(lapply(Filter(length, orders), I))
 }
 
+# The service takes text such as 2020-03-31 for a date, unless it is given an order.
+is_labels <- function(column) is.character(column) && !all(is.na(column) | grepl("^[0-9]{4}-[0-9]{2}-[0-9]{2}", column))
+
 own_order <- function(column) if (is.factor(column)) levels(column) else sort(unique(as.vector(column)))
 
 is_call_to <- function(expression, names) is.call(expression) && deparse1(expression[[1]]) %in% names
 
 # Returns a variable's values if R takes it for a factor, and otherwise NULL.
 factor_values <- function(variable, columns) {
-  may_be_factor <- is.name(variable) || (is_call_to(variable, "factor") && length(variable) == 2)
+  may_be_factor <- is.name(variable) || (is_call_to(variable, c("factor", "as.factor")) && length(variable) == 2)
   if (!may_be_factor || !all(all.vars(variable) %in% names(columns))) {
     return(NULL)
   }
   values <- tryCatch(eval(variable, columns, baseenv()), error = function(error) NULL)
-  if (is.factor(values)) values else if (is.character(values) || is.logical(values)) factor(values)
+  if (is.factor(values)) values else if (is_labels(values) || is.logical(values)) factor(values)
 }
 
 # Lists the factors among the predictors, with those before a bar, and says of each whether R uses its contrasts.
 factors_of <- function(side, columns) {
-  terms <- tryCatch(stats::terms(stats::as.formula(call("~", side))), error = function(error) NULL)
+  terms <- terms_of(side)
   coding <- attr(terms, "factors") # By variable and term: 1 for contrasts, and 2 for a column a level.
   if (length(coding) == 0) {
     return(list())
@@ -77,7 +83,7 @@ predictor_orders <- function(factors, columns) {
       cells <- as.vector(column)[match(leading, each$values)]
       orders[[name]] <- union(cells, own_order(column))
       if (is.logical(column)) orders[[name]] <- as.character(orders[[name]])
-    } else if (is.character(column) && is.null(orders[[name]])) {
+    } else if (is_labels(column) && is.null(orders[[name]])) {
       orders[[name]] <- own_order(column)
     }
   }

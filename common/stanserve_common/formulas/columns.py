@@ -7,14 +7,13 @@ from typing import Any
 
 from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed, suggestion
+from stanserve_common.tables.dates import ISO_DATE, OTHER_DATE, mostly, unclear_dates
 from stanserve_common.tables.reading import NoColumnFound, read_table
-from stanserve_common.tables.table import MISSING, Table, TimeText, as_number, encoding_advice, is_missing, time_refusal
+from stanserve_common.tables.table import NO_NUMBER, Table, TimeText, as_number, encoding_advice, is_missing
 from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
 
 # Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
 _NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^\W\d]{1,4})?")
-_NO_NUMBER = (*MISSING, "NaN", "nan", "NAN")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{2,4}")
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,31 @@ def missing_cell(row: object, column: str, *, is_label: bool) -> StanserveError:
     return StanserveError("invalid_data", detail, variable=column)
 
 
+def not_dates(column: str) -> StanserveError:
+    return invalid_data(
+        f"Column {clip(column)} holds durations or times that are not dates, which have no one value as numbers. "
+        f"Convert them to numbers in a unit of your choice, or for a level each write factor({clip(column)}).",
+        column,
+    )
+
+
+def placeholders(formula: Formula, names: Collection[str], count: int) -> dict[str, list[Any]]:
+    """Return empty columns for those that are taken out of a dot, by which the service knows that they exist."""
+    return {name: [None] * count for name in formula.removed_columns() if name in names} if formula.has_dot else {}
+
+
+def column_names_in(content: bytes | str, formula: Formula, by: Sequence[str] = ()) -> list[str]:
+    return _read(content, formula, by, None).header
+
+
+def _read(content: bytes | str, formula: Formula, by: Sequence[str], encoding: str | None) -> Table:
+    wanted = list(dict.fromkeys([*formula.columns(), *by]))
+    try:
+        return read_table(content, wanted, encoding)
+    except NoColumnFound as error:
+        raise invalid_data(f"The table has none of the formula's columns ({listed(wanted)}). {error.found}") from None
+
+
 def read_columns(
     content: bytes | str,
     formula: Formula,
@@ -46,11 +70,11 @@ def read_columns(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Columns:
+    table = _read(content, formula, by, encoding)
+    written, formula = formula, formula.for_table(table.header, by)
     wanted = list(dict.fromkeys([*formula.columns(), *by]))
-    try:
-        table = read_table(content, wanted, encoding)
-    except NoColumnFound as error:
-        raise invalid_data(f"The table has none of the formula's columns ({listed(wanted)}). {error.found}") from None
+    if written.has_dot:  # The dot is spelled out in the order of the columns.
+        wanted.sort(key=lambda name: table.header.index(name) if name in table.header else 0)
     for name in [*formula.columns(with_outcome=needs_outcome), *by]:
         if name not in table.header:
             raise invalid_data(
@@ -65,14 +89,19 @@ def read_columns(
     cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
     if advice := encoding_advice(table.guessed_encoding, {c for name in texts.keys() - numeric for c in texts[name]}):
         table.notes.append(advice.strip())
+    cells |= {n: own for n, own in placeholders(written, table.header, len(table.rows)).items() if n not in cells}
     return Columns(cells, [row for row, _ in table.rows], table.notes)
 
 
 def _holds_numbers(name: str, cells: list[str]) -> bool:
     """A column that is mostly numbers is taken as numbers, so that a slip in one cell cannot make a factor of it."""
-    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in _NO_NUMBER]
-    if any(isinstance(cell, TimeText) for cell in sample) or (sample and all(map(_DATE.fullmatch, sample))):
-        raise invalid_data(f"{time_refusal(f'Column {name}')} For a level a date, write factor({name}).")
+    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in NO_NUMBER]
+    if mostly(ISO_DATE, sample):
+        return False  # They stay text until they are coded, since a fit may have them as levels.
+    if mostly(OTHER_DATE, sample):
+        raise unclear_dates(name, sample)
+    if any(isinstance(cell, TimeText) for cell in sample):
+        raise not_dates(name)
     alike = sum(
         as_number(cell.replace(",", "."), ".") is not None or bool(_NEARLY_A_NUMBER.fullmatch(cell)) for cell in sample
     )
@@ -82,7 +111,7 @@ def _holds_numbers(name: str, cells: list[str]) -> bool:
 def _numbers(table: Table, name: str, mark: str) -> list[Any]:
     """A column of nothing but TRUE and FALSE is logical, as in R."""
     place = table.header.index(name)
-    present = replace(table, rows=[row for row in table.rows if row[1][place] not in _NO_NUMBER])
+    present = replace(table, rows=[row for row in table.rows if row[1][place] not in NO_NUMBER])
     try:
         numbers: list[Any] = present.numbers(name, mark)
     except StanserveError as error:
@@ -90,12 +119,12 @@ def _numbers(table: Table, name: str, mark: str) -> list[Any]:
     if all(cells[place].lower() in ("true", "false") for _, cells in present.rows):
         numbers = list(map(bool, numbers))
     found = (number if number == number else None for number in numbers)
-    return [None if cells[place] in _NO_NUMBER else next(found) for _, cells in table.rows]
+    return [None if cells[place] in NO_NUMBER else next(found) for _, cells in table.rows]
 
 
 def _labels(cells: Collection[str], mark: str) -> list[Any]:
     """Keep labels as they are typed, so that 007 is not 7, but for the ways in which programs write one number."""
-    distinct = {*cells} - {*_NO_NUMBER}
+    distinct = {*cells} - {*NO_NUMBER}
     if distinct and all(as_number(cell, mark) is not None for cell in distinct):
         return list(map({cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in distinct}.get, cells))
     return [None if is_missing(cell) else str(cell) for cell in cells]

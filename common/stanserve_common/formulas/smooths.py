@@ -16,7 +16,7 @@ class Smooth:
     variable: Node
     k: int | None = None
     by: Node | None = None
-    basis: str = "tp"  # As in mgcv: thin plate, cubic (cr) or cyclic cubic (cc).
+    basis: str | None = None  # As in mgcv: thin plate (tp), cubic (cr) or cyclic cubic (cc).
     period: float | None = None
 
     @property
@@ -54,7 +54,8 @@ def read_smooth(call: Node) -> Smooth:
         raise invalid_formula(f"by in s() must be a factor or one number a row, and not {clip(str(by))}.")
     is_default = str(given.get("k", -1)) == "-1"
     k = None if is_default else whole_number(given["k"], "k in s()", 3 + (basis.text == "cc"), _MOST_KNOTS)
-    return Smooth(using_columns(numeric(given["x"])), k, by, basis.text, float(period.text) if period else None)
+    stated = basis.text if "bs" in given or period else None
+    return Smooth(using_columns(numeric(given["x"])), k, by, stated, float(period.text) if period else None)
 
 
 def read_autoregression(call: Node) -> Autoregression:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from stanserve_common.formulas.expressions import column_names, numeric_names
 from stanserve_common.formulas.outcomes import Additions, read_left
 from stanserve_common.formulas.smooths import Autoregression, Smooth
-from stanserve_common.formulas.sums import Side, Term, Terms, Varying
+from stanserve_common.formulas.sums import MOST_TERMS, Side, Term, Terms, Varying
 from stanserve_common.formulas.syntax import Node, invalid_formula, parse_trees, spelled_name, with_words_replaced
-from stanserve_common.problems import clip, invalid_data, suggestion
+from stanserve_common.problems import StanserveError, clip, invalid_data, suggestion
 from stanserve_common.tables.table import normal_text
 
 __all__ = [
@@ -91,7 +91,9 @@ class Formula:
     def removed_columns(self) -> list[str]:
         """Return the columns that it names only to take them out of a dot."""
         negatives = (node for tree in parse_trees(self.text) for node in tree.walk() if node.kind == "negative")
-        return [name for name in column_names(negatives) if name not in self.columns()]
+        used = set(self.columns())
+        alone = (node for negative in negatives for node in negative.walk() if node.kind == "name")
+        return [name for name in column_names(alone) if name not in used]
 
 
 def parse(text: str, *, is_old: bool = False, ignores_brackets: bool = False) -> Formula:
@@ -149,7 +151,7 @@ def with_dot_expanded(text: str, names: Iterable[str], without: Collection[str] 
         text = with_words_replaced(text, {"pi": "`pi`"})
     if not (formula := parse(text)).has_dot:
         return text
-    for name in (removed := formula.removed_columns()):
+    for name in sorted(removed := set(formula.removed_columns())):
         if name not in names:
             raise invalid_data(f"The table has no column {clip(name)} to leave out. {suggestion(name, names)}", name)
     # A smooth has its variable's straight line already.
@@ -165,6 +167,8 @@ def with_dot_expanded(text: str, names: Iterable[str], without: Collection[str] 
 def _spelled_out(text: str, names: list[str]) -> str:
     if not names:
         raise invalid_data("The dot in the formula stands for the table's other columns, but it has none.")
+    if len(names) > MOST_TERMS:
+        raise StanserveError("too_large", f"The dot stands for {len(names):,} columns, but the limit is {MOST_TERMS}.")
     for name in names:
         if "`" in name or min(name) < " ":
             raise invalid_data(f"A formula cannot spell the name of the column {clip(name)!r}. Rename it.", name)

@@ -13,6 +13,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LAST_MARK = re.compile(r"([.,])[^.,]*$")
 TRUTHS = {"true": 1.0, "false": 0.0}
 MISSING = ("", "NA", "N/A", "#N/A")
+NO_NUMBER = (*MISSING, "NaN", "nan", "NAN")
 # Named and not imported, since NumPy and pandas are slow to load.
 _TIME_TYPES = ("datetime64", "timedelta64", "Period")
 

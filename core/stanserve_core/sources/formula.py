@@ -41,6 +41,7 @@ class Formula(Source):
 
     def check_fit(self, request: JobRequest, model: Model, holdings: Holdings) -> Inputs:
         request.require_fields_for(is_formula=True)
+        _spell_out(request)
         regression = Regression(**{name: getattr(request, name) for name in Regression.model_fields})
         formula, common = regression.checked(), _lines(regression=regression.model_dump())
         warnings = [PRIOR_ONLY] * regression.prior_only
@@ -87,6 +88,8 @@ class Formula(Source):
         if request.variables != fit.job.variables:
             raise invalid_request("A fit of a formula is extended with the `variables` that it had.")
         stored = Stored.of(fitted)
+        if request.formula != stored.regression.formula:
+            _spell_out(request, stored.table)
         said = Regression.model_fields.keys() & request.model_fields_set
         changed = sorted(name for name in said if getattr(request, name) not in ({}, getattr(stored.regression, name)))
         detail = "A fit can only be extended with the same model and data, but {} differs. Fit it anew."
@@ -158,6 +161,16 @@ class Formula(Source):
             trials=Fingerprint.of(np.array(read(data, "trials"), float)) if family in families.TRIALS else None,
             rows=KeptRows.of(stored.kept_table(), stored.dropped or (None if has_dropped else [])),
         )
+
+
+def _spell_out(request: JobRequest, fitted: tables.Table | None = None) -> None:
+    """Replace a dot by the first table's columns, so that the job's formula says what was fitted."""
+    given = (
+        each for each in (request.table, *(item.table for item in request.listed_items), fitted) if each is not None
+    )
+    if request.formula and (table := next(given, None)) is not None:
+        by = request.by if isinstance(request, BatchRequest) else None
+        request.formula = tables.spelled_out(request.formula, table, by or ())
 
 
 def _lines(**values: Any) -> Data:

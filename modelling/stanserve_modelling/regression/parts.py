@@ -6,6 +6,7 @@ from typing import Any
 
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
+from stanserve_common.formulas.syntax import Node
 from stanserve_common.problems import Notice, StanserveError, invalid_data
 from stanserve_common.tables.table import LabelText, Table, normal_text
 from stanserve_modelling.regression import tables
@@ -49,5 +50,7 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
     variables = Variables(frame, Coding(), regression.coords)
     factors = filter(variables.is_factor, [formula.outcome, *formula.variables()])
-    levels = {str(labelled_by(factor)): variables.found_levels(factor) for factor in factors}
+    # The order is the column's own, without any relevel().
+    sources = map(labelled_by, factors)
+    levels = {str(source): variables.found_levels(Node("call", "factor", (source,))) for source in sources}
     return Parts(parts, levels, tables.dropped_notices(keys))

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stanserve_common.formulas import terms
-from stanserve_common.formulas.columns import Columns, read_columns
+from stanserve_common.formulas.columns import Columns, column_names_in, read_columns
+from stanserve_common.formulas.expressions import numeric_names
 from stanserve_common.problems import Notice, listed
 from stanserve_common.tables.table import normal_text
 from stanserve_modelling.regression import families
 from stanserve_modelling.regression.coding.frame import Frame, make_frame
-from stanserve_modelling.regression.coding.variables import Coding, Variables, labelled_by
+from stanserve_modelling.regression.coding.variables import Coding, Variables
 
 Table = dict[str, list[Any]] | str | Columns
 _SIMPLE_OUTCOME = 12  # The most parts of an outcome that is worked out in one pass.
@@ -19,6 +20,14 @@ def as_columns(table: Table, formula: terms.Formula, by: Sequence[str] = (), *, 
     if isinstance(table, str):
         return read_columns(table, formula, by, needs_outcome=needs_outcome)
     return table if isinstance(table, Columns) else Columns(table)
+
+
+def spelled_out(text: str, table: Table, by: Sequence[str] = ()) -> str:
+    """Return a formula's text with its dot spelled out, so that it means the same for any later table."""
+    if not (formula := terms.parse(text)).depends_on_table:
+        return text
+    names = column_names_in(table, formula, by) if isinstance(table, str) else as_columns(table, formula).cells
+    return terms.with_dot_expanded(text, names, by)
 
 
 def used_cells(columns: Columns, formula: terms.Formula) -> dict[str, list[Any]]:
@@ -42,11 +51,7 @@ def check(
     needed = formula.columns(with_outcome=needs_outcome)
     frame = make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
     if fitting:
-        for variable in (
-            each for each in [*formula.variables(), *formula.offsets()] if labelled_by(each).kind != "name"
-        ):
-            for name in (node.text for node in variable.walk() if node.kind == "name"):
-                frame.numbers(name)
+        _require_numbers(formula, frame)
         if (
             sum(1 for each in (formula.outcome, formula.additions.trials) if each for _ in each.walk())
             <= _SIMPLE_OUTCOME
@@ -55,6 +60,16 @@ def check(
     notices = [Notice(code="table_read", message=note) for note in columns.notes]
     # With no predictors, any column says how many rows are wanted.
     return Columns(used or {"": [None] * len(frame)}, columns.rows), notices + dropped_notices(frame)
+
+
+def _require_numbers(formula: terms.Formula, frame: Frame) -> None:
+    smoothed = [smooth.variable for each in formula.predictors.values() for smooth in each.smooths]
+    computed = [each for each in formula.variables() if each.kind != "name"]
+    for node in [*computed, *smoothed, *formula.offsets(), *([formula.ar.time] if formula.ar else [])]:
+        if not any(each.kind in ("==", "!=") for each in node.walk()):  # Two columns of labels may be compared.
+            for name in numeric_names(node):
+                if not frame.holds_dates(name, or_months=True):
+                    frame.numbers(name)
 
 
 def dropped_notices(frame: Frame) -> list[Notice]:

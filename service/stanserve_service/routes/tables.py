@@ -64,6 +64,7 @@ class _Reading:
     def _columns(self, text: str) -> dict[str, Any]:
         formula, request = terms.parse(text), self.request
         found = read_columns(self.content, formula, decimal=request.decimal, encoding=request.encoding)
+        formula = formula.for_table(found.cells)
         make_frame(found, formula.columns(), formula.label_columns(), drop_missing=request.drop_missing)
         return {"table": found.cells, "notes": found.notes}
 

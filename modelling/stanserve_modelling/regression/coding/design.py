@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from stanserve_common.formulas.expressions import basis_of, is_basis
 from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import MEAN, Predictor, Terms
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.collinearity import Alias, find_aliases
+from stanserve_modelling.regression.coding.smooths import Curve, curves, most_columns
+from stanserve_modelling.regression.coding.smooths import Wiggles as Wiggles
 from stanserve_modelling.regression.coding.variables import Integers, Variables
 
 INTERCEPT = "Intercept"
 MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 500, 50, 30_000_000
 _OWN_LABELS = (INTERCEPT, "sigma", "nu", "shape", "lp__")
 _OUTPUTS_BY_ROW = ("y_mean", "y_rep", "log_lik")
-_Term = dict[Node, range | None]  # For each factor of a term, the levels that get a column. None for a number.
+_Term = dict[Node, range | None]  # The levels of a factor that get a column, or a basis's columns. None for a number.
 
 
 def observed_rows(trials: Floats) -> Any:
@@ -48,14 +51,6 @@ class Block:
     @property
     def effect_labels(self) -> list[str]:
         return [f"{label}|{self.group}[{level}]" for label in self.labels for level in self.level_labels]
-
-
-@dataclass(frozen=True)
-class Wiggles:
-    """A smooth's penalised columns, whose coefficients are independent and normal, with one standard deviation."""
-
-    label: str
-    x: Floats  # As [row, column].
 
 
 @dataclass(frozen=True)
@@ -92,6 +87,12 @@ class Coder:
         self._require_few(predictor.fixed, width, MOST_COEFFICIENTS, "coefficients")
         for each in predictor.varying:
             self._require_few(each.terms, varying, MOST_VARYING, "columns that vary by group")
+        width += sum(most_columns(smooth, variables) for smooth in predictor.smooths)
+        if width > MOST_COEFFICIENTS:
+            detail = (
+                f"With its smooths, the formula makes {width:,} coefficients, but the limit is {MOST_COEFFICIENTS}."
+            )
+            raise StanserveError("too_large", f"{detail} Lower k, or give `by` fewer levels.")
         if (cells := count * (width + varying)) > MOST_CELLS:
             detail = f"{count:,} rows of {width + varying} columns are more than {MOST_CELLS:,} values."
             raise StanserveError("too_large", detail)
@@ -109,7 +110,39 @@ class Coder:
                 )
         offsets = sum(map(variables.numbers, predictor.offsets), np.zeros(count))
         labels, x, terms = self._matrix(predictor.fixed, f"{prefix}fixed", trials)
-        return Design(labels, x, offsets, blocks, terms, [])
+        design = Design(labels, x, offsets, blocks, terms, [])
+        return self._with_smooths(design, predictor, prefix) if predictor.smooths else design
+
+    def _with_smooths(self, design: Design, predictor: Predictor, prefix: str) -> Design:
+        variables = self.variables
+        found: list[Curve] = [curve for smooth in predictor.smooths for curve in curves(smooth, variables, prefix)]
+        labels = [*design.labels, *(label for curve in found for label in curve.free)]
+        terms = [*design.terms, *(curve.term for curve in found for _ in curve.free)]
+        x = np.column_stack([design.x, *(column for curve in found for column in curve.free.values())])
+        if variables.is_fitting:
+            may_go = [place >= len(design.labels) for place in range(len(labels))]
+            aliases = find_aliases(x, labels, may_go, has_intercept=predictor.fixed.has_intercept)
+            variables.coding.aliases[f"{prefix}smooths"] = aliases
+            self._report_smooths(predictor, aliases)
+        aliases = variables.coding.aliases[f"{prefix}smooths"]
+        for label, alias in aliases.items():
+            column, rule = x[:, labels.index(label)], f"tied to {listed(alias.weights)} as it was in the fitted rows"
+            variables.frame.require(alias.holds(column, dict(zip(labels, x.T, strict=True))), label, column, rule)
+        kept = [place for place, label in enumerate(labels) if label not in aliases]
+        labels, terms = [labels[place] for place in kept], [terms[place] for place in kept]
+        return replace(design, labels=labels, x=x[:, kept], terms=terms, smooths=[curve.wiggles for curve in found])
+
+    def _report_smooths(self, predictor: Predictor, aliases: dict[str, Alias]) -> None:
+        for label, alias in aliases.items():
+            self.variables.note(f"{clip(label)} was left out, since its effect is part of {listed(alias.weights)}.")
+        sides = [predictor.fixed, *(each.terms for each in predictor.varying)]
+        present = [*(term for side in sides for term in side.terms), *(each.group for each in predictor.varying)]
+        for smooth in predictor.smooths:
+            if smooth.by and self.variables.is_factor(smooth.by) and not any(smooth.by in term for term in present):
+                self.variables.note(
+                    f"Each curve of {clip(smooth.term)} is centred, so all the levels have one mean. "
+                    f"For means of their own, add {clip(str(smooth.by))} to the formula."
+                )
 
     def _factors(self, side: Terms) -> list[Node]:
         return list(dict.fromkeys(each for term in side.terms for each in term if self.variables.is_factor(each)))
@@ -118,7 +151,7 @@ class Coder:
         """By R's rule, a factor loses its first level if the rest of its term is in the model already."""
         lacks_constant = not side.has_intercept
         for place, term in enumerate(side.terms):
-            kept: _Term = dict.fromkeys(term)
+            kept: _Term = {each: range(basis_of(each).size) if is_basis(each) else None for each in term}
             for variable in filter(self.variables.is_factor, term):
                 rest = set(term) - {variable}
                 is_covered = not rest or any(rest.issubset(earlier) for earlier in side.terms[:place])
@@ -160,11 +193,11 @@ class Coder:
                 for variable, level in zip(term, reversed(backwards), strict=True):
                     names.append(self._label(variable, level))
                     with np.errstate(all="ignore"):
-                        column *= variables.numbers(variable) if level is None else variables.codes(variable) == level
+                        column *= self._column(variable, level)
                 labels.append(":".join(names))
                 terms.append(term)
                 frame.require(np.abs(column) < 1e100, labels[-1], column, "below 1e100")
-        may_go = [len(term) > 1 and any(term.values()) for term in terms]
+        may_go = [len(term) > 1 and any(map(variables.is_factor, term)) for term in terms]
         if variables.is_fitting and any(may_go):
             observed = matrix[observed_rows(trials)]
             variables.coding.aliases[name] = find_aliases(observed, labels, may_go, has_intercept=side.has_intercept)
@@ -178,7 +211,16 @@ class Coder:
         kept = [place for place, label in enumerate(labels) if label not in aliases]
         return [labels[place] for place in kept], matrix[:, kept], [texts[place] for place in kept]
 
+    def _column(self, variable: Node, level: int | None) -> Any:
+        if level is None:
+            return self.variables.numbers(variable)
+        return (
+            self.variables.basis(variable)[:, level] if is_basis(variable) else self.variables.codes(variable) == level
+        )
+
     def _label(self, variable: Node, level: int | None) -> str:
+        if level is not None and is_basis(variable):
+            return f"{variable}[{level + 1}]"
         is_taken = str(variable) in (_OWN_LABELS if level is None else _OUTPUTS_BY_ROW)
         name = f"`{variable}`" if is_taken else str(variable)
         return name if level is None else f"{name}[{self.variables.levels(variable)[level]}]"
@@ -195,7 +237,7 @@ class Coder:
                     "so those labels would not mean what they do in the others. Give each cell a coefficient of its "
                     f"own, as in 0 + {':'.join(map(str, term))}."
                 )
-            for factor in term:
+            for factor in filter(self.variables.is_factor, term):
                 self._require_level(factor, -1)
         self.variables.note(
             f"{listed(aliases)} cannot be estimated, and was left out, as in R."

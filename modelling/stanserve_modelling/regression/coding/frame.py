@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell
 from stanserve_common.problems import clip, invalid_data
-from stanserve_common.tables.table import MISSING, as_number, normal_text
+from stanserve_common.tables.dates import ISO_DATE, ISO_MONTH, OTHER_DATE, as_days, mostly, unclear_dates
+from stanserve_common.tables.table import NO_NUMBER, as_number, normal_text
 from stanserve_modelling.outputs.layout import Floats
 
 _LONGEST_LABEL = 256
-_NO_NUMBER = (*MISSING, "NaN", "nan")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,26 @@ class Frame:
             detail = f"Column {clip(name)} must hold numbers, but row {self.rows[place]} has the text"
             raise invalid_data(f"{detail} {clip(values[place])!r}.", name)
         return values.astype(float, copy=False)
+
+    def holds_dates(self, name: str, *, or_months: bool = False) -> bool:
+        """Refuse dates that are not ISO's."""
+        cells: Any = self.columns[name]
+        if cells.dtype != object:
+            return False
+        if mostly(OTHER_DATE, cells):
+            raise unclear_dates(name, cells)
+        return mostly(ISO_DATE, cells) or (or_months and mostly(ISO_MONTH, cells))
+
+    def days(self, name: str) -> Floats:
+        cells = self.columns[name].tolist()
+        days = {cell: as_days(cell) if cell else math.nan for cell in dict.fromkeys(cells)}
+        if wrong := next((cell for cell, value in days.items() if value is None), None):
+            raise invalid_data(
+                f"Row {self.rows[cells.index(wrong)]}, column {clip(name)} holds {clip(wrong)!r}, which is not a date "
+                "such as 2020-03-31 or 2020-03-31 14:30.",
+                name,
+            )
+        return np.array(list(map(days.__getitem__, cells)), dtype=float)
 
     def require(self, is_fine: NDArray[np.bool_], subject: str, values: Floats, rule: str) -> None:
         """Refuse the table, naming the first row that is not fine."""
@@ -108,9 +128,9 @@ def _column(
         )
     if str in kinds and len(kinds) > 1:
         # Among numbers, NA is how R writes a missing one. Among labels, it is a label.
-        has_labels = any(isinstance(cell, str) and cell not in _NO_NUMBER for cell in cells)
+        has_labels = any(isinstance(cell, str) and cell not in NO_NUMBER for cell in cells)
         has_numbers = any(not isinstance(cell, str | None) and cell == cell for cell in cells)
-        missing = _NO_NUMBER if has_numbers and not (has_labels and is_label) else ()
+        missing = NO_NUMBER if has_numbers and not (has_labels and is_label) else ()
         cells = [None if cell in missing or cell != cell else cell for cell in cells]
         kinds = set(map(type, cells)) - {type(None)}
     if str in kinds and len(kinds) > 1 and not is_label:

@@ -1,73 +1,54 @@
 """Evaluates a formula's variables on a table: as numbers, as the levels of a factor, or as groups."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
+from stanserve_common.formulas.expressions import baseline_of, is_factor_call, is_logical, labelled_by
 from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import Term
-from stanserve_common.problems import Notice, clip, invalid_data, listed, suggestion
-from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.regression.coding.collinearity import Alias
+from stanserve_common.problems import clip, invalid_data, listed, suggestion
 from stanserve_modelling.regression.coding.frame import Frame, label_of
 from stanserve_modelling.regression.coding.levels import in_order, joined, look_alikes, respelt
+from stanserve_modelling.regression.coding.numbers import Numbers
+from stanserve_modelling.regression.coding.record import Coding
+
+__all__ = ["Coding", "Integers", "Variables", "labelled_by"]
 
 Integers = NDArray[np.int64]
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "log": np.log,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "negative": np.negative,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "sum": lambda *parts: functools.reduce(np.add, parts),
-}
 
 
-class Coding(BaseModel):
-    """What a fit learned of its table, by the text of each variable. New rows are coded with it."""
-
-    levels: dict[str, list[str]] = {}
-    scales: dict[str, tuple[float, float]] = {}  # For scale(): the mean and the standard deviation.
-    groups: dict[str, list[tuple[str, ...]]] = {}
-    aliases: dict[str, dict[str, Alias]] = {}  # For each set of terms, by label.
-    centres: list[float] = []  # What is taken off each column of the fixed terms.
-
-
-def labelled_by(variable: Node) -> Node:
-    """Return what gives a factor its labels, which for factor(x) is x."""
-    return variable.parts[0] if (variable.kind, variable.text) == ("call", "factor") else variable
-
-
-class Variables:
+class Variables(Numbers):
     """While fitting, it adds what it learns to the coding."""
 
     def __init__(self, frame: Frame, coding: Coding, orders: Mapping[str, Sequence[Any]] | None = None) -> None:
         """`orders` is given when fitting, and holds the levels of any columns that are not to be sorted."""
-        self.frame, self.coding, self.is_fitting = frame, coding, orders is not None
-        self.notices: dict[str, Notice] = {}  # By message.
+        super().__init__(frame, coding, is_fitting=orders is not None)
         self._orders = orders or {}
-        self.numbers = functools.cache(self._finite)
         self.codes = functools.cache(self._codes)
         self._labels = functools.cache(self._read_labels)
 
-    def note(self, message: str, code: str = "table_read") -> None:
-        self.notices[message] = Notice(code=code, message=message)
-
     def is_factor(self, variable: Node) -> bool:
         if variable.kind != "name":
-            return variable.text == "factor"
+            return is_factor_call(variable) or (variable.calls("I") and is_logical(variable))
         if self.is_fitting:
-            return self.frame.columns[variable.text].dtype.kind in "Ob"
+            may_be = self.frame.columns[variable.text].dtype.kind in "Ob"
+            return may_be and (variable.text in self._orders or not self.frame.holds_dates(variable.text))
         return variable.text in self.coding.levels
 
     def order(self, variable: Node) -> list[str]:
         """Return a factor's levels in their order, with any that were given but do not occur."""
+        order = self._given_order(variable)
+        if (baseline := baseline_of(variable)) is None:
+            return order
+        if (baseline := label_of(baseline)) not in order:
+            raise invalid_data(f"In {clip(str(variable))}, no row has that level. {suggestion(baseline, order)}")
+        return [baseline, *(level for level in order if level != baseline)]
+
+    def _given_order(self, variable: Node) -> list[str]:
         found, column = self._labels(variable)[0], str(labelled_by(variable))
         if column not in self._orders:
             return in_order(found)
@@ -120,7 +101,8 @@ class Variables:
     def _read_labels(self, variable: Node) -> tuple[list[str], Integers]:
         """Return a variable's distinct labels, and each row's place among them."""
         source = labelled_by(variable)
-        cells = (self.frame.columns[source.text] if source.kind == "name" else self.numbers(source)).tolist()
+        values = self.frame.columns[source.text] if source.kind == "name" else self.numbers(source)
+        cells = (values.astype(bool) if is_logical(source) else values).tolist()
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
         labels = list(map(label_of, places))
         if self.is_fitting and variable.kind == "name" and variable.text not in self._orders:
@@ -158,31 +140,3 @@ class Variables:
                 detail = f"In row {row}, {variable} is {clip(label)!r}, a level that the fit has not seen."
                 raise invalid_data(f"{detail} {suggestion(label, numbers)}", str(variable))
         return np.array([numbers[label] for label in labels])[places]
-
-    def _finite(self, node: Node) -> Floats:
-        with np.errstate(all="ignore"):
-            values = np.broadcast_to(self._evaluate(node, self.frame), len(self.frame)).astype(float)
-        self.frame.require(np.abs(values) < 1e100, str(node), values, "finite, and below 1e100")
-        return values
-
-    def _evaluate(self, node: Node, frame: Frame) -> Any:
-        if node.kind == "number":
-            return np.float64(node.text)
-        if node.kind == "name":
-            return frame.numbers(node.text)
-        if node.text == "scale":
-            self.numbers(node.parts[0])  # A value that is not finite is then named in its own row.
-            mean, sd = self._scale(node)
-            return (self._evaluate(node.parts[0], frame) - mean) / sd
-        parts = [self._evaluate(part, frame) for part in node.parts]
-        return parts[0] if node.kind == "()" or node.text == "I" else _OPERATIONS[node.text or node.kind](*parts)
-
-    def _scale(self, node: Node) -> tuple[float, float]:
-        """As in R, the rows that are dropped for another column's sake count too."""
-        if str(node) not in self.coding.scales:
-            values = np.atleast_1d(self._evaluate(node.parts[0], self.frame.whole))
-            values = values[np.abs(values) < 1e100]
-            if values.min() == values.max():
-                raise invalid_data(f"{clip(str(node))} cannot be worked out, since all the values are the same.")
-            self.coding.scales[str(node)] = (float(values.mean()), float(values.std(ddof=1)))
-        return self.coding.scales[str(node)]
