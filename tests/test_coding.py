@@ -215,6 +215,19 @@ def test_a_dot_is_spelled_out_once_and_new_rows_use_the_fits_basis_and_dates(api
     rows = table(y=x**2 + np.arange(60) / 10 + NOISE, id=[None] * 60, day=day.astype(str), x=x)
     for sent in (rows, pd.DataFrame(rows).to_csv()):
         fit = api.run(formula="y ~ . - id - x + poly(x, 2)", table=sent)
-        assert fit["formula"] == "y ~ day - id - x + poly(x, 2)"
+        assert fit["formula"] == "y ~ day + x - id - x + poly(x, 2)"
         assert "days since 1970" in message(fit, "table_read")
     assert predicted(api, fit, {"x": [10], "day": ["2020-04-10"]}) == pytest.approx([110], abs=0.5)
+
+
+def test_the_client_sends_what_a_dot_needs_for_each_part(service, tmp_path):
+    x = np.arange(60) % 7
+    frame = pd.DataFrame({"shop": ["a", "b"] * 30, "x": x, "note": None, "kind": list("uvw") * 20, "y": x + NOISE})
+    frame.to_csv(tmp_path / "rows.csv")
+    for source in (frame, tmp_path / "rows.csv"):
+        batch = Client(service.url).submit_batch(
+            'y ~ . - note - kind + relevel(kind, "v") + I(x > 3)', source, by="shop"
+        )
+        for fit in batch.wait():
+            assert fit.job.formula == 'y ~ x + kind - note - kind + relevel(kind, "v") + I(x > 3)'
+            assert {"I(x > 3)[TRUE]", 'relevel(kind, "v")[u]'} < set(fit.summary().index)

@@ -6,7 +6,7 @@ from stanserve_core.options.sample import SampleOptions
 from stanserve_core.requests import JobRequest
 from stanserve_core.sources.base import Basis, Holdings, Source
 from stanserve_core.sources.extension import longer_run
-from stanserve_core.sources.formula import Formula
+from stanserve_core.sources.formula import Formula, spelled_out
 from stanserve_core.sources.program import Program
 from stanserve_core.sources.shipped import Shipped
 from stanserve_modelling.programs.models import Model
@@ -23,6 +23,7 @@ def find_basis(request: JobRequest, options: Options, holdings: Holdings) -> Bas
     if request.fit is not None:
         fit = holdings.fit(request.fit)
         return source_of(fit.job).check_new_rows(request, options, fit, holdings)
+    request = spelled_out(request)
     entry = source_of(request).find_model(request, holdings)
     source = source_of(request, entry.model)
     if isinstance(options, SampleOptions) and options.extend is not None:

@@ -41,7 +41,6 @@ class Formula(Source):
 
     def check_fit(self, request: JobRequest, model: Model, holdings: Holdings) -> Inputs:
         request.require_fields_for(is_formula=True)
-        _spell_out(request)
         regression = Regression(**{name: getattr(request, name) for name in Regression.model_fields})
         formula, common = regression.checked(), _lines(regression=regression.model_dump())
         warnings = [PRIOR_ONLY] * regression.prior_only
@@ -89,7 +88,7 @@ class Formula(Source):
             raise invalid_request("A fit of a formula is extended with the `variables` that it had.")
         stored = Stored.of(fitted)
         if request.formula != stored.regression.formula:
-            _spell_out(request, stored.table)
+            request = spelled_out(request, stored.table)
         said = Regression.model_fields.keys() & request.model_fields_set
         changed = sorted(name for name in said if getattr(request, name) not in ({}, getattr(stored.regression, name)))
         detail = "A fit can only be extended with the same model and data, but {} differs. Fit it anew."
@@ -163,14 +162,15 @@ class Formula(Source):
         )
 
 
-def _spell_out(request: JobRequest, fitted: tables.Table | None = None) -> None:
-    """Replace a dot by the first table's columns, so that the job's formula says what was fitted."""
-    given = (
-        each for each in (request.table, *(item.table for item in request.listed_items), fitted) if each is not None
-    )
-    if request.formula and (table := next(given, None)) is not None:
-        by = request.by if isinstance(request, BatchRequest) else None
-        request.formula = tables.spelled_out(request.formula, table, by or ())
+def spelled_out(request: JobRequest, fitted: tables.Table | None = None) -> JobRequest:
+    """Replace a formula's dot by the first table's columns, so that the job's formula says what was fitted."""
+    if not request.formula:
+        return request
+    given = (request.table, *(item.table for item in request.listed_items), fitted)
+    if (table := next((each for each in given if each is not None), None)) is None:
+        return request
+    by = request.by if isinstance(request, BatchRequest) else None
+    return request.model_copy(update={"formula": tables.spelled_out(request.formula, table, by or ())})
 
 
 def _lines(**values: Any) -> Data:

@@ -101,7 +101,8 @@ def _spread_into_tails(distinct: Floats, count: int) -> Floats:
     """Return quantiles at even normal scores, since even shares would leave nearly the whole range to one cubic."""
     shares = scipy.special.ndtr(np.linspace(1, -1, count) * scipy.special.ndtri(1 / len(distinct)))
     places = np.arange(count) + (shares - shares[0]) / np.ptp(shares) * (len(distinct) - count)
-    return distinct[np.round(places).astype(int)]
+    knots: Floats = distinct[np.round(places).astype(int)]
+    return knots
 
 
 def _thin_plate(knots: Floats, k: int) -> Floats | None:
