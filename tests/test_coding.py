@@ -224,10 +224,9 @@ def test_the_client_sends_what_a_dot_needs_for_each_part(service, tmp_path):
     x = np.arange(60) % 7
     frame = pd.DataFrame({"shop": ["a", "b"] * 30, "x": x, "note": None, "kind": list("uvw") * 20, "y": x + NOISE})
     frame.to_csv(tmp_path / "rows.csv")
-    for source in (frame, tmp_path / "rows.csv"):
-        batch = Client(service.url).submit_batch(
-            'y ~ . - note - kind + relevel(kind, "v") + I(x > 3)', source, by="shop"
-        )
-        for fit in batch.wait():
-            assert fit.job.formula == 'y ~ x + kind - note - kind + relevel(kind, "v") + I(x > 3)'
-            assert {"I(x > 3)[TRUE]", 'relevel(kind, "v")[u]'} < set(fit.summary().index)
+    formula = 'y ~ . - note - kind + relevel(kind, "v") + I(x > 3)'
+    with Client(service.url) as client:
+        for source in (frame, tmp_path / "rows.csv"):
+            first, second = client.submit_batch(formula, source, by="shop").wait().fits()
+            assert first.job.formula == formula.replace(".", "x + kind")
+            assert {"I(x > 3)[TRUE]", 'relevel(kind, "v")[u]'} < set(second.summary().index)

@@ -93,3 +93,9 @@ test_that("an argument that would have no effect is refused", {
   expect_error(predict(coin, type = "mean"), "type", class = "stanserve_invalid_request")
   expect_error(stanserve_fit("bernoulli", list(n = 1, x = 1), columns = list(x = "a")), "columns", class = "stanserve_invalid_request")
 })
+
+test_that("a dot, bases, comparisons and dates mean what they do in lm", {
+  cars <- transform(mtcars[c("mpg", "wt", "hp", "cyl")], day = as.Date("2020-01-01") + (1:32)^2, id = NA)
+  expect_as_lm(mpg ~ . - cyl - hp + poly(hp, 2) + relevel(factor(cyl), "6") + I(wt > pi), cars[-6])
+  expect_equal(quiet_fit(mpg ~ . - id, cars)$job$formula, "mpg ~ wt + hp + cyl + day - id")
+})
