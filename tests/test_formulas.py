@@ -11,8 +11,8 @@ from scipy import special, stats
 
 from harness import COIN, SHORT, codes, eventually, labelled, program, stanserve
 from stanserve import Client, InvalidData, StanWarning
-from stanserve_modelling.regression.families import FAMILIES
 
+PLAIN = ("gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial")
 RNG = np.random.default_rng(1)
 SHOPS = pd.DataFrame(
     {"x": RNG.normal(size=60).round(2), "kind": ["b", "a", "c"] * 20, "town": np.repeat(list("uvwxyz"), 10)}
@@ -31,9 +31,9 @@ def shops(api):
     return api.run(formula="y ~ scale(x) + kind + (1 | town)", table=TABLE, seed=1)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", PLAIN)
 def test_each_family_gives_the_posterior_of_a_plain_program(api, family):
-    rng, n, number = np.random.default_rng(2), 120, FAMILIES.index(family) + 1
+    rng, n, number = np.random.default_rng(2), 120, PLAIN.index(family) + 1
     g, x, shift = rng.integers(6, size=n), rng.integers(3, size=n), rng.integers(2, size=n) / 2
     eta, trials = shift + rng.normal(0.5, 0.5, 6)[g] + rng.normal(0, 0.4, 6)[g] * x, np.full(n, 5 if number == 4 else 1)
     y = (

@@ -133,7 +133,7 @@ def executables_with(stan, tmp_path, **changes):
     real = build_named_models(stan, print).runtime
     (tmp_path / "runtime").symlink_to(real.folder)
     runtime = replace(real, folder=tmp_path / "runtime")
-    return Executables(stan.settings.model_copy(update=changes), stan.confinement, runtime)
+    return Executables(stan.settings.model_copy(update=changes), stan.confinement, runtime, stan.catalog.values())
 
 
 def test_superseded_runtimes_go_unless_they_are_held_or_were_used_lately(executables, tmp_path):

@@ -110,11 +110,7 @@ def test_it_needs_no_kept_draws(api):
 
 @pytest.mark.parametrize(
     "request_",
-    [
-        TIGHT,
-        TIGHT | {"variables": ["z_b", "z_positive", "partial_cor", "z_effect"]},
-        {"model": "normal", "data": sample(X[:, 0] + 3, mu_sd=0.5)},
-    ],
+    [TIGHT, TIGHT | {"variables": ["z_b", "z_sigma"]}, {"model": "normal", "data": sample(X[:, 0] + 3, mu_sd=0.5)}],
 )
 def test_an_extension_is_judged_as_the_one_long_run_is(api, request_):
     fit = api.run(**request_, options={"iter_sampling": 600})

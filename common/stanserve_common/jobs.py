@@ -28,6 +28,7 @@ class Spec(BaseModel):
     model_id: str
     formula: str | None = absent_when_none("For a regression, and for jobs that use its draws.")
     family: str | None = absent_when_none("The formula's.")
+    link: str | None = absent_when_none("The formula's, if the request named one.")
     method: str
     seed: int
     options: dict[str, Any] = Field(description="With defaults filled in. Those over 4 KiB are in `request`.")

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from stanserve_common.problems import clip, invalid_request, suggestion
 from stanserve_core.documents import Document, Positive, Seed
 from stanserve_core.options import METHODS
-from stanserve_modelling.regression.families import Family
+from stanserve_modelling.regression.families import FAMILIES
 
 
 def _as_text(value: object) -> object:
@@ -33,7 +33,7 @@ Coordinate = (
     Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,256}$")] | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 )
 Table = dict[str, list[Any]] | str
-_OF_FORMULAS = ("family", "priors", "prior_only")
+_OF_FORMULAS = ("family", "link", "priors", "prior_only")
 _OF_TABLES = ("table", "drop_missing", "by")
 
 
@@ -61,9 +61,12 @@ class JobRequest(Document):
     fit: str | None = Field(None, description="For `generate` and `evaluate`: a finished job, in place of a model.")
     data: dict[str, Any] = Field({}, description="The model's inputs, in Stan's JSON format.")
     formula: str | None = Field(None, description="A regression in R's notation, such as `y ~ x + (1 | group)`.")
-    family: Family = "gaussian"
+    family: str = Field(
+        "gaussian", json_schema_extra={"enum": list(FAMILIES)}, description="The formula's kind of outcome."
+    )
+    link: str | None = Field(None, max_length=64, description="In place of the family's usual link, such as `probit`.")
     table: Table | None = Field(None, description="For a formula, or a fit of one: an object of columns, or CSV text.")
-    priors: dict[str, str] = Field({}, description='For a formula, by label: `{"x": "normal(0, 1)"}`.')
+    priors: dict[str, str] = Field({}, description='For a formula, by label, term or class: `{"x": "normal(0, 1)"}`.')
     prior_only: bool = Field(False, description="Draw from a formula's priors, to check them.")
     drop_missing: bool = Field(False, description="Leave out the table's rows that lack a value that is needed.")
     dims: dict[str, list[AxisName]] = Field({}, description="The names of an output's axes.")
@@ -89,6 +92,8 @@ class JobRequest(Document):
     def _one_model(self) -> Self:
         if self.method not in METHODS:
             raise ValueError(f"there is no method {clip(self.method)!r}. {suggestion(self.method, METHODS)}")
+        if self.family not in FAMILIES:
+            raise ValueError(f"there is no family {clip(self.family)!r}. {suggestion(self.family, FAMILIES)}")
         given = [name for name in ("model", "program", "formula", "fit") if getattr(self, name) is not None]
         if METHODS[self.method].uses_fit:
             if given not in (["fit"], ["program", "fit"]):
@@ -106,7 +111,9 @@ class JobRequest(Document):
     def require_fields_for(self, *, is_formula: bool) -> None:
         """Refuse the fields that would have no effect. Whether a fit is of a formula is known only once it is read."""
         parts = [self, *self.listed_items]
-        given = {name for part in parts for name in part.model_fields_set if getattr(part, name) not in ({}, [], False)}
+        given = {
+            name for part in parts for name in part.model_fields_set if getattr(part, name) not in ({}, [], False, None)
+        }
         idle: tuple[str, ...] = (*_OF_FORMULAS, *_OF_TABLES)
         if is_formula:
             idle = ("data", "program", "dims", *((*_OF_FORMULAS, "coords", "by") if self.fit else ()))

@@ -12,7 +12,8 @@ from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
 from stanserve_modelling.regression.coding.collinearity import find_aliases
 from stanserve_modelling.regression.coding.levels import in_order, respelt
-from stanserve_modelling.regression.reduction import Rows, reduce
+from stanserve_modelling.regression.rough import reduction
+from stanserve_modelling.regression.rough.rows import Rows
 
 
 def spelled(side):
@@ -119,7 +120,14 @@ def test_shortened_rows_have_the_same_likelihood_up_to_a_constant(family, count,
     x = np.column_stack([np.ones(count), rng.integers(2, size=count)])
     y = rng.normal(size=count) if family == "gaussian" else rng.integers(4, size=count).astype(float)
     rows = Rows(
-        x, x[:, [0, 1, 0]], rng.integers(2, size=(count, 2)), rng.integers(2, size=count) / 2, y, np.full(count, 3.0)
+        x,
+        x[:, :0],
+        x[:, [0, 1, 0]],
+        rng.integers(2, size=(count, 2)),
+        rng.integers(2, size=count) / 2,
+        y,
+        3 * x[:, 0],
+        x[:, 0],
     )
 
     def log_likelihoods(rows):
@@ -134,7 +142,9 @@ def test_shortened_rows_have_the_same_likelihood_up_to_a_constant(family, count,
                 )
                 yield law.logpmf(rows.y).sum()
 
-    short = reduce(rows, family)
+    short = {"gaussian": reduction.rotated, "binomial": reduction.trials_added}.get(family, reduction.exposures_added)(
+        rows
+    )
     gaps = np.subtract(list(log_likelihoods(short)), list(log_likelihoods(rows)))
     assert (
         np.ptp(gaps) < 1e-7 and (family != "gaussian" or abs(gaps[0]) < 1e-7) and len(short) <= max(17, 0.7 * count + 8)

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
@@ -10,12 +11,13 @@ from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
 from stanserve_core.results.fits import Fit
+from stanserve_core.sources import source_of
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.diagnostics.sensitivity import prior_warnings
 from stanserve_worker.building.executables import Executable
 from stanserve_worker.chains.checkpoints import CheckpointStore
-from stanserve_worker.dropped_rows import with_dropped_rows
 from stanserve_worker.methods import run_method
+from stanserve_worker.methods.computing import with_computed
 from stanserve_worker.preparation import Prepared, prepare
 from stanserve_worker.publisher import Publisher
 from stanserve_worker.resources import WorkerResources
@@ -57,6 +59,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
             task,
             given.naming,
             given.digest,
+            given.computer,
             Fit(resources.store, named, retry) if named else None,
             executable,
             folder,
@@ -79,12 +82,14 @@ def _assessed(workspace: Workspace, result: Result, given: Prepared) -> Result:
     if stated.priors and workspace.job.method == "sample" and result.draws:
         outputs = stated.outputs(workspace.task.model)
         summary.warnings += prior_warnings(result.draws, stated.priors, outputs, workspace.cores)
-    return with_dropped_rows(result, given.naming)
+    return with_computed(workspace, result)
 
 
 def _executable(
     resources: WorkerResources, claim: Claim, task: inputs.Task, cores: Cores, cleanup: ExitStack
 ) -> Executable:
+    if claim.record.job.fit and not source_of(claim.record.job).replays_program:
+        return Executable(Path(), "", None)
     model, threads = task.model_to_run, task.options.get("threads_per_chain", 1) > 1
 
     def mark_model(error: StanserveError | None) -> None:

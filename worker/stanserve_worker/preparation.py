@@ -8,13 +8,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from stanserve_common.jobs import Job
 from stanserve_common.problems import Notice, StanserveError
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.records import Record
 from stanserve_core.locks import Lock
 from stanserve_core.sources import source_of
-from stanserve_core.sources.base import Preparation
+from stanserve_core.sources.base import Computer, Preparation
 from stanserve_modelling.diagnostics.stated_priors import StatedPriors
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data
@@ -40,6 +39,7 @@ class Prepared:
     naming: Naming
     stated: StatedPriors
     digest: bytes
+    computer: Computer | None
     priors: dict[str, str]
     warnings: list[Notice]
 
@@ -67,20 +67,22 @@ def prepare(
         (folder / inputs.PREPARED).write_bytes(content)
         checkpoints.carry(folder / inputs.PREPARED)
         data = data | added.data
-    (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, job.variables))
+    source = source_of(job)
+    if is_replayed := source.replays_program or not job.fit:
+        (folder / DATA_FILE).write_bytes(data_file(task.model_to_run, data, job.variables))
     if "inits" in task.options:
         task.options["inits"] = with_starts(task.options["inits"], data, task.options.get("chains"))
     stated, kept = StatedPriors.of(data), job.variables
     if stated.priors and task.extends and kept is not None and not stated.outputs(task.model).issubset(kept):
         task.extends.results = None  # The fit lacks draws that the priors are judged by, so they are made again.
-    return Prepared(Naming.of(data), stated, _digest(job, task, data) if job.fit else b"", added.priors, added.warnings)
+    digest = _digest(task, data) if job.fit and is_replayed else b""
+    return Prepared(Naming.of(data), stated, digest, source.computer(job, data), added.priors, added.warnings)
 
 
-def _digest(job: Job, task: inputs.Task, data: Data) -> bytes:
+def _digest(task: inputs.Task, data: Data) -> bytes:
     digest = hashlib.sha256()
     for name in sorted(data.keys() & task.model.inputs.keys()):
         digest.update(b"%s=%s\n" % (name.encode(), data[name]))
-    digest.update(source_of(job).unseen_by_stan(data))
     return digest.digest()
 
 

@@ -11,6 +11,7 @@ from stanserve_common.jobs import Job
 from stanserve_common.summary import Summary
 from stanserve_core.jobs.inputs import Task
 from stanserve_core.results.fits import Fit
+from stanserve_core.sources.base import Computer
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
@@ -37,6 +38,7 @@ class Workspace:
     task: Task
     naming: Naming
     data_digest: bytes  # For a job that names a fit.
+    computer: Computer | None
     fit: Fit | None  # The fit that the job names.
     executable: Executable
     folder: Path  # It holds the data file, and lasts as long as the attempt.

@@ -1,7 +1,7 @@
 """What a formula means: an outcome with its additions, and a predictor for each parameter that has one."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stanserve_common.formulas.expressions import column_names, numeric_names
 from stanserve_common.formulas.outcomes import Additions, read_left
@@ -62,6 +62,10 @@ class Formula:
         """Return the variables that tell groups apart. Without `groups`, only those of ar() are left."""
         varying = [each for predictor in self.predictors.values() for each in predictor.varying if groups]
         return [*(variable for each in varying for variable in each.group), *(self.ar.group if self.ar else ())]
+
+    def without_groups(self) -> "Formula":
+        """Return it without the terms that have a bar."""
+        return replace(self, predictors={name: replace(each, varying=[]) for name, each in self.predictors.items()})
 
     def outcome_columns(self) -> list[str]:
         """Return the columns that an observed outcome takes."""

@@ -77,7 +77,10 @@ def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
         lines += store.get(f"{record.home}/{ITEMS}", record.span).splitlines()
     if task.needs_preparing and record.job.status == "succeeded":
         lines += store.get(f"{record.results}/{PREPARED}").splitlines()
-    return task, decode_data(lines)
+    data = decode_data(lines)
+    if task.needs_preparing:
+        task.model = migration.model_to_prepare_for(task.model, data)
+    return task, data
 
 
 def load_task(store: ArtifactStore, record: Record) -> Task:

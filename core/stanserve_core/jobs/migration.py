@@ -11,7 +11,10 @@ from stanserve_core.jobs.ledger import Ledger
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.jobs.records import Record
 from stanserve_modelling.outputs.layout import Layout
+from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
+from stanserve_modelling.regression.fitting.program import NAME, model_of
+from stanserve_modelling.regression.stored import Regression
 
 
 def read_model(stored: bytes) -> Model:
@@ -36,6 +39,13 @@ def upgraded_task(stored: bytes) -> dict[str, Any]:
     if task["format_version"] < 3:
         return task | {"format_version": 3, "model": _upgraded_model(task["model"])}
     return task
+
+
+def model_to_prepare_for(model: Model, data: Data) -> Model:
+    """A formula that was queued with the one program for all formulas is prepared for the program of its shape."""
+    if model.name != NAME or model.computed or ".regression" not in data or "b_estimate" in data:
+        return model
+    return model_of(Regression(**read(data, ".regression")).checked()[1])
 
 
 def named_fit(held: Record | None, record: Record, ledger: Ledger) -> Record | None:

@@ -21,6 +21,7 @@ class Context:
     has_data: bool | None  # Whether the request itself gives any input; None if only some of a batch's items do.
     fit: Fit | None
     open_fit: Callable[[str], Fit]  # Opens any finished job of the same owner.
+    replays_program: bool = True  # Whether a job on the fit's draws runs its program.
 
 
 class Options(Document):

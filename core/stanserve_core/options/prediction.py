@@ -1,6 +1,6 @@
 """The options of the methods that work on a finished fit's draws."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -14,13 +14,19 @@ _FEWEST_DRAWS = 25
 
 
 class GenerateOptions(Options):
-    """Method `generate` has no options. By default it keeps all generated quantities."""
+    """For method `generate`. By default it keeps all generated quantities."""
 
     method = "generate"
     uses_fit = True
 
+    groups: Literal["known", "none"] = Field(
+        "known", description="For a formula: `none` leaves out the terms with a bar."
+    )
+
     def resolve(self, context: Context) -> Self:
         _require_fit(context)
+        if self.groups == "none" and context.replays_program:
+            raise invalid_request("options.groups is for a fit of a formula.")
         if not self.variables(context):
             raise invalid_request(
                 "There is nothing to generate. Send a `program` with a `generated quantities` block beside `fit`."
@@ -46,7 +52,7 @@ class EvaluateOptions(Options):
     )
 
     def resolve(self, context: Context) -> Self:
-        declared = context.model.signature.outputs.get(self.log_lik)
+        declared = context.model.outputs.get(self.log_lik)
         if declared is None:
             raise invalid_request(
                 f"The program has no {clip(self.log_lik)}. Name its pointwise log likelihood in options.log_lik, or "
@@ -78,5 +84,6 @@ def _require_fit(context: Context) -> Fit:
     assert context.fit is not None
     if context.fit.job.fit:
         raise invalid_request(f"Job {context.fit.job.id} is not a fit. Name its own fit, {context.fit.job.fit}.")
-    context.fit.parameters(context.model)
+    if context.replays_program:
+        context.fit.parameters(context.model)
     return context.fit

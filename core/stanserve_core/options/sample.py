@@ -105,6 +105,7 @@ class SampleOptions(Options):
         taken: dict[str, Any] = {"warm_start": None, "inits": starts.from_fit(fit, model, self.chains)}
         earlier = fit.job.options
         has_tuning = earlier.get("adapt_engaged") and earlier["algorithm"] == "nuts" and self.algorithm != "fixed_param"
+        has_tuning = has_tuning and not starts.is_of_other_shape(fit, model)
         tuning = fit.tuning() if has_tuning and not {"metric", "inv_metric"} & self.model_fields_set else []
         # Static HMC cannot use a low-rank metric.
         if tuning and not (self.algorithm == "hmc" and tuning[0]["metric_type"] == "low_rank"):

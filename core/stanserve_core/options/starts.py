@@ -35,10 +35,16 @@ def check_inits(inits: Inits, model: Model, chains: int) -> Inits:
     return check_parameters(model, inits, "the inits") if isinstance(inits, dict) else inits
 
 
+def is_of_other_shape(fit: Fit, model: Model) -> bool:
+    """Say whether both are generated programs, but differ. They then share only some parameters, and no metric."""
+    return bool(model.computed) and fit.job.model == model.name and fit.job.model_id != model.public_id
+
+
 def from_fit(fit: Fit, model: Model, chains: int) -> list[dict[str, Any]]:
     """Return a different late draw of the parameters for each chain, as far as the fit has that many."""
-    parameters = fit.parameters(model)
     layout = fit.draws.layout
+    shared = [each for each in layout.variables if each.name in model.signature.parameters and each.shape.width]
+    parameters = shared if is_of_other_shape(fit, model) else fit.parameters(model)
     rounds = math.ceil(chains / layout.chains)
     rows = [layout.draws - 1 - turn * layout.draws // rounds for turn in range(rounds)]
     values = fit.draws.matrix(parameters, rows)

@@ -44,7 +44,7 @@ class Entry:
             derived=model.derived,
             parameters=model.signature.parameters,
             outputs={name: kind for name, kind in outputs.items() if name not in (*model.on_demand, *model.hidden)},
-            outputs_on_demand={name: outputs[name] for name in model.on_demand},
+            outputs_on_demand={name: outputs[name] for name in model.on_demand} | model.computed,
             dims=model.dims,
             predicts=model.predicts,
             example=model.example,
@@ -54,8 +54,7 @@ class Entry:
 
 class Library:
     def __init__(self, stan: Stan, store: ArtifactStore) -> None:
-        self.named = [Entry(with_rule(model)) for model in stan.catalog.values() if model.is_listed]
-        self.unlisted = {name: Entry(model) for name, model in stan.catalog.items() if not model.is_listed}
+        self.named = [Entry(with_rule(model)) for model in stan.catalog.values()]
         self._stan = stan
         self._store = store
         self._by_reference = {key: entry for entry in self.named for key in (entry.model.public_id, entry.model.name)}
@@ -83,7 +82,7 @@ class Library:
         if entry := self.look_up(jobs, reference):
             return entry
         advice = suggestion(reference, (entry.model.name or "" for entry in self.named))
-        if "~" in reference or reference in self.unlisted:
+        if "~" in reference or reference == "formula":
             advice = "Send a formula as `formula`, with a `table`."
         if "{" in reference:
             advice = "Send Stan source text as `program`."

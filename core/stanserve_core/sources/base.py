@@ -1,9 +1,10 @@
 """The questions that every source of a job answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 from stanserve_common.jobs import Job
 from stanserve_common.problems import Notice
@@ -15,6 +16,7 @@ from stanserve_core.requests import JobRequest
 from stanserve_core.results.fits import Fit
 from stanserve_core.store.artifacts import ArtifactStore
 from stanserve_modelling.diagnostics.replicates import Check
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data
@@ -23,6 +25,11 @@ from stanserve_modelling.programs.prediction.observations import Observations, o
 
 # An item's labels, and the work of checking its own data. That is put off so that a batch can name every fault.
 Pending = tuple[dict[str, str], Callable[[], Completed]]
+
+
+class Computer(Protocol):
+    def __call__(self, draws: Draws, names: Collection[str], scratch: Path, *, warmup: bool) -> Draws:
+        """Return the named outputs for each of a fit's draws."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Inputs:
     jobs: Sequence[Pending]
     warnings: list[Notice] = field(default_factory=list)
     needs_preparing: bool = False  # Whether a worker must have the source prepare each job.
-    rewritten: Model | None = None  # What runs in place of the model.
+    rewritten: Model | None = None  # What runs in place of the model, or of the fit's.
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,8 @@ class Source(ABC):
 
     # What `generate` gives by default, if not all generated quantities.
     predictions: ClassVar[list[str] | None] = None
+    # Whether a job on a fit's draws runs the program. If not, `computer` gives all that it needs.
+    replays_program: ClassVar[bool] = True
 
     # In the API: is this request well formed?
 
@@ -99,7 +108,7 @@ class Source(ABC):
     def check_extension(self, request: JobRequest, model: Model, fit: Fit, fitted: Data) -> Inputs:
         """Raise unless all that a request says of its model and its data is as in the fit."""
 
-    def refits(self, folds: int, seed: int) -> Inputs | None:
+    def refits(self, fit: Fit, folds: int, seed: int) -> Inputs | None:
         """Return the jobs that fit the model again without each fold, if it can tell its rows apart."""
         return None
 
@@ -109,9 +118,9 @@ class Source(ABC):
         """Return the lines that a job's input still lacks."""
         return Completed({}, {}, [])
 
-    def unseen_by_stan(self, data: Data) -> bytes:
-        """Return whatever tells two predictions apart although their Stan data is the same."""
-        return b""
+    def computer(self, job: Job, data: Data) -> Computer | None:
+        """Return what works out the outputs that do not come from the program."""
+        return None
 
     # Afterwards: what was it?
 

@@ -9,7 +9,6 @@ from stanserve_core.programs.library import Entry
 from stanserve_core.requests import BatchRequest, JobRequest
 from stanserve_core.results.fits import Fit
 from stanserve_core.sources.base import Basis, Source
-from stanserve_modelling.outputs.naming import Naming
 
 _OWN_OPTIONS = {"extend", "iter_sampling", "target_ess"}
 _APART_R_HAT = 1.1
@@ -41,7 +40,7 @@ def longer_run(request: JobRequest, options: SampleOptions, source: Source, entr
     variables = job.variables if request.variables is None else request.variables
     has_draws = job.keep_draws and variables == job.variables
     has_draws = has_draws and (variables is None or model.signature.parameters.keys() <= _known_variables(fit))
-    has_draws = has_draws and {*Naming.of(fitted).by_row}.isdisjoint(variables or ())  # Those are stored with gaps.
+    has_draws = has_draws and model.computed.keys().isdisjoint(variables or ())  # The chains do not write those.
     request = request.model_copy(update={"seed": job.seed, "variables": variables})
     checked = source.check_extension(request, model, fit, fitted)
     extension = _extension(fit.record.results if has_draws else None, diagnostics, task.extends)

@@ -6,9 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import orjson
-
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
 from stanserve_common.jobs import Job
@@ -18,7 +15,7 @@ from stanserve_core.options.base import Options
 from stanserve_core.programs.library import Entry, Library
 from stanserve_core.requests import BatchRequest, Item, JobRequest
 from stanserve_core.results.fits import Fit
-from stanserve_core.sources.base import Basis, Holdings, Inputs, Pending, Preparation, Source
+from stanserve_core.sources.base import Basis, Computer, Holdings, Inputs, Pending, Preparation, Source
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.diagnostics.replicates import Check
 from stanserve_modelling.outputs.layout import Layout
@@ -26,7 +23,14 @@ from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction.observations import Fingerprint, KeptRows, Observations
-from stanserve_modelling.regression import families, parts, preparing, replicates, tables
+from stanserve_modelling.regression import parts, preparing, tables
+from stanserve_modelling.regression.families import FAMILIES
+from stanserve_modelling.regression.fitting.program import model_of
+from stanserve_modelling.regression.posterior import replicates
+from stanserve_modelling.regression.posterior.linear import needed_outputs
+from stanserve_modelling.regression.posterior.outcomes import as_shown
+from stanserve_modelling.regression.posterior.outputs import BY_ROW, ByRow
+from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.stored import STORED, Regression, Stored
 
 # The lines of a job's input that it is prepared from.
@@ -35,14 +39,17 @@ _REGRESSION, _TABLE, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".table", ".
 
 class Formula(Source):
     predictions = ["y_mean", "y_rep"]
+    replays_program = False
 
     def find_model(self, request: JobRequest, holdings: Holdings) -> Entry:
-        return holdings.library.unlisted["formula"]
+        if isinstance(extended := request.options.get("extend"), str) and (fit := holdings.fit(extended)).job.formula:
+            return Entry(inputs.load_task(fit.store, fit.record).model)
+        return Entry(model_of(Shape.of(terms.parse(request.formula or ""), request.family, request.link)))
 
     def check_fit(self, request: JobRequest, model: Model, holdings: Holdings) -> Inputs:
         request.require_fields_for(is_formula=True)
         regression = Regression(**{name: getattr(request, name) for name in Regression.model_fields})
-        formula, common = regression.checked(), _lines(regression=regression.model_dump())
+        formula, common = regression.checked()[0], _lines(regression=regression.model_dump())
         warnings = [PRIOR_ONLY] * regression.prior_only
         if not (isinstance(request, BatchRequest) and request.by and request.table is not None):
             if request.table is None and any(item.table is None for item in request.listed_items or [Item()]):
@@ -74,6 +81,12 @@ class Formula(Source):
             formula = terms.parse(text := fit.job.formula or "")
             if formula != terms.parse(text, ignores_brackets=True):  # Only the fit knows how it was read.
                 formula = Stored.of(inputs.load(fit.store, fit.record)[1]).formula
+            _require_kept(
+                fit, [*needed_outputs(_shape_of(fit)), *(name for name in variables or () if name not in BY_ROW)]
+            )
+            if not (has_groups := getattr(options, "groups", None) != "none") and "log_lik" in (variables or ()):
+                raise invalid_request("log_lik is of the fit's own groups, so it does not go with options.groups none.")
+            formula = formula if has_groups else formula.without_groups()
             checked = _check_tables(request, formula, needs_outcome="log_lik" in (variables or ()))
             is_of_own_rows = request.table is None and all(item.table is None for item in request.listed_items)
             return replace(
@@ -90,7 +103,9 @@ class Formula(Source):
         if request.formula != stored.regression.formula:
             request = spelled_out(request, stored.table)
         said = Regression.model_fields.keys() & request.model_fields_set
-        changed = sorted(name for name in said if getattr(request, name) not in ({}, getattr(stored.regression, name)))
+        changed = sorted(
+            name for name in said if getattr(request, name) not in ({}, None, getattr(stored.regression, name))
+        )
         detail = "A fit can only be extended with the same model and data, but {} differs. Fit it anew."
         if changed:
             raise invalid_request(detail.format(listed(changed)))
@@ -99,37 +114,35 @@ class Formula(Source):
         common = {name: line for name, line in fitted.items() if name != _TABLE}
         return Inputs(common, [({}, lambda: Completed({}, {}, []))], [PRIOR_ONLY] * stored.regression.prior_only)
 
-    def refits(self, folds: int, seed: int) -> Inputs:
+    def refits(self, fit: Fit, folds: int, seed: int) -> Inputs:
         jobs: list[Pending] = [
             ({"fold": str(fold + 1)}, functools.partial(Completed, _lines(fold=[fold, folds, seed]), {}, []))
             for fold in range(folds)
         ]
-        return Inputs({}, jobs, needs_preparing=True)
+        return Inputs({}, jobs, needs_preparing=True, rewritten=model_of(_shape_of(fit)))
 
     def prepare(self, preparation: Preparation) -> Completed:
         job, data, work = preparation.job, preparation.data, preparing.Work(preparation.tick, preparation.require_cells)
         if _FOLD in data:
             return preparing.prepare_fold(preparation.fitted(), *read(data, _FOLD), work=work)
         table, drop_missing = Columns(**read(data, _TABLE)) if _TABLE in data else None, read(data, _DROP_MISSING)
-        kept = set(job.variables or ())
         if job.fit:
-            fitted = {name: line for name, line in preparation.fitted().items() if name not in (_TABLE, _DROP_MISSING)}
             return preparing.prepare_prediction(
-                fitted, table, needs_outcome="log_lik" in kept, drop_missing=drop_missing, work=work
+                Stored.of(preparation.fitted()),
+                table,
+                needs_outcome="log_lik" in (job.variables or ()),
+                drop_missing=drop_missing,
+                has_groups=preparation.task.options.get("groups") != "none",
+                work=work,
             )
         assert table is not None
+        regression, levels = Regression(**read(data, _REGRESSION)), read(data, _LEVELS) if _LEVELS in data else None
         return preparing.prepare_fit(
-            Regression(**read(data, _REGRESSION)),
-            table,
-            drop_missing=drop_missing,
-            shows_rows=not kept.isdisjoint(preparation.task.model.on_demand),
-            shared_levels=read(data, _LEVELS) if _LEVELS in data else None,
-            work=work,
+            *preparing.code_fit(regression, table, drop_missing=drop_missing, shared_levels=levels, work=work)
         )
 
-    def unseen_by_stan(self, data: Data) -> bytes:
-        """Two new groups can come to the same inputs."""
-        return orjson.dumps(Stored.of(data).table, option=orjson.OPT_SORT_KEYS)
+    def computer(self, job: Job, data: Data) -> Computer | None:
+        return ByRow(data[STORED], job.seed) if STORED in data else None
 
     def request_fields(self, job: Job, task: inputs.Task, data: Data, library: Library) -> dict[str, Any]:
         if STORED in data:
@@ -152,12 +165,17 @@ class Formula(Source):
 
     def observations(self, job: Job, task: inputs.Task, data: Data, stanc: Stanc) -> Observations:
         stored = Stored.of(data)
-        family, reader = stored.regression.family, job if stored.has_own_table or not task.fit else task.fit.job
+        coded, reader = stored.code(), job if stored.has_own_table or not task.fit else task.fit.job
+        family, outcome = coded.shape.family, coded.outcome
         has_dropped = any(warning.code == "rows_dropped" for warning in reader.warnings)
-        return replace(
-            super().observations(job, task, data, stanc),
-            measure="density" if family in families.CONTINUOUS else "probability",
-            trials=Fingerprint.of(np.array(read(data, "trials"), float)) if family in families.TRIALS else None,
+        observed = Fingerprint.of(as_shown(coded, outcome.y))
+        return Observations(
+            {"y": observed},
+            is_certain=True,
+            together=observed,
+            measure="probability" if family.domain.is_discrete else "density",
+            trials=Fingerprint.of(outcome.trials) if family.has_trials else None,
+            qualifiers={name: Fingerprint.of(values) for name, values in outcome.qualifiers().items()},
             rows=KeptRows.of(stored.kept_table(), stored.dropped or (None if has_dropped else [])),
         )
 
@@ -171,6 +189,17 @@ def spelled_out(request: JobRequest, fitted: tables.Table | None = None) -> JobR
         return request
     by = request.by if isinstance(request, BatchRequest) else None
     return request.model_copy(update={"formula": tables.spelled_out(request.formula, table, by or ())})
+
+
+def _shape_of(fit: Fit) -> Shape:
+    return Shape.of(terms.parse(fit.job.formula or "", is_old=True), fit.job.family or "", fit.job.link)
+
+
+def _require_kept(fit: Fit, names: list[str]) -> None:
+    if missing := [name for name in dict.fromkeys(names) if name not in fit.draws.spans]:
+        raise invalid_request(
+            f"Job {fit.job.id} did not keep {listed(missing)}. Use a fit whose `variables` include that."
+        )
 
 
 def _lines(**values: Any) -> Data:
@@ -201,7 +230,7 @@ def _check_tables(request: JobRequest, formula: terms.Formula, *, needs_outcome:
 
 
 def _check_table(table: tables.Table, formula: terms.Formula, request: JobRequest, *, needs_outcome: bool) -> Completed:
-    regression = None if request.fit else (request.family, request.coords)
+    regression = None if request.fit else (FAMILIES[request.family], request.coords)
     columns, notices = tables.check(
         table, formula, regression, needs_outcome=needs_outcome, drop_missing=request.drop_missing
     )

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,6 +38,23 @@ class Draws:
     @functools.cached_property
     def spans(self) -> dict[str, range]:
         return self.layout.spans()
+
+    @staticmethod
+    def joined(parts: Sequence["Draws"]) -> "Draws":
+        """Put the variables of some draws that have the same rows side by side."""
+        layout = parts[0].layout.model_copy(update={"variables": [v for part in parts for v in part.layout.variables]})
+        starts = np.cumsum([0, *(part.layout.width for part in parts)]).tolist()
+
+        def read(columns: range) -> Floats:
+            own = (range(max(columns.start - a, 0), min(columns.stop, b) - a) for a, b in pairwise(starts))
+            found = [part.read(span) for part, span in zip(parts, own, strict=True) if span]
+            return found[0] if len(found) == 1 else np.concatenate([np.empty((0, layout.rows)), *found])
+
+        return Draws(layout, read)
+
+    def after_warmup(self, variable: Variable) -> "Draws":
+        layout, span = self.layout.model_copy(update={"variables": [variable], "warmup": 0}), self.spans[variable.name]
+        return Draws(layout, lambda own: self.gather([span[own.start : own.stop]]).reshape(len(own), layout.rows))
 
     def pieces(self, variables: Sequence[Variable], columns: int) -> list[list[range]]:
         """The variables' columns in order, so many at a time."""

@@ -16,9 +16,6 @@ class Naming(BaseModel):
     dims: dict[str, list[str]] = {}  # The axes of each variable.
     coords: dict[str, list[Coordinate]] = {}
     plain: list[str] = []  # The variables whose labels are the coordinates alone.
-    # The places, from 0, of a table's rows that were left out, and the variables in which they keep their places.
-    dropped: list[int] = []
-    by_row: list[str] = []
 
     @classmethod
     def of(cls, data: Mapping[str, bytes]) -> Self:

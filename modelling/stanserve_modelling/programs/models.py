@@ -69,13 +69,14 @@ class Model(BaseModel):
     example: dict[str, Any] | None = None
     # Generated quantities that have size zero unless the input `with_<name>` is 1.
     on_demand: list[str] = []
+    # Outputs on demand that are not the program's, but that the job's source works out from its draws.
+    computed: dict[str, Type] = {}
     # Outputs that describe whichever rows are given, so prediction works them out afresh.
     totals: list[str] = []
     predicts: dict[str, str] = {}  # For an outcome among the inputs: the output that simulates it without reading it.
     # Parameters that only serve the sampler. They are stored and judged, but shown only when asked for by name.
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}  # Outputs whose axes run over the columns of these inputs.
-    is_listed: bool = True  # False for one whose data only the service can make.
     # The rule (see `shipped/`) that derives inputs from a fit's data: some if they are left out, and some always.
     priors: str | None = None
     derived: list[str] = []
@@ -95,6 +96,10 @@ class Model(BaseModel):
         """The inputs that users give, which leaves out internal ones and the switches for outputs on demand."""
         hidden = {*self.internal, *(f"with_{name}" for name in self.on_demand)}
         return {name: kind for name, kind in self.signature.inputs.items() if name not in hidden}
+
+    @property
+    def outputs(self) -> dict[str, Type]:
+        return self.signature.outputs | self.computed
 
     def switches(self, variables: list[str] | None) -> dict[str, int]:
         """Return the inputs that turn on those outputs on demand that `variables` names."""

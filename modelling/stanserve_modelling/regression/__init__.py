@@ -1,6 +1,6 @@
-"""Turns a formula and a table into the data of the shipped program stan_models/formula.
+"""Regressions from a formula and a table.
 
-`frame` checks the table, `variables` evaluates the formula on it, and `design` codes it as matrices. `reduction`
-shortens those, and `pilot` fits them roughly, which gives the `default_priors` and the `approximation` in whose units
-it is sampled. `preparing` joins those, for a fit, a prediction or a fold, and `stored` is what is kept of it.
+The formula and its family, one of the `families`, give a `shape`. `coding` turns the table into matrices, and `outcome`
+reads its outcome. `rough` fits those quickly, which gives `fitting` its default priors, and `fitting` makes the Stan
+program and its data. `preparing` joins these steps, and `stored` is what is kept. `posterior` works from the draws.
 """

@@ -12,6 +12,8 @@ from stanserve_common.tables.table import LabelText, Table, normal_text
 from stanserve_modelling.regression import tables
 from stanserve_modelling.regression.coding.frame import make_frame
 from stanserve_modelling.regression.coding.variables import Coding, Variables, labelled_by
+from stanserve_modelling.regression.families import FAMILIES
+from stanserve_modelling.regression.outcome import outcome_levels
 from stanserve_modelling.regression.stored import Regression
 
 
@@ -49,8 +51,10 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     ]
     frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
     variables = Variables(frame, Coding(), regression.coords)
-    factors = filter(variables.is_factor, [formula.outcome, *formula.variables()])
+    factors = filter(variables.is_factor, formula.variables())
     # The order is the column's own, without any relevel().
     sources = map(labelled_by, factors)
     levels = {str(source): variables.found_levels(Node("call", "factor", (source,))) for source in sources}
+    if categories := outcome_levels(formula, FAMILIES[regression.family], variables):
+        levels[str(formula.outcome)] = categories
     return Parts(parts, levels, tables.dropped_notices(keys))

@@ -1,7 +1,7 @@
 """What is kept of a formula's fit beside its Stan data, and how a table is coded as that fit's was."""
 
+import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,14 +9,17 @@ import orjson
 from pydantic import BaseModel
 
 from stanserve_common.formulas import terms
+from stanserve_common.formulas.expressions import column_names
 from stanserve_common.problems import StanserveError, clip, invalid_request
 from stanserve_modelling.programs.data import Data, read
-from stanserve_modelling.regression import families
-from stanserve_modelling.regression.coding.design import Coder, Design
+from stanserve_modelling.regression.coded import Coded, code_linears
+from stanserve_modelling.regression.coding.design import Coder
 from stanserve_modelling.regression.coding.frame import Frame, make_frame
 from stanserve_modelling.regression.coding.variables import Coding, Variables
-from stanserve_modelling.regression.priors import check_given
-from stanserve_modelling.regression.reduction import Rows
+from stanserve_modelling.regression.fitting.slots import check_given
+from stanserve_modelling.regression.outcome import read_outcome
+from stanserve_modelling.regression.series import Clock, Series
+from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.tables import Table, as_columns
 
 STORED = ".formula"  # Its line among a job's inputs.
@@ -26,56 +29,61 @@ class Regression(BaseModel):
     """The fields of a request that describe a formula's model."""
 
     formula: str
-    family: families.Family
+    family: str
+    link: str | None = None
     priors: dict[str, str]
     prior_only: bool
     coords: dict[str, list[Any]]  # The order of some columns' levels.
 
-    def checked(self) -> terms.Formula:
-        """Return the formula, once all that needs no table has been checked."""
+    def checked(self) -> tuple[terms.Formula, Shape]:
+        """Return the formula and its shape, once all that needs no table has been checked."""
         formula = terms.parse(self.formula)
-        if formula.additions.trials and self.family != "binomial":
-            raise invalid_request(f'A number of trials goes with "family": "binomial", and not with {self.family}.')
+        shape = Shape.of(formula, self.family, self.link)
         if unused := sorted(self.coords.keys() - {*formula.columns()}):
             raise invalid_request(f"With a formula, coords orders a factor's levels, but it uses no {clip(unused[0])}.")
-        check_given(self.priors, formula, self.family)
-        return formula
-
-
-@dataclass(frozen=True)
-class Coded:
-    variables: Variables
-    design: Design
-    outcome: families.Outcome
-    has_outcome: bool
-
-    @property
-    def frame(self) -> Frame:
-        return self.variables.frame
-
-    def rows(self) -> Rows:
-        return Rows.of(self.design, np.array(self.variables.coding.centres), self.outcome)
+        check_given(self.priors, formula, shape)
+        return formula, shape
 
 
 class Stored(BaseModel):
-    # Version 2 ignored the brackets in a sum of terms, and kept neither the dropped rows nor their places.
-    format_version: Literal[2, 3] = 2
+    # Versions 2 and 3 go with one Stan program for all formulas, and read some sums of terms otherwise. Version 2 kept
+    # neither the dropped rows nor their places.
+    format_version: Literal[2, 3, 4] = 2
     regression: Regression
     coding: Coding
     table: Any
     dropped: list[int] = []  # The places, from 0, of the table's rows that were left out.
     has_own_table: bool = True  # False for a job that uses its fit's.
+    has_groups: bool = True  # False for predictions that leave out the terms with a bar.
+    held_out: list[int] | None = None  # For a refit: the places, among the kept rows, of those that were not fitted.
+    clock: Clock | None = None  # For ar().
+    history: Any = None  # For ar() with other rows than the fitted ones: the fit's table.
 
     @classmethod
     def of(cls, data: Data) -> Self:
         return cls.model_validate(read(data, STORED))
 
     def line(self) -> Data:
-        return {STORED: orjson.dumps(self.model_dump(exclude={"table"}) | {"table": self.table})}
+        tables = {"table": self.table, "history": self.history}
+        return {STORED: orjson.dumps(self.model_dump(exclude=set(tables)) | tables)}
 
     @property
     def formula(self) -> terms.Formula:
-        return terms.parse(self.regression.formula, ignores_brackets=self.format_version == 2)
+        version = self.format_version
+        formula = terms.parse(self.regression.formula, is_old=version < 4, ignores_brackets=version == 2)
+        return formula if self.has_groups else formula.without_groups()
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.of(self.formula, self.regression.family, self.regression.link)
+
+    def for_new_rows(self, *, has_groups: bool) -> Self:
+        history = self.table if self.clock and self.history is None else self.history
+        return self.model_copy(update={"has_groups": has_groups, "history": history})
+
+    @functools.cached_property
+    def coded_history(self) -> Coded:
+        return self.model_copy(update={"has_groups": True}).code(self.history, drop_missing=True)
 
     def keep(self, frame: Frame) -> None:
         self.table, self.dropped = frame.as_json(), frame.dropped
@@ -101,33 +109,52 @@ class Stored(BaseModel):
         needs_outcome: bool = True,
         drop_missing: bool = False,
         shared_levels: Mapping[str, list[str]] | None = None,
-        on_size: Callable[[int], None],
+        on_size: Callable[[int], None] = lambda _: None,
     ) -> Coded:
         """Code a table, by default the stored one. The coding learns from the first that it meets."""
-        formula, family = self.formula, self.regression.family
         frame, has_outcome = self._frame(table, needs_outcome=needs_outcome, drop_missing=drop_missing)
         orders = None if self.coding.centres else self.regression.coords | dict(shared_levels or {})
-        variables = Variables(frame, self.coding, orders)
-        trials = variables.numbers(formula.additions.trials) if formula.additions.trials else np.ones(len(frame))
-        coder = Coder(variables, is_part=shared_levels is not None)
-        design = coder.design(formula.predictors["mu"], "mu", trials, on_size)
+        coder = Coder(
+            Variables(frame, self.coding, orders),
+            is_part=shared_levels is not None,
+            taken=[each.name for each in self.shape.constants],
+        )
         try:
-            outcome = families.read_outcome(formula, family, variables, is_known=has_outcome)
+            return self.code_frame(coder, has_outcome=has_outcome, on_size=on_size)
         except StanserveError:
-            if needs_outcome:
+            if needs_outcome or not has_outcome:
                 raise
-            has_outcome, outcome = False, families.read_outcome(formula, family, variables, is_known=False)
-        return Coded(variables, design, outcome, has_outcome)
+            return self.code_frame(coder, has_outcome=False, on_size=on_size)
+
+    def code_frame(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
+        formula, variables, series = self.formula, coder.variables, None
+        shape = Shape.of(formula, self.regression.family, self.regression.link)
+        outcome = read_outcome(formula, shape.family, variables, is_known=has_outcome)
+        linears = list(code_linears(formula, shape, coder, outcome, on_size))
+        if formula.ar:
+            self.clock = self.clock or Clock.fitting(variables.numbers(formula.ar.time))
+            series = Series.read(formula.ar, variables, self.clock)
+        return Coded(shape, variables, linears, outcome, has_outcome, series)
 
     def _frame(self, table: Table | None, *, needs_outcome: bool, drop_missing: bool) -> tuple[Frame, bool]:
         """Return the rows, and whether they have their outcome."""
         formula = self.formula
         columns = as_columns(self.table if table is None else table, formula, needs_outcome=needs_outcome)
-        outcomes = [columns.cells.get(node.text) for node in formula.outcome.walk() if node.kind == "name"]
-        if table is None:  # Its rows are dropped as they were.
-            drop_missing, has_outcome = True, None not in outcomes
-        else:
-            has_outcome = needs_outcome or all(own and all(c is not None and c == c for c in own) for own in outcomes)
+
+        def are_known(names: list[str]) -> bool:
+            own = [columns.cells.get(name) for name in names]
+            return (
+                None not in own
+                if table is None
+                else all(cells and all(c is not None and c == c for c in cells) for cells in own)
+            )
+
+        has_outcome = (needs_outcome and table is not None) or are_known(formula.outcome_columns())
+        needed = formula.columns(with_outcome=has_outcome)
+        if are_known(errors := column_names([formula.additions.se])):
+            needed = list(dict.fromkeys([*needed, *errors]))
         texts = {name for name, levels in self.coding.levels.items() if {*levels} != {"FALSE", "TRUE"}}
-        labels, needed = formula.label_columns() | texts, formula.columns(with_outcome=has_outcome)
-        return make_frame(columns, needed, labels, drop_missing=drop_missing), has_outcome
+        # The stored table's rows are dropped as they were.
+        return make_frame(
+            columns, needed, formula.label_columns() | texts, drop_missing=drop_missing or table is None
+        ), has_outcome

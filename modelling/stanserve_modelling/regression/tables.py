@@ -8,12 +8,13 @@ from stanserve_common.formulas.columns import Columns, column_names_in, read_col
 from stanserve_common.formulas.expressions import numeric_names
 from stanserve_common.problems import Notice, listed
 from stanserve_common.tables.table import normal_text
-from stanserve_modelling.regression import families
 from stanserve_modelling.regression.coding.frame import Frame, make_frame
 from stanserve_modelling.regression.coding.variables import Coding, Variables
+from stanserve_modelling.regression.families.record import Family
+from stanserve_modelling.regression.outcome import read_outcome
 
 Table = dict[str, list[Any]] | str | Columns
-_SIMPLE_OUTCOME = 12  # The most parts of an outcome that is worked out in one pass.
+_SIMPLE_OUTCOME = 16  # The most parts of an outcome that is worked out in one pass.
 
 
 def as_columns(table: Table, formula: terms.Formula, by: Sequence[str] = (), *, needs_outcome: bool = True) -> Columns:
@@ -38,7 +39,7 @@ def used_cells(columns: Columns, formula: terms.Formula) -> dict[str, list[Any]]
 def check(
     table: Table,
     formula: terms.Formula,
-    fitting: tuple[families.Family, Mapping[str, Sequence[Any]]] | None,
+    fitting: tuple[Family, Mapping[str, Sequence[Any]]] | None,
     *,
     needs_outcome: bool,
     drop_missing: bool,
@@ -53,10 +54,14 @@ def check(
     if fitting:
         _require_numbers(formula, frame)
         if (
-            sum(1 for each in (formula.outcome, formula.additions.trials) if each for _ in each.walk())
+            sum(
+                1
+                for each in (formula.outcome, *formula.additions.of_outcome(), *formula.additions.of_rows())
+                for _ in each.walk()
+            )
             <= _SIMPLE_OUTCOME
         ):
-            families.read_outcome(formula, fitting[0], Variables(frame, Coding(), fitting[1]))
+            read_outcome(formula, fitting[0], Variables(frame, Coding(), fitting[1]))
     notices = [Notice(code="table_read", message=note) for note in columns.notes]
     # With no predictors, any column says how many rows are wanted.
     return Columns(used or {"": [None] * len(frame)}, columns.rows), notices + dropped_notices(frame)

@@ -58,7 +58,15 @@ class Planner:
         if chosen is None and request.method == "generate":
             chosen = basis.source.predictions
         fit = earlier if request.fit else None
-        context = Context(model, self.settings, chosen, _has_data(model, request), fit, self.holdings.fit)
+        context = Context(
+            model,
+            self.settings,
+            chosen,
+            _has_data(model, request),
+            fit,
+            self.holdings.fit,
+            basis.source.replays_program,
+        )
         options = basis.options.resolve(context)
         self._require_capacity(options)
         spec = _spec(request, options, context, earlier.job if earlier else None)
@@ -101,15 +109,18 @@ class Planner:
 
 def _refits(basis: Basis, spec: Spec, fit: Fit) -> Plan:
     """Plan a batch that fits the model again without each fold, with the options that the fit asked for."""
-    if (inputs := basis.source.refits(spec.options["folds"], spec.seed)) is None:
+    if (inputs := basis.source.refits(fit, spec.options["folds"], spec.seed)) is None:
         raise invalid_request("options.folds cross-validates a fit of a formula. For a program, refit it yourself.")
     if isinstance(basis.request, BatchRequest) or fit.job.method != "sample":
         raise invalid_request("options.folds is for a single job, and for a fit of method sample.")
     fitted = load_task(fit.store, fit.record)
     options = fitted.options | {"inits": 2.0, "extend": None}
-    task = Task(model=fitted.model, options=options, left_out=fitted.left_out, fit=fit.record, needs_preparing=True)
+    model = inputs.rewritten or fitted.model
+    task = Task(model=model, options=options, left_out=fitted.left_out, fit=fit.record, needs_preparing=True)
     changes = {"method": "sample", "options": _shown(options), "variables": ["log_lik"], "keep_draws": True}
-    each = spec.model_copy(update=changes | {"fit": None, "labels": {"refits_of": fit.job.id}})
+    each = spec.model_copy(
+        update=changes | {"model_id": model.public_id, "fit": None, "labels": {"refits_of": fit.job.id}}
+    )
     return Plan(basis.entry, each, task, inputs, fit.record)
 
 
@@ -130,6 +141,7 @@ def _spec(request: JobRequest, options: Options, context: Context, earlier: Spec
         model_id=model.public_id,
         formula=source.formula,
         family=source.family if source.formula else None,
+        link=source.link,
         method=request.method,
         seed=usual_seed if request.seed is None else request.seed,
         options=_shown(options.model_dump()),
@@ -170,7 +182,7 @@ def require_outputs(model: Model) -> None:
 def _check_variables(model: Model, chosen: list[str] | None) -> list[str] | None:
     if chosen is None:
         return None
-    outputs = model.signature.outputs
+    outputs = model.outputs
     for name in chosen:
         if name not in outputs and name != "lp__":
             detail = f"variables names {clip(name)}, which is not an output. {suggestion(name, outputs)}"

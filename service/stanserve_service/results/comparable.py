@@ -59,6 +59,8 @@ def _require_same_outcome(one: _Evaluated, other: _Evaluated) -> None:
             "changes with the outcome's units, so the two cannot be ranked. Compare continuous models with each other "
             "and discrete ones with each other, or have log_lik give the probability of the interval around each value."
         )
+    if None not in (ours.qualifiers, theirs.qualifiers) and ours.qualifiers != theirs.qualifiers:
+        raise invalid_request(f"{_SAME} jobs {one.job} and {other.job} differ in their weights() or their cens().")
     if ours.trials and theirs.trials and not ours.trials.matches(theirs.trials):
         raise invalid_request(
             f"{_SAME} jobs {one.job} and {other.job} count successes out of different numbers of trials. "

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,13 +36,16 @@ def _raise_if_failed_since(path: Path, since: float) -> None:
 
 
 class Executables:
-    def __init__(self, settings: Settings, confinement: Confinement, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, settings: Settings, confinement: Confinement, runtime: Runtime, named: Iterable[Model]) -> None:
+        """The `named` models' executables are kept for good, and all others within the cache's size."""
+        self.runtime, self._named = runtime, {model.id for model in named}
         self._settings = settings
         self._confinement = confinement
 
     def path(self, model: Model, *, threads: bool = False) -> Path:
-        shelf = self.runtime.folder.with_suffix(".submitted" if model.submitted else ".named")
+        shelf = self.runtime.folder.with_suffix(
+            ".named" if model.id in self._named and not model.submitted else ".submitted"
+        )
         return shelf / (digest(model.id, "threads") if threads else model.id)
 
     @contextmanager

@@ -16,6 +16,8 @@ from stanserve_core.programs.setup import Stan
 from stanserve_core.toolchain.install import COMPLETE, Report, fill_once, hold_for_good, waiting_notice
 from stanserve_modelling.cores import OneCore
 from stanserve_modelling.programs.models import Model
+from stanserve_modelling.regression.fitting.program import model_of
+from stanserve_modelling.regression.shape import precompiled
 from stanserve_worker.building.executables import Executables
 from stanserve_worker.building.runtime import Runtime, compile_runtime
 
@@ -38,21 +40,22 @@ def build_named_models(stan: Stan, report: Report) -> Executables:
     """Do what is not done yet, and return the cache of executables."""
     cpu = stan.settings.cpu
     runtime = Runtime.locate(stan.confinement.toolchain, _PORTABLE_CPU if cpu == "portable" else cpu)
-    executables = Executables(stan.settings, stan.confinement, runtime)
+    named = {model.id: model for model in (*stan.catalog.values(), *map(model_of, precompiled()))}.values()
+    executables = Executables(stan.settings, stan.confinement, runtime, named)
 
     def compile_shared(cores: _AllCores) -> None:
         report("Compiling Stan's headers and samplers (about a minute and a half)")
         compile_runtime(runtime, stan.confinement, cores, cores.tick)
 
     def build(model: Model) -> None:
-        report(f"Building {model.name}")
+        report(f"Building {model.name}" + f" {model.id[:6]}" * bool(model.computed))
         with executables.use(model, OneCore()):
             pass
 
     with ThreadPoolExecutor(stan.settings.slots) as threads:
         fill_once(runtime.folder, lambda: compile_shared(_AllCores(threads)), waiting_notice(report))
         hold_for_good(runtime.folder)
-        missing = [model for model in stan.catalog.values() if not executables.path(model).exists()]
+        missing = [model for model in named if not executables.path(model).exists()]
         list(threads.map(build, sorted(missing, key=lambda model: -len(model.source.program))))
     remove_superseded(runtime)
     return executables

@@ -1,4 +1,4 @@
-"""Runs a program's later blocks on a fit's draws (see sampler/commands/replay.hpp)."""
+"""Gives outputs for a fit's draws: from its source, or by running its program (see sampler/commands/replay.hpp)."""
 
 import hashlib
 
@@ -7,6 +7,7 @@ from stanserve_core.results.fits import Fit
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Variable
 from stanserve_worker.chains import failures
+from stanserve_worker.methods.computing import computed
 from stanserve_worker.processes.commands import Command, collect, execute
 from stanserve_worker.workspace import Workspace
 
@@ -16,6 +17,22 @@ _STREAMS = range(2**20, 2**32)
 
 def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
     """Return the named variables for each of the fit's draws, and the warnings that go with them."""
+    draws, warnings = (_without_program if workspace.computer else _by_program)(workspace, fit, names)
+    if fit.job.converged is False:
+        message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
+        warnings.insert(0, Notice(code="fit_not_converged", message=message))
+    return draws, warnings
+
+
+def _without_program(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
+    own = workspace.model.computed or workspace.model.on_demand
+    parts = [fit.draws.after_warmup(each) for each in fit.draws.layout.variables if each.name in {*names} - {*own}]
+    if wanted := {*names}.intersection(own):
+        parts.append(computed(workspace, fit.draws, wanted, warmup=False))
+    return Draws.joined(parts), []
+
+
+def _by_program(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
     parameters, layout = fit.parameters(workspace.model), fit.draws.layout
     paths = [workspace.folder / f"draws-{chain}.bin" for chain in range(layout.chains)]
     # Jobs are often all given one seed. Their noise is still independent, since the data and draws choose the streams.
@@ -43,9 +60,6 @@ def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, lis
     warnings = (
         [failures.generation_failed(sum(log.failed_draws for log in failed), failed[0].first_failure)] if failed else []
     )
-    if fit.job.converged is False:
-        message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
-        warnings.insert(0, Notice(code="fit_not_converged", message=message))
     return collect(workspace, outputs, layout.draws), warnings
 
 

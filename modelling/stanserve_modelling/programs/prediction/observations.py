@@ -78,6 +78,7 @@ class Observations:
     # "density" or "probability", and a binomial's trials. Each is None where the program does not show just one.
     measure: str | None
     trials: Fingerprint | None
+    qualifiers: dict[str, Fingerprint] | None = None  # Of a formula's outcome: its weights and its censoring.
     rows: KeptRows | None = None  # If the data was made from a table.
 
     def differ_from(self, other: "Observations") -> bool:

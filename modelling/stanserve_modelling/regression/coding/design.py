@@ -1,7 +1,7 @@
 """Codes a table as a regression's matrices, as R's model.matrix does, and codes new rows in the same way."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -76,6 +76,7 @@ class Coder:
     variables: Variables
     # Whether the rows are one part of a table, whose levels `variables` has. Labels must mean the same in every part.
     is_part: bool = False
+    taken: Collection[str] = ()  # The labels of the family's own parameters.
 
     def design(
         self, predictor: Predictor, name: str, trials: Floats, on_size: Callable[[int], None], *, groups: bool = True
@@ -221,7 +222,7 @@ class Coder:
     def _label(self, variable: Node, level: int | None) -> str:
         if level is not None and is_basis(variable):
             return f"{variable}[{level + 1}]"
-        is_taken = str(variable) in (_OWN_LABELS if level is None else _OUTPUTS_BY_ROW)
+        is_taken = str(variable) in ((*_OWN_LABELS, *self.taken) if level is None else _OUTPUTS_BY_ROW)
         name = f"`{variable}`" if is_taken else str(variable)
         return name if level is None else f"{name}[{self.variables.levels(variable)[level]}]"
 

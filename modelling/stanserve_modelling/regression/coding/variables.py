@@ -48,6 +48,10 @@ class Variables(Numbers):
             raise invalid_data(f"In {clip(str(variable))}, no row has that level. {suggestion(baseline, order)}")
         return [baseline, *(level for level in order if level != baseline)]
 
+    def has_order(self, variable: Node) -> bool:
+        """Say whether the order of its levels was given."""
+        return str(labelled_by(variable)) in self._orders
+
     def _given_order(self, variable: Node) -> list[str]:
         found, column = self._labels(variable)[0], str(labelled_by(variable))
         if column not in self._orders:

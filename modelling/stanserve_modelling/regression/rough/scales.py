@@ -1,21 +1,18 @@
-"""Default priors, which are wide wherever the data has something to say. docs/formulas.md has the rule in words."""
+"""The scales of default priors, which are wide wherever the data has something to say. docs/priors.md has the rule."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
+from stanserve_common.problems import StanserveError, invalid_data
 from stanserve_modelling.outputs.layout import Floats
-from stanserve_modelling.regression import families
 from stanserve_modelling.regression.coding.design import Design, observed_rows
-from stanserve_modelling.regression.families import Family, Outcome
-from stanserve_modelling.regression.pilot import Pilot
-from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior, Priors
-from stanserve_modelling.regression.reduction import Rows, reduce
-from stanserve_modelling.shipped.rules import describe, describe_normal
+from stanserve_modelling.regression.rough.pilot import Pilot, Scales
+from stanserve_modelling.regression.rough.rows import Rows
+from stanserve_modelling.regression.rough.working import StandIn
 from stanserve_modelling.spreads import own_spreads
 
 # A prior's sd in standard deviations of a continuous outcome, as in rstanarm, and the intercept's on any other scale.
@@ -36,98 +33,72 @@ _SAME = 1e-12
 _SETTLED, _MOST_ROUNDS = 0.05, 12
 
 
-@dataclass(frozen=True)
-class _Rule:
-    design: Design
-    family: Family
-    centres: Floats
-    locations: Floats  # Of the coefficients' priors.
-    widths: Floats
-    scales: Floats  # The means of the exponential priors on sigma and the groups' standard deviations.
-    shape_scale: float = 0.3
+def default_scales(
+    design: Design, rows: Rows, fewer: Rows, stand_in: StandIn, tick: Callable[[], None]
+) -> tuple[Scales, Pilot]:
+    """Return the scales, and a pilot fit under them. Each is found from the other, from the narrowest priors up.
 
-    def priors(self) -> Priors:
-        design = self.design
-        coefficients = {
-            label: Prior("normal", (location, width), describe_normal(location, width))
-            for label, location, width in zip(design.labels, self.locations.tolist(), self.widths.tolist(), strict=True)
-        }
-        if design.has_intercept and len(design.labels) > 1:
-            own, where = (
-                coefficients["Intercept"],
-                AT_MEANS if self.family in families.CONTINUOUS else AT_WEIGHTED_MEANS,
-            )
-            coefficients["Intercept"] = replace(own, text=f"{own.text} {where}")
-        fixed = {"nu": _usual("gamma", 2, 0.1), "shape": _usual("inv_gamma", 0.4, self.shape_scale)}
-        positive: dict[str, Prior] = {}
-        for label, scale in zip(families.positive_labels(self.family, design), self.scales, strict=True):
-            if label in positive:
-                raise invalid_request(f"In the formula: two terms with a bar both give {clip(label)}. Keep one.")
-            positive[label] = fixed.get(label) or _usual("exponential", 1 / scale)
-        return Priors(coefficients, positive, [_usual("lkj", 1)] * len(design.blocks), self.centres)
-
-
-def default_priors(design: Design, family: Family, outcome: Outcome, tick: Callable[[], None]) -> tuple[Priors, Pilot]:
-    """Return the priors, and a pilot fit under them. Each is found from the other, from the narrowest priors up."""
-    rule = least = _least(design, family, outcome)
-    rows = reduce(Rows.of(design, least.centres, outcome), family)
-    pilot = Pilot(design, rows, len(outcome.y), family, rule.priors(), tick)
+    `fewer` has the likelihood of `rows`.
+    """
+    scales = least = _least(design, rows, stand_in)
+    pilot = Pilot(design, fewer, float(rows.weights.sum()), stand_in.model, scales, tick)
     for _ in range(_MOST_ROUNDS):
-        earlier, rule = rule, _widened(least, rule.centres, pilot)
-        pilot.settle(rule.priors())
-        moved = np.abs((rule.centres - earlier.centres) * pilot.solution.b).sum() / rule.widths[0]
-        if max(moved, np.abs(np.log(rule.widths / earlier.widths)).max()) < _SETTLED:
+        earlier, scales = scales, _widened(design, least, pilot)
+        pilot.settle(scales)
+        moved = np.abs((scales.centres - earlier.centres) * pilot.solution.b).sum() / scales.widths[0]
+        if max(moved, np.abs(np.log(scales.widths / earlier.widths)).max()) < _SETTLED:
             break
-    return rule.priors(), pilot
+    return scales, pilot
 
 
-def _usual(kind: str, *arguments: float) -> Prior:
-    return Prior(kind, tuple(map(float, arguments)), describe(kind, *arguments))
-
-
-def _least(design: Design, family: Family, outcome: Outcome) -> _Rule:
+def _least(design: Design, rows: Rows, stand_in: StandIn) -> Scales:
     """Return what the table alone says of the scales, before any fit."""
-    observed, is_continuous = observed_rows(outcome.trials), family in families.CONTINUOUS
-    x = design.x[observed]
+    model, observed = stand_in.model, observed_rows(rows.trials)
+    x, sizes = rows.x[observed], (rows.trials * rows.weights)[observed]
     centres = replace(design, x=x).means()
     try:
         spreads = own_spreads(x - centres, design.labels, np.abs(x).max(axis=0))
     except StanserveError as error:
-        raise invalid_data(f"{error}{' Rows with no trials do not count.' * (len(x) < len(design.x))}") from None
-    varying = [own_spreads(each.values, each.sd_labels, np.abs(each.values).max(axis=0)) for each in design.blocks]
-    level = families.overall_level(family, outcome, design.offsets)
+        raise invalid_data(f"{error}{' Rows with no trials do not count.' * (len(x) < len(rows))}") from None
+    blocks = np.hsplit(rows.z, np.cumsum([len(block.labels) for block in design.blocks], dtype=int))[:-1]
+    varying = [
+        own_spreads(z, each.sd_labels, np.abs(z).max(axis=0)) for z, each in zip(blocks, design.blocks, strict=True)
+    ]
+    level = model.level(rows)
     locations, misfit = np.append(level, np.zeros(len(centres) - 1)), 0.0
     if not design.has_intercept:  # Then the priors are centred where the columns come nearest to the overall level.
-        share = np.sqrt(outcome.trials[observed] / max(outcome.trials.sum(), 1))
+        share = np.sqrt(sizes / (sizes.sum() or 1))
         nearest = np.linalg.lstsq(share[:, None] * x / spreads, share)[0]
         locations = level * np.where(np.abs(nearest) > 1e-9, nearest, 0) / spreads
         misfit = float(np.linalg.norm(share * (level - x @ locations)))
-    spread = math.hypot(_outcome_spread(outcome.y - design.offsets) if is_continuous else 1, misfit)
-    if is_continuous:
+    own = _outcome_spread(rows, has_noise=model.has_noise) if model.has_units else model.unit
+    spread = math.hypot(own * stand_in.widening, misfit)
+    if model.has_units:
         widths = _WIDTH * spread / spreads
     else:
         widths = _STEP_WIDTH * spread / _usual_steps(x)
-        widths[0] = _WIDTH if design.has_intercept else widths[0]
-        varying = [_usual_steps(block.values) for block in design.blocks]
-    extra = np.full(len(families.EXTRA_PARAMETERS.get(family, ())), spread)
-    return _Rule(design, family, centres, locations, widths, np.concatenate([extra, *(spread / v for v in varying)]))
+        widths[0] = _WIDTH * spread if design.has_intercept else widths[0]
+        varying = list(map(_usual_steps, blocks))
+    sds = np.concatenate([*(spread / each for each in varying), np.full(len(design.smooths), spread)])
+    return Scales(centres, locations, widths, sds, spread)
 
 
-def _widened(least: _Rule, centres: Floats, pilot: Pilot) -> _Rule:
-    """Return the rule that suits a pilot fit, whose columns are centred on `centres`."""
-    design, found, widths = least.design, pilot.solution, least.widths
-    b, root, shift = found.b.copy(), found.root.copy(), np.zeros(len(centres))
+def _widened(design: Design, least: Scales, pilot: Pilot) -> Scales:
+    """Return the scales that suit a pilot fit."""
+    found, widths = pilot.solution, least.widths
+    b, root, shift = found.b.copy(), found.root.copy(), np.zeros(len(widths))
     trust = 1.0
-    if least.family not in families.CONTINUOUS:
+    if not pilot.model.has_units:
         # The floor keeps the design's rank where the rows are separated.
         weights = np.maximum(pilot.weights / pilot.weights.max(), 1e-12)
         if design.has_intercept:
             shift[1:] = weights @ pilot.rows.x[:, 1:] / weights.sum()
         # Where the outcome is separated, the information runs out as the slopes grow, and so does their widening.
-        trust = math.sqrt((information := pilot.weights.sum()) / (information + _DOUBTFUL_INFORMATION))
+        information = pilot.weights.sum() * pilot.model.unit**2
+        trust = math.sqrt(information / (information + _DOUBTFUL_INFORMATION))
         steps = _informative_steps(pilot.rows.x - shift, weights)
         steps = np.minimum(steps, [_MOST_REACHES * _reach(column, weights) for column in pilot.rows.x.T])
-        widths = np.maximum(widths, trust * _STEP_WIDTH / steps)
+        widths = np.maximum(widths, trust * _STEP_WIDTH * pilot.model.unit / steps)
     by_groups = (found.slopes / pilot.sds[pilot.column, None]) @ root
     b[0], root[0] = b[0] + shift @ b, root[0] + shift @ root
     # As in empirical Bayes: the part of an estimate's square that is more than chance.
@@ -135,17 +106,21 @@ def _widened(least: _Rule, centres: Floats, pilot: Pilot) -> _Rule:
     of_groups = _GROUP_WIDTH**2 * np.square(by_groups @ root.T).sum(axis=0)
     return replace(
         least,
-        centres=centres + shift,
+        centres=pilot.centres + shift,
         widths=np.sqrt(widths**2 + trust**2 * shown + of_groups),
-        scales=np.maximum(least.scales, pilot.positive),
-        shape_scale=min(least.shape_scale, pilot.positive[0] / 2) if least.family == "negbinomial" else 0,
+        sds=np.maximum(least.sds, pilot.sds),
     )
 
 
-def _outcome_spread(values: Floats) -> float:
+def _outcome_spread(rows: Rows, *, has_noise: bool) -> float:
+    """Where the noise is known, the weights are precisions, and the spread is at least a typical row's error."""
+    values = rows.y - rows.offsets
+    if not has_noise:
+        return math.hypot(values.std(), np.median(rows.weights) ** -0.5)
     if values.min() == values.max():
-        raise invalid_data(f"The outcome is {values[0]:g} in every row, so there is nothing to explain.")
-    return float(values.std(ddof=1))
+        raise invalid_data("The outcome is the same in every row, so there is nothing to explain.")
+    squares = (values - np.average(values, weights=rows.weights)) ** 2
+    return math.sqrt(np.average(squares, weights=rows.weights) * len(values) / (len(values) - 1))
 
 
 def _usual_steps(x: Floats) -> Floats:
