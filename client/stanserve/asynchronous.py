@@ -127,6 +127,9 @@ class AsyncFit(_Twin[Fit]):
     to_cmdstanpy = _awaited(Fit.to_cmdstanpy)
     save_draws = _awaited(Fit.save_draws)
     save_plot = _awaited(Fit.save_plot)
+    code = _awaited(Fit.code)
+    save_program = _awaited(Fit.save_program)
+    save_data = _awaited(Fit.save_data)
     save_csvfiles = _awaited(Fit.save_csvfiles)
     save_output_files = _awaited(Fit.save_output_files)
 
@@ -165,6 +168,8 @@ class AsyncClient(_Twin[Client]):
 
     model = _awaited(Client.model)
     models = _awaited(Client.models)
+    families = _awaited(Client.families)
+    priors = _awaited(Client.priors)
     sample = _awaited(Client.sample)
     submit_batch = _awaited(Client.submit_batch)
     fit = _awaited(Client.fit)

@@ -1,12 +1,14 @@
 """The Python client."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from stanserve import suspension
 from stanserve.batch import Batch
+from stanserve.errors import StanWarning
 from stanserve.fit import Fit
 from stanserve.programs import ModelSource, model_fields
 from stanserve.requests import Reading, Request, describe
@@ -14,6 +16,7 @@ from stanserve.sources import Columns, DataSource
 from stanserve.transport import Transport
 from stanserve_common import jobs as records
 from stanserve_common.models import ModelDocument
+from stanserve_common.previews import FamilyDocument
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +50,31 @@ class Client:
     def models(self) -> Iterator[ModelDocument]:
         return map(ModelDocument.model_validate, self.transport.listed("models"))
 
+    def families(self) -> Iterator[FamilyDocument]:
+        """The kinds of outcome that a formula can have, with their links and parameters."""
+        return map(FamilyDocument.model_validate, self.transport.json("GET", "/v1/families")["families"])
+
+    def priors(
+        self,
+        formula: str,
+        data: DataSource,
+        *,
+        family: str | None = None,
+        link: str | None = None,
+        priors: Mapping[str, str] | None = None,
+        coords: Mapping[str, Sequence[Any]] | None = None,
+        drop_missing: bool = False,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, str]:
+        """Return the `priors` that a fit with these arguments would have, by label. Nothing is fitted or stored."""
+        fields = {"family": family, "link": link, "priors": priors, "coords": coords, "drop_missing": drop_missing}
+        request = Request(self.transport, formula, Reading(decimal=decimal, encoding=encoding), fields)
+        found = self.transport.json("POST", "/v1/tables", request.preview(data))
+        for note in found["notes"]:
+            warnings.warn(note, StanWarning, stacklevel=2)
+        return dict(found["priors"])
+
     def sample(self, model: ModelSource, data: DataSource = None, **arguments: Any) -> Fit:
         """Run NUTS and wait. Takes what `submit` takes, and `show_progress`."""
         return self.run(model, data, method="sample", **arguments)
@@ -77,7 +105,7 @@ class Client:
         `model` is a name, an id, Stan source text, the path of a .stan file, or a formula such as "y ~ x + (1 | g)".
         `data` is a mapping, a DataFrame, or the path of a JSON, CSV or .xlsx file. A table's columns fill the inputs of
         the same name, or those that `columns` maps them to, and `inputs` gives the rest. Other arguments are the
-        request's fields, such as `seed` and `family`, and the method's options, under cmdstanpy's names.
+        request's fields, such as `family` and `link`, and the method's options, under cmdstanpy's names.
         """
 
         def post() -> Fit:

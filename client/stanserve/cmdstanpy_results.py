@@ -144,6 +144,18 @@ class CmdstanpyResults(ABC):
         }
         return "\n".join([verdict[self.job.converged], *(warning.message for warning in self.job.warnings)]) + "\n"
 
+    def code(self) -> str:
+        """Return the Stan program that the job ran."""
+        return str(self._transport.json("GET", f"{self.job.links['self']}/model")["program"])
+
+    def save_program(self, path: str | os.PathLike[str]) -> None:
+        """Save the Stan program, which can be edited and then sampled with the file from `save_data`."""
+        Path(path).write_text(self.code(), encoding="utf-8")
+
+    def save_data(self, path: str | os.PathLike[str]) -> None:
+        """Save every input of the Stan program, as Stan's JSON."""
+        self._transport.save(self._result("data"), Path(path))
+
     def save_csvfiles(self, dir: str | os.PathLike[str] | None = None) -> list[Path]:
         """Write CmdStan's own files into a folder, and return the CSV files' paths. No file is overwritten."""
         (folder := Path(dir or ".")).mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ from stanserve_common.models import ModelDocument
 # Keyword arguments that are fields of the request. Any other is an option of the method.
 _FIELDS = (
     *("method", "seed", "variables", "keep_draws", "timeout", "labels", "webhook", "dims", "coords"),
-    *("family", "priors", "prior_only", "drop_missing"),
+    *("family", "link", "priors", "prior_only", "drop_missing"),
 )
 
 
@@ -93,6 +93,12 @@ class Request:
         return self._with(
             added | (self.reader.new_rows.request_fields if self.reader.new_rows else {}), self.reader.coords
         )
+
+    def preview(self, data: DataSource) -> dict[str, Any]:
+        """Return the request for a formula's terms and priors."""
+        if "formula" not in self._body or data is None:
+            raise invalid_request("Priors are previewed for a formula and a table. A fit's `priors` has any model's.")
+        return {name: value for name, value in self.job(data).items() if name != "options"}
 
     def batch(
         self, items: Any, by: str | Sequence[str] | None, labels: Sequence[Mapping[str, str]] | None

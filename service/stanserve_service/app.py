@@ -14,7 +14,7 @@ from stanserve_service.http.access import Access
 from stanserve_service.http.exchanges import Exchanges
 from stanserve_service.http.replies import explain_errors
 from stanserve_service.http.webhooks import Deliverer
-from stanserve_service.routes import batches, compare, health, jobs, models, openapi, page, results, tables
+from stanserve_service.routes import batches, compare, health, jobs, models, openapi, page, programs, results, tables
 from stanserve_service.service import Service
 
 
@@ -45,7 +45,7 @@ def create_app(service: Service) -> ASGIApp:
     )
     app.state.service = service
     app.add_middleware(Access, service.settings, service.accounts)
-    routers = [routes.router for routes in (jobs, results, models, batches, compare, tables, health, page)]
+    routers = [routes.router for routes in (jobs, results, programs, models, batches, compare, tables, health, page)]
     for router in routers:
         app.include_router(router)
     explain_errors(app, routers)

@@ -7,7 +7,7 @@ from typing import cast
 
 import typer
 
-from stanserve.cli import checking, fitting, inspecting, server
+from stanserve.cli import checking, fitting, inspecting, previewing, server
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -15,6 +15,7 @@ app = typer.Typer(
 _OWN = (
     *(fitting.fit, fitting.batch, checking.predict, checking.compare),
     *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, inspecting.models),
+    *(previewing.families, previewing.priors),
 )
 for use in _OWN:
     app.command(rich_help_panel="Using it")(use)

@@ -1,5 +1,6 @@
 """The commands that run models."""
 
+import csv
 import json
 import sys
 import warnings
@@ -22,7 +23,12 @@ Model = Annotated[
     str, typer.Argument(help="A formula such as 'y ~ x + (1 | group)', a model's name or id, or a .stan file.")
 ]
 Family = Annotated[
-    str | None, typer.Option(help="A formula's: gaussian, student, bernoulli, binomial, poisson or negbinomial.")
+    str | None,
+    typer.Option(help="A formula's kind of outcome. `stanserve families` lists them.", show_default="gaussian"),
+]
+Link = Annotated[str | None, typer.Option(help="In place of the family's usual link, such as probit.")]
+Levels = Annotated[
+    list[str] | None, typer.Option(help="The order of a column's levels, as rating=low,mid,high. Repeatable.")
 ]
 Prior = Annotated[list[str] | None, typer.Option(help="A formula's prior, as 'x=normal(0, 1)'. Repeatable.")]
 PriorOnly = Annotated[bool, typer.Option("--prior-only", help="Draw from a formula's priors, to check them.")]
@@ -41,19 +47,42 @@ Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc, .json or CmdStan's .zip.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
 Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
-_PLAIN_FLAGS = ("family", "prior_only", "drop_missing", "decimal", "encoding", "method", "seed", "chains", "timeout")
+_PLAIN_FLAGS = (
+    "family",
+    "link",
+    "prior_only",
+    "drop_missing",
+    "decimal",
+    "encoding",
+    "method",
+    "seed",
+    "chains",
+    "timeout",
+)
 _DATA_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".xlsx")
+
+
+def named_lists(texts: list[str] | None, flag: str) -> dict[str, list[str]]:
+    """An entry that holds a comma is quoted, as in a CSV file."""
+    rows = {name: next(csv.reader([text], skipinitialspace=True), []) for name, text in pairs(texts, flag).items()}
+    return {name: [entry.strip() for entry in row] for name, row in rows.items()}
+
+
+def prior_pairs(texts: list[str] | None) -> dict[str, str]:
+    """A label may hold an equals sign, as `I(x >= 2)[TRUE]` does, but a prior never has one."""
+    pairs(texts, "--prior")
+    return {name.strip(): prior.strip() for name, _, prior in (text.rpartition("=") for text in texts or ())}
 
 
 def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that `fit` and `batch` share, as the client's keyword arguments."""
     from stanserve.sources import setting
 
-    columns = pairs(flags["column"], "--column")
     return {
         "inputs": {name: setting(text) for name, text in pairs(flags["inputs"], "--set").items()},
-        "columns": {name: [column.strip() for column in text.split(",")] for name, text in columns.items()},
-        "priors": pairs(flags["prior"], "--prior"),
+        "columns": named_lists(flags["column"], "--column"),
+        "coords": named_lists(flags["levels"], "--levels"),
+        "priors": prior_pairs(flags["prior"]),
         "labels": pairs(flags["label"], "--label"),
         "variables": flags["variables"] and [name.strip() for name in flags["variables"].split(",")],
         **{name: flags[name] for name in _PLAIN_FLAGS if flags[name] is not None},
@@ -94,6 +123,8 @@ def fit(
     model: Model,
     data: Annotated[Path | None, typer.Option(help="A CSV, .xlsx or JSON file.")] = None,
     family: Family = None,
+    link: Link = None,
+    levels: Levels = None,
     prior: Prior = None,
     prior_only: PriorOnly = False,
     drop_missing: DropMissing = False,
@@ -164,6 +195,8 @@ def batch(
     data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a table with --by.")],
     by: Annotated[list[str] | None, typer.Option(help="Make an item for each value of these columns, as a,b.")] = None,
     family: Family = None,
+    link: Link = None,
+    levels: Levels = None,
     prior: Prior = None,
     prior_only: PriorOnly = False,
     drop_missing: DropMissing = False,

@@ -1,14 +1,16 @@
 """The commands that look at, and cancel, what is on a service."""
 
 import json
+import warnings
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stanserve.cli.common import Json, Url, connected, print_table, printable
 from stanserve.cli.fitting import Draws, Kind, Label, Plot, Timeout, check_outputs, present
-from stanserve.errors import NotFound
+from stanserve.errors import NotFound, StanWarning, invalid_request
 from stanserve_common.problems import clip
 
 if TYPE_CHECKING:
@@ -85,6 +87,8 @@ def show(
     draws: Draws = None,
     plot: Plot = None,
     kind: Kind = "trace",
+    save_program: Annotated[Path | None, typer.Option(help="Save the Stan program, to edit.")] = None,
+    save_data: Annotated[Path | None, typer.Option(help="Save that program's data, as JSON.")] = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
@@ -94,6 +98,13 @@ def show(
     with connected(url, as_json) as client:
         check_outputs(draws, plot)
         found = _find(client, id)
+        if (save_program or save_data) and not isinstance(found, Fit):
+            raise invalid_request("Each of a batch's jobs has its own data. Give a job's id.")
+        if isinstance(found, Fit) and save_program:
+            found.save_program(save_program)
+        if isinstance(found, Fit) and save_data:
+            with warnings.catch_warnings(action="ignore", category=StanWarning):  # The summary ends with them.
+                found.save_data(save_data)
         if isinstance(found, Fit) and logs:
             print(printable(found.logs()), end="")
         elif isinstance(found, Fit) and (found.refresh() or draws or plot):

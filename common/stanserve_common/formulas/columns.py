@@ -93,6 +93,13 @@ def read_columns(
     return Columns(cells, [row for row, _ in table.rows], table.notes)
 
 
+def typed_column(table: Table, name: str, decimal: str | None = None) -> list[Any]:
+    """Return one column as a formula would read it as a plain term."""
+    if _holds_numbers(name, cells := table.cells(name)):
+        return _numbers(table, name, decimal or table.decimal_mark([name]))
+    return _labels(cells, decimal or ".")
+
+
 def _holds_numbers(name: str, cells: list[str]) -> bool:
     """A column that is mostly numbers is taken as numbers, so that a slip in one cell cannot make a factor of it."""
     sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in NO_NUMBER]

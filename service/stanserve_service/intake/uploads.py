@@ -36,6 +36,8 @@ class Uploads:
         self.helpers = Helpers(_HELPERS, intake.settings.request_memory)
         self.small = Gate("uploads", intake.store, most=256, most_each=64)
         self.large = Gate("large uploads", intake.store, most=12, most_each=3)
+        # One at a time, so that a helper is always left for uploads.
+        self.previews = Gate("previews", intake.store, most=1, most_each=1)
         # Taking in may run stanc for a long time, so no account gets all the threads.
         self._threads = Gate("requests", intake.store, most=12, most_each=6)
 

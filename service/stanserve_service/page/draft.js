@@ -18,14 +18,18 @@ function asText(data) {
 }
 
 // Reads "a = 1; b = 2", or one such pair a line.
-function pairs(text, what) {
+function pairs(text, what, form = /^(.+?)[=~](.+)$/) {
   const entries = text.split(/[;\n]/).filter((entry) => entry.trim());
   return entries.map((entry) => {
-    const [, name, value] = entry.match(/^(.+?)[=~](.+)$/) ?? [];
+    const [, name, value] = entry.match(form) ?? [];
     if (!value) throw problem(`In ${what}, "${entry.trim()}" is not of the form name = value.`);
     return [name.trim(), value.trim()];
   });
 }
+
+// A label may hold = or ~, as sigma~x does, but a prior holds neither.
+const priorPairs = (text) => pairs(text, "the priors", /^(.+)[=~](.+)$/);
+const namedLists = (text, what) => Object.fromEntries(pairs(text, what).map(([name, list]) => [name, list.split(",").map((each) => each.trim())]));
 
 function setting(text) {
   try {
@@ -77,8 +81,9 @@ async function submitFormula(draft, common) {
   if (!file) throw problem("Choose a file that holds the table.");
   if (file.table) requireWholeTable(draft);
   const { table, notes = [] } = file.table ? file : await post("tables", { formula, drop_missing, ...fileFields(draft) });
-  const priors = Object.fromEntries(pairs(draft.priors, "the priors"));
-  return { notes, job: await post("jobs", { ...common, formula, family, table, priors, prior_only, drop_missing }) };
+  const priors = Object.fromEntries(priorPairs(draft.priors));
+  const coords = { ...common.coords, ...namedLists(draft.levels, "the order of levels") };
+  return { notes, job: await post("jobs", { ...common, formula, family, link: draft.link || null, table, coords, priors, prior_only, drop_missing }) };
 }
 
 async function submitModel(draft, common) {
@@ -88,9 +93,9 @@ async function submitModel(draft, common) {
   let filled = { data: {}, coords: {}, notes: [] };
   if (draft.file?.table) throw problem("This table was kept for a formula. Choose the file again for a model.");
   if (draft.file) {
-    const columns = pairs(draft.columns, "the columns").map(([name, list]) => [name, list.split(",").map((each) => each.trim())]);
+    const columns = namedLists(draft.columns, "the columns");
     const id = model?.name ?? source.model ?? (await post("models", source)).id;
-    filled = await post("tables", { model: id, columns: Object.fromEntries(columns), ...fileFields(draft) });
+    filled = await post("tables", { model: id, columns, ...fileFields(draft) });
   }
   const { notes, coords } = filled;
   if (isEdited && model?.name) {
@@ -138,7 +143,7 @@ export async function refill(job) {
     const { formula, family, prior_only, drop_missing = false, table } = request;
     const priors = Object.entries(request.priors).map(([label, prior]) => `${label} = ${prior}`).join("\n");
     const file = { name: `The table of job ${job.id}`, table, columns: Object.keys(table) };
-    Object.assign(draft, { formula, family, prior_only, drop_missing, priors, file });
+    Object.assign(draft, { formula, family, link: request.link ?? "", prior_only, drop_missing, priors, file });
   }
   const lacksRows = !request.drop_missing && job.warnings.some(({ code }) => code === "rows_dropped");
   change("draft", { ...draft, earlier: { request, model, file: draft.file, isItem: Boolean(job.batch), lacksRows } });

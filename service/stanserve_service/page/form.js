@@ -6,7 +6,6 @@ import { attempt } from "./service.js";
 import { hide, show } from "./showing.js";
 import { FORMULA, OWN_PROGRAM, change, state, update } from "./state.js";
 
-const FAMILIES = ["gaussian", "student", "bernoulli", "binomial", "poisson", "negbinomial"];
 const METHODS = ["sample", "optimize", "laplace", "pathfinder", "variational"];
 const SAMPLING_OPTIONS = "chains iter_warmup iter_sampling thin target_ess effort adapt_delta max_treedepth metric step_size inits save_warmup".split(" ");
 
@@ -84,10 +83,28 @@ function TableFile() {
       </div>`}`;
 }
 
+function Family() {
+  const { family, link } = state.draft;
+  const families = state.families ?? [];
+  const links = families.find(({ name }) => name === family)?.links ?? [];
+  return html`
+    <div class="fields">
+      <label>Family
+        <select id="family" value=${family} onChange=${(event) => change("draft", { family: event.target.value, link: "" })}>
+          ${families.map(({ name, suits }) => html`<option value=${name}>${name}: ${suits}</option>`)}
+        </select>
+      </label>
+      <label>Link
+        <select id="link" value=${link === links[0] ? "" : link} onChange=${set("link")}><option value="">${links[0]}</option>${choices(links.slice(1))}</select>
+      </label>
+    </div>`;
+}
+
 const Regression = () => html`
   <${TableFile} />
   <${Text} name="formula" label="Formula" placeholder="y ~ x + (1 | group)" />
-  <label>Family<select id="family" value=${state.draft.family} onChange=${set("family")}>${choices(FAMILIES)}</select></label>
+  <${Family} />
+  <${Text} name="levels" label="Order of levels, if not the sorted one" placeholder="rating = low, mid, high" />
   <label>Priors, if not the weak ones<textarea id="typed-priors" rows="2" placeholder="x = normal(0, 1)" value=${state.draft.priors} onInput=${set("priors")} /></label>
   <${Tick} name="drop_missing" label="Leave out rows with missing values (drop_missing)" />
   <${Tick} name="prior_only" label="Draw from the priors alone (prior_only)" />`;

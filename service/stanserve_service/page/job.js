@@ -73,7 +73,7 @@ const runAgain = (job) =>
 export const Job = ({ job, summary, plot, logs, notes = [] }) => html`
   <h2>${title(job)}</h2>
   <p class="quiet">
-    ${standing(job)} · ${job.family && `${job.family} · `}${job.method} · seed ${job.seed} · ${time(job.created_at)} · ${job.id}
+    ${standing(job)} · ${job.family && `${job.family}${job.link ? ` (${job.link})` : ""} · `}${job.method} · seed ${job.seed} · ${time(job.created_at)} · ${job.id}
     ${job.batch && html` · item ${job.item} of <a href=${`#${job.batch}`}>its batch</a>`}
     ${job.fit && html` · from <a href=${`#${job.fit}`}>its fit</a>`}
   </p>

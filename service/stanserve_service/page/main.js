@@ -72,7 +72,8 @@ async function refresh() {
   update({ isRefreshing: true });
   try {
     if (!state.models) {
-      update({ models: (await read("models?limit=20")).models });
+      const [{ models }, { families }] = await Promise.all([read("models?limit=20"), read("families")]);
+      update({ models, families });
       if (state.draft.model === null) change("draft", { model: reference(state.models[0]) });
     }
     await Promise.all(["jobs", "batches"].map(refreshList));

@@ -13,6 +13,8 @@ export const blankDraft = () => ({
   encoding: "",
   formula: "",
   family: "gaussian",
+  link: "", // Empty for the family's usual one.
+  levels: "",
   priors: "",
   prior_only: false,
   drop_missing: false,
@@ -33,6 +35,7 @@ export const blankSession = () => ({
   draft: blankDraft(),
   isRefreshing: false,
   models: null,
+  families: null,
   filters: { label: "", model: "", status: "" },
   jobs: blankList(),
   batches: blankList(),

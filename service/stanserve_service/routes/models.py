@@ -20,6 +20,7 @@ from stanserve_service.http.changes import Wait
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.routes.common import NEXT, Page
 from stanserve_service.routes.openapi import body
+from stanserve_service.routes.programs import get_job_model
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
@@ -57,8 +58,14 @@ def list_models(caller: CurrentCaller, query: Annotated[Page, Query()]) -> Respo
 
 @router.get("/{id}", response_model=ModelDocument)
 async def get_model(id: str, caller: CurrentCaller, wait: Wait) -> Response:
-    """A model, by name or id."""
-    entry = await run_in_threadpool(caller.service.library.find, caller.jobs, id)
+    """A model, by name or id. The program of a formula is there for as long as one of your jobs has it."""
+    try:
+        entry = await run_in_threadpool(caller.service.library.find, caller.jobs, id)
+    except StanserveError:
+        records, _ = await run_in_threadpool(caller.jobs.jobs, [("model", id)], 1, None)
+        if not (records and (job := records[0].job).formula and job.model_id == id):
+            raise
+        return await get_job_model(job.id, caller)
     return caller.reply(await _settled(caller, entry, wait))
 
 

@@ -1,7 +1,6 @@
-"""Turning a CSV file or a workbook into a model's data, for clients that have no reader of their own."""
+"""Reading a table for a model or a formula, and what can be said of it before anything is fitted."""
 
 import base64
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +10,19 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from stanserve_common.formulas import terms
-from stanserve_common.formulas.columns import read_columns
+from stanserve_common.formulas.columns import Columns, read_columns
 from stanserve_common.models import ModelDocument
+from stanserve_common.previews import ColumnPreview, FamilyDocument, TermPreview
 from stanserve_common.problems import StanserveError, clip
 from stanserve_common.tables import reading
 from stanserve_common.tables.filling import Recipe
 from stanserve_common.tables.workbooks import is_workbook
 from stanserve_core.documents import validate
-from stanserve_core.jobs import inputs
 from stanserve_modelling.programs.values import spelled
+from stanserve_modelling.regression import preview, tables
 from stanserve_modelling.regression.coding.frame import make_frame
+from stanserve_modelling.regression.stored import Regression
+from stanserve_service.intake.previews import PriorPreview, column_kinds
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.intake.table_request import TableRequest
 from stanserve_service.routes.openapi import body
@@ -34,9 +36,19 @@ class Filled(BaseModel):
     data: dict[str, Any] = Field({}, description="For a model: the inputs that the table fills, with their sizes.")
     coords: dict[str, list[str]] = Field({}, description="For a model: the columns that label its outputs.")
     table: dict[str, list[Any]] = Field({}, description="For a formula: the columns that it uses.")
+    formula: str | None = Field(None, description="With a `family`: the formula, with any dot spelled out.")
+    terms: list[TermPreview] = Field([], description="With a `family`: each parameter that takes a prior.")
+    priors: dict[str, str] = Field({}, description="With a `family`: the `priors` that the job would have.")
     columns: list[str] = Field([], description="For neither: the header.")
     rows: list[list[str]] = Field([], description="For neither: the first few rows.")
-    notes: list[str] = Field(description="What was skipped.")
+    kinds: list[ColumnPreview] = Field([], description="For neither: what each column holds, in the rows examined.")
+    row_count: int | None = Field(None, description="For neither: how many rows there are.")
+    rows_examined: int | None = Field(None, description="Fewer, and evenly spread, in a table of over 100,000 cells.")
+    notes: list[str] = Field(description="What was skipped, or is worth knowing about the coding.")
+
+
+class FamilyList(BaseModel):
+    families: list[FamilyDocument]
 
 
 @dataclass(frozen=True)
@@ -45,12 +57,15 @@ class _Reading:
     model: ModelDocument | None
     content: bytes | str
 
-    def reply(self) -> bytes:
+    def reply(self) -> bytes | PriorPreview:
         request = self.request
         if self.model:
             found = self._inputs(self.model)
         elif request.formula is not None:
-            found = self._columns(request.formula)
+            columns = self._columns(request.formula)
+            if request.wants_priors:
+                return _preview(request, columns, {"table": columns.cells})
+            found = {"table": columns.cells, "notes": columns.notes}
         else:
             found = self._start()
         return orjson.dumps(found, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -61,24 +76,39 @@ class _Reading:
         data = {name: spelled(np.array(value)) for name, value in recipe.fill(table)[()].items()}
         return {"data": data, "coords": recipe.coords(table), "notes": table.notes}
 
-    def _columns(self, text: str) -> dict[str, Any]:
+    def _columns(self, text: str) -> Columns:
         formula, request = terms.parse(text), self.request
         found = read_columns(self.content, formula, decimal=request.decimal, encoding=request.encoding)
         formula = formula.for_table(found.cells)
         make_frame(found, formula.columns(), formula.label_columns(), drop_missing=request.drop_missing)
-        return {"table": found.cells, "notes": found.notes}
+        return found
 
     def _start(self) -> dict[str, Any]:
         table = reading.read_table(self.content, (), self.request.encoding)
         rows = [[clip(str(cell)) for cell in cells[:_SHOWN_COLUMNS]] for _, cells in table.rows[:_SHOWN_ROWS]]
-        return {"columns": table.header[:_SHOWN_COLUMNS], "rows": rows, "notes": table.notes}
+        names = table.header[:_SHOWN_COLUMNS]
+        return {"columns": names, "rows": rows, "notes": table.notes} | column_kinds(table, names, self.request.decimal)
 
 
-def _take(intake: Intake, sent: Sent) -> bytes | _Reading:
-    """Return the reply, or the reading of a workbook, which is still to be done."""
+def _preview(request: TableRequest, columns: Columns, fields: dict[str, Any]) -> PriorPreview:
+    regression = Regression(
+        formula=tables.spelled_out(request.formula or "", columns),
+        family=request.family or "gaussian",
+        link=request.link,
+        priors=request.priors,
+        prior_only=False,
+        coords=request.coords,
+    )
+    return PriorPreview(regression, columns, request.drop_missing, fields)
+
+
+def _take(intake: Intake, sent: Sent) -> bytes | _Reading | PriorPreview:
+    """Return the reply, or else the reading of a workbook or the pilot fit that is still to be done."""
     jobs, document, _ = intake.open(sent, "table")
     request = validate(TableRequest, document)
     model = None if request.model is None else intake.library.find(jobs, request.model).document()
+    if request.table is not None:
+        return _preview(request, Columns(request.table), {})
     if request.csv is not None:
         return _Reading(request, model, request.csv).reply()
     try:
@@ -91,22 +121,20 @@ def _take(intake: Intake, sent: Sent) -> bytes | _Reading:
 
 @router.post("/v1/tables", response_model=Filled, openapi_extra=body(TableRequest))
 async def read_table(request: Request, caller: CurrentCaller) -> Response:
-    """Read a file for a model or for a formula. Nothing is stored."""
+    """Read a file for a model or a formula, or show its columns' kinds or a formula's priors. Nothing is stored."""
     uploads = caller.service.uploads
     taken = await uploads.take(request, _take)
     if isinstance(taken, _Reading):
         # Even a small workbook can unpack to seconds of work, which would stall this process's other requests.
         async with uploads.large.admit(caller.account.name):
             taken = await uploads.helpers.run(taken.reply)
+    if isinstance(taken, PriorPreview):
+        async with uploads.previews.admit(caller.account.name, is_gone=request.is_disconnected):
+            taken = await uploads.helpers.run(taken.reply)
     return Response(taken, media_type="application/json")
 
 
-def _model_of_job(id: str, intake: Intake, sent: Sent) -> ModelDocument:
-    task = inputs.load_task(intake.store, intake.jobs_of(sent).job(id))
-    return intake.library.describe_stored(task.model)
-
-
-@router.get("/v1/jobs/{id}/model", response_model=ModelDocument)
-async def get_job_model(id: str, caller: CurrentCaller) -> Response:
-    """The model as the job ran it, even if it has since been changed or deleted. New data must suit this one."""
-    return caller.reply(await caller.service.uploads.run(caller.account, functools.partial(_model_of_job, id)))
+@router.get("/v1/families", response_model=FamilyList)
+def list_families(caller: CurrentCaller) -> Response:
+    """The kinds of outcome that a formula can have, with their links and parameters."""
+    return caller.reply(FamilyList(families=preview.families()))
