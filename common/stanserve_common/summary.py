@@ -36,6 +36,7 @@ class Row(BaseModel):
     ess_tail: float | None = Field(description="At the 5% and 95% quantiles, as in R's posterior package.")
     r_hat: float | None = Field(description="Split and rank-normalised; the larger of bulk and folded.")
     pareto_k: float | None = absent_when_none("Given if a tail is too heavy to trust `mean`, `mcse_mean` and `sd`.")
+    p_highest: float | None = absent_when_none("For a mean from `effects`: the chance that its level's is the highest.")
 
 
 COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items() if field.is_required())
@@ -162,6 +163,10 @@ class StoredSummary:
     @property
     def has_labels(self) -> bool:
         return self.content.find(b',"label":', *self._span()) >= 0
+
+    @property
+    def has_p_highest(self) -> bool:
+        return self.content.find(b',"p_highest":', *self._span()) >= 0
 
     def without_rows(self) -> Summary:
         start, end = self._span()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stanserve_common.jobs import Job
-from stanserve_common.problems import StanserveError, listed
+from stanserve_common.problems import Notice, StanserveError, listed
 from stanserve_common.summary import StoredSummary
 from stanserve_core.jobs import migration
 from stanserve_core.jobs.inputs import SUMMARY
@@ -41,6 +41,12 @@ class Fit:
     @property
     def job(self) -> Job:
         return self.record.job
+
+    @property
+    def doubts(self) -> list[Notice]:
+        """What anything that is worked out from its draws is warned of."""
+        message = f"Job {self.job.id} did not converge, so nothing computed from its draws can be trusted."
+        return [Notice(code="fit_not_converged", message=message)] * (self.job.converged is False)
 
     def file(self, name: str) -> bytes:
         return self._reader()(name)

@@ -2,22 +2,27 @@
 
 import functools
 import json
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
+from stanserve_common.formulas.new_rows import for_reading
 from stanserve_common.jobs import Job
 from stanserve_common.problems import StanserveError, invalid_data, invalid_request, listed
 from stanserve_core.jobs import inputs
 from stanserve_core.options.base import Options
+from stanserve_core.options.effects import EffectsOptions
 from stanserve_core.programs.library import Entry, Library
 from stanserve_core.requests import BatchRequest, Item, JobRequest
 from stanserve_core.results.fits import Fit
 from stanserve_core.sources.base import Basis, Computer, Holdings, Inputs, Pending, Preparation, Source
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.diagnostics.replicates import Check
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data, read
@@ -27,14 +32,28 @@ from stanserve_modelling.regression import parts, preparing, tables
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.fitting.program import model_of
 from stanserve_modelling.regression.posterior import replicates
+from stanserve_modelling.regression.posterior.effects.averages import Effects, Plan, planned
+from stanserve_modelling.regression.posterior.effects.changes import Question, require_columns
 from stanserve_modelling.regression.posterior.linear import needed_outputs
 from stanserve_modelling.regression.posterior.outcomes import as_shown
-from stanserve_modelling.regression.posterior.outputs import BY_ROW, ByRow
+from stanserve_modelling.regression.posterior.outputs import BY_ROW, ByRow, posterior_of
 from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.stored import STORED, Regression, Stored
 
 # The lines of a job's input that it is prepared from.
 _REGRESSION, _TABLE, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".table", ".drop_missing", ".levels", ".fold"
+_EFFECTS = ".effects"  # A line that is prepared.
+
+
+@dataclass(frozen=True)
+class Averaging(ByRow):
+    """What a job of method effects was prepared to work out."""
+
+    plan: bytes
+
+    def effects(self, draws: Draws, scratch: Path, tick: Callable[[], None]) -> Effects:
+        stored, posterior = Stored.of({STORED: self.stored}), posterior_of(draws, scratch)
+        return Plan.model_validate_json(self.plan).effects(posterior, stored, [self.seed], tick)
 
 
 class Formula(Source):
@@ -81,12 +100,15 @@ class Formula(Source):
             formula = terms.parse(text := fit.job.formula or "")
             if formula != terms.parse(text, ignores_brackets=True):  # Only the fit knows how it was read.
                 formula = Stored.of(inputs.load(fit.store, fit.record)[1]).formula
+            if isinstance(options, EffectsOptions):
+                variables, question = None, Question(**options.model_dump())
+                require_columns(question, formula.without_groups() if question.groups == "none" else formula)
             _require_kept(
                 fit, [*needed_outputs(_shape_of(fit)), *(name for name in variables or () if name not in BY_ROW)]
             )
-            if not (has_groups := getattr(options, "groups", None) != "none") and "log_lik" in (variables or ()):
+            if getattr(options, "groups", None) == "none" and "log_lik" in (variables or ()):
                 raise invalid_request("log_lik is of the fit's own groups, so it does not go with options.groups none.")
-            formula = formula if has_groups else formula.without_groups()
+            formula = for_reading(formula, request.method, options.model_dump())
             checked = _check_tables(request, formula, needs_outcome="log_lik" in (variables or ()))
             is_of_own_rows = request.table is None and all(item.table is None for item in request.listed_items)
             return replace(
@@ -126,6 +148,10 @@ class Formula(Source):
         if _FOLD in data:
             return preparing.prepare_fold(preparation.fitted(), *read(data, _FOLD), work=work)
         table, drop_missing = Columns(**read(data, _TABLE)) if _TABLE in data else None, read(data, _DROP_MISSING)
+        if job.method == EffectsOptions.method:
+            fitted, question = Stored.of(preparation.fitted()), Question(**preparation.task.options)
+            plan, stored, notices = planned(fitted, question, table, drop_missing=drop_missing, on_size=work.on_size)
+            return Completed(stored.line() | {_EFFECTS: plan.model_dump_json().encode()}, {}, notices)
         if job.fit:
             return preparing.prepare_prediction(
                 Stored.of(preparation.fitted()),
@@ -142,6 +168,8 @@ class Formula(Source):
         )
 
     def computer(self, job: Job, data: Data) -> Computer | None:
+        if _EFFECTS in data:
+            return Averaging(data[STORED], job.seed, data[_EFFECTS])
         return ByRow(data[STORED], job.seed) if STORED in data else None
 
     def request_fields(self, job: Job, task: inputs.Task, data: Data, library: Library) -> dict[str, Any]:

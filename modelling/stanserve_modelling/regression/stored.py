@@ -1,7 +1,7 @@
 """What is kept of a formula's fit beside its Stan data, and how a table is coded as that fit's was."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import orjson
 from pydantic import BaseModel
 
 from stanserve_common.formulas import terms
+from stanserve_common.formulas.columns import Columns
 from stanserve_common.formulas.expressions import column_names
+from stanserve_common.formulas.new_rows import for_reading, per_trial
 from stanserve_common.problems import StanserveError, clip, invalid_request
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.regression.coded import Coded, code_linears
@@ -45,6 +47,11 @@ class Regression(BaseModel):
         return formula, shape
 
 
+@functools.lru_cache(64)
+def _parsed(text: str, version: int) -> terms.Formula:
+    return terms.parse(text, is_old=version < 4, ignores_brackets=version == 2)
+
+
 class Stored(BaseModel):
     # Versions 2 and 3 go with one Stan program for all formulas, and read some sums of terms otherwise. Version 2 kept
     # neither the dropped rows nor their places.
@@ -55,6 +62,7 @@ class Stored(BaseModel):
     dropped: list[int] = []  # The places, from 0, of the table's rows that were left out.
     has_own_table: bool = True  # False for a job that uses its fit's.
     has_groups: bool = True  # False for predictions that leave out the terms with a bar.
+    is_per_trial: bool = False  # True for effects, which are on the chance of a success.
     held_out: list[int] | None = None  # For a refit: the places, among the kept rows, of those that were not fitted.
     clock: Clock | None = None  # For ar().
     history: Any = None  # For ar() with other rows than the fitted ones: the fit's table.
@@ -69,8 +77,8 @@ class Stored(BaseModel):
 
     @property
     def formula(self) -> terms.Formula:
-        version = self.format_version
-        formula = terms.parse(self.regression.formula, is_old=version < 4, ignores_brackets=version == 2)
+        formula = _parsed(self.regression.formula, self.format_version)
+        formula = per_trial(formula) if self.is_per_trial else formula
         return formula if self.has_groups else formula.without_groups()
 
     @property
@@ -83,7 +91,7 @@ class Stored(BaseModel):
 
     @functools.cached_property
     def coded_history(self) -> Coded:
-        return self.model_copy(update={"has_groups": True}).code(self.history, drop_missing=True)
+        return self.model_copy(update={"has_groups": True, "is_per_trial": False}).code(self.history, drop_missing=True)
 
     def keep(self, frame: Frame) -> None:
         self.table, self.dropped = frame.as_json(), frame.dropped
@@ -126,6 +134,21 @@ class Stored(BaseModel):
                 raise
             return self.code_frame(coder, has_outcome=False, on_size=on_size)
 
+    def code_rows(self, frame: Frame, on_size: Callable[[int], None] = lambda _: None) -> Coded:
+        """Code rows that have been read, without their outcome."""
+        coder = Coder(Variables(frame, self.coding), taken=[each.name for each in self.shape.constants])
+        return self.code_frame(coder, has_outcome=False, on_size=on_size)
+
+    def columns_of_rows(self, present: Collection[str]) -> list[str]:
+        """Return the columns that a row's expected outcome may depend on. A standard error counts within bounds."""
+        formula = self.formula
+        errors = column_names([formula.additions.se]) if formula.additions.lower or formula.additions.upper else []
+        return [*formula.columns(with_outcome=False), *(name for name in errors if name in present)]
+
+    def frame_of(self, columns: Columns, formula: terms.Formula, needed: Sequence[str], *, drop_missing: bool) -> Frame:
+        texts = {name for name, levels in self.coding.levels.items() if {*levels} != {"FALSE", "TRUE"}}
+        return make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
+
     def code_frame(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
         formula, variables, series = self.formula, coder.variables, None
         shape = Shape.of(formula, self.regression.family, self.regression.link)
@@ -139,7 +162,8 @@ class Stored(BaseModel):
     def _frame(self, table: Table | None, *, needs_outcome: bool, drop_missing: bool) -> tuple[Frame, bool]:
         """Return the rows, and whether they have their outcome."""
         formula = self.formula
-        columns = as_columns(self.table if table is None else table, formula, needs_outcome=needs_outcome)
+        reading = for_reading(formula, None, {}) if self.coding.centres else formula
+        columns = as_columns(self.table if table is None else table, reading, needs_outcome=needs_outcome)
 
         def are_known(names: list[str]) -> bool:
             own = [columns.cells.get(name) for name in names]
@@ -153,8 +177,5 @@ class Stored(BaseModel):
         needed = formula.columns(with_outcome=has_outcome)
         if are_known(errors := column_names([formula.additions.se])):
             needed = list(dict.fromkeys([*needed, *errors]))
-        texts = {name for name, levels in self.coding.levels.items() if {*levels} != {"FALSE", "TRUE"}}
         # The stored table's rows are dropped as they were.
-        return make_frame(
-            columns, needed, formula.label_columns() | texts, drop_missing=drop_missing or table is None
-        ), has_outcome
+        return self.frame_of(columns, formula, needed, drop_missing=drop_missing or table is None), has_outcome

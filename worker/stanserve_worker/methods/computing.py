@@ -6,6 +6,7 @@ from dataclasses import replace
 from stanserve_core.results import capacity
 from stanserve_modelling.diagnostics.columns import summarise
 from stanserve_modelling.outputs.draws import Draws
+from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.outputs.nesting import by_name
 from stanserve_worker.chains.failures import FEWER_VALUES
 from stanserve_worker.methods.approximation import unjudged
@@ -14,12 +15,17 @@ from stanserve_worker.workspace import Result, Workspace
 
 def computed(workspace: Workspace, draws: Draws, names: Collection[str], *, warmup: bool) -> Draws:
     assert workspace.computer
-    found, settings = workspace.computer(draws, names, workspace.folder, warmup=warmup), workspace.resources.settings
-    if workspace.job.keep_draws:
-        capacity.require_disk(found.layout.rows, found.layout.width, settings.max_output, FEWER_VALUES)
-    if workspace.job.method != "evaluate":
-        capacity.require_memory(found.layout.rows, found.layout.width, settings.chain_memory, FEWER_VALUES)
+    found = workspace.computer(draws, names, workspace.folder, warmup=warmup)
+    require_room(workspace, found.layout)
     return found
+
+
+def require_room(workspace: Workspace, layout: Layout) -> None:
+    settings = workspace.resources.settings
+    if workspace.job.keep_draws:
+        capacity.require_disk(layout.rows, layout.width, settings.max_output, FEWER_VALUES)
+    if workspace.job.method != "evaluate":
+        capacity.require_memory(layout.rows, layout.width, settings.chain_memory, FEWER_VALUES)
 
 
 def with_computed(workspace: Workspace, result: Result) -> Result:

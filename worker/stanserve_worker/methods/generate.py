@@ -1,8 +1,11 @@
 """Generated quantities for a fit's draws, with new data: the posterior predictive distribution."""
 
+from stanserve_common.problems import Notice
 from stanserve_common.summary import Diagnostics, Summary
 from stanserve_core.options.prediction import GenerateOptions
+from stanserve_core.results.fits import Fit
 from stanserve_modelling.diagnostics.columns import summarise
+from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.methods.approximation import unjudged
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace
@@ -11,7 +14,11 @@ from stanserve_worker.workspace import Result, Workspace
 def run(options: GenerateOptions, workspace: Workspace) -> Result:
     fit = workspace.fit
     assert fit is not None
-    draws, warnings = replay(workspace, fit, workspace.job.variables or [])
+    return summarised(workspace, fit, *replay(workspace, fit, workspace.job.variables or []))
+
+
+def summarised(workspace: Workspace, fit: Fit, draws: Draws, warnings: list[Notice]) -> Result:
+    """Return the result of a job whose draws were worked out from a fit's."""
     kept = workspace.kept_variables(draws)
     rows = summarise(draws, kept, workspace.cores).rows(kept)
     approximate = fit.job.method != "sample"

@@ -18,10 +18,7 @@ _STREAMS = range(2**20, 2**32)
 def replay(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
     """Return the named variables for each of the fit's draws, and the warnings that go with them."""
     draws, warnings = (_without_program if workspace.computer else _by_program)(workspace, fit, names)
-    if fit.job.converged is False:
-        message = f"Job {fit.job.id} did not converge, so nothing computed from its draws can be trusted."
-        warnings.insert(0, Notice(code="fit_not_converged", message=message))
-    return draws, warnings
+    return draws, fit.doubts + warnings
 
 
 def _without_program(workspace: Workspace, fit: Fit, names: list[str]) -> tuple[Draws, list[Notice]]:
