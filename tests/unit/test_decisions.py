@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stanserve_common.problems import Notice
 from stanserve_common.summary import Try
 from stanserve_core.options.sample import SampleOptions
-from stanserve_modelling.diagnostics.verdict import Symptoms
+from stanserve_modelling.diagnostics.verdict import Symptoms, Verdict
 from stanserve_worker.chains.events import Window
 from stanserve_worker.methods.sample import plan, target, tries, warmup
 
@@ -62,6 +63,17 @@ def test_a_target_is_checked_only_at_lengths_fixed_in_advance(wanted, thin, ess,
     while longer := target.next_length(options, lengths[-1], replace(SLOW, ess=ess)):
         lengths.append(longer)
     assert lengths == sorted(set(lengths)) and lengths[-1] == most and set(lengths) <= set(target._lengths(options))
+
+
+def test_a_try_draws_on_once_if_chance_explains_the_largest_of_many_r_hats():
+    def length(r_hat=1.012, codes=("high_r_hat",), columns=5000, done=1000, **options):
+        verdict = Verdict(None, [Notice(code=code, message="") for code in codes], [], Symptoms(2000, r_hat, 1), None)
+        return target.length_against_chance(SampleOptions(**options), done, verdict, columns)
+
+    assert length() == 1500
+    for case in ({"r_hat": 1.03}, {"codes": ()}, {"codes": ("high_r_hat", "low_ess")}, {"columns": 50}, {"done": 1500}):
+        assert length(**case) is None
+    assert length(effort=1) is None and length(metric="diag_e") is None
 
 
 def test_a_target_stops_when_it_is_met_or_hopeless():

@@ -56,7 +56,11 @@ def _complete_try(sampling: Sampling) -> Judgement:
     while True:
         sampling.draw()
         judgement = judge(sampling)
-        longer = target.next_length(sampling.options, sampling.state.current.length, judgement.verdict.symptoms)
+        options, current, verdict = sampling.options, sampling.state.current, judgement.verdict
+        if current.number == 1 and tries.may_lengthen(options, sampling.workspace.task.left_out):
+            longer = target.length_against_chance(options, current.length, verdict, len(judgement.columns.labels))
+        else:
+            longer = target.next_length(options, current.length, verdict.symptoms)
         if longer is None or not sampling.has_room_for(longer):
             return judgement
-        sampling.state.current.length = longer
+        current.length = longer
