@@ -17,8 +17,15 @@ CASES = {
     "crossed": (data("crossed"), "theta follows tau; top follows tau", 20),
     "student": (data("student"), "theta follows mu and tau", 9),
     "beta": (data("beta"), "chance follows capped and tau", 50),
-    "walk": (data("walk"), "theta follows its earlier elements and tau", 8),
+    "walk": (data("walk"), "theta follows tau", 40),
     "correlated": (data("correlated"), "pair follows mu, tau and L", 10),
+    "three correlated": (data("correlated", correlated=3), "pair follows mu, tau and L", 6),
+    "brms, correlated": (data("brms_correlated", rows=450, spread=1.5, correlated=3), "z follows tau and L", 17),
+    "smooth": (data("smooth"), "theta follows tau", 50),
+    "spline": (data("spline"), "theta follows tau", 14),
+    "process": (data("process"), "theta follows tau", 45),
+    "horseshoe": (data("horseshoe"), "theta follows tau and sigma", 10),
+    "sparse": (data("sparse"), "theta follows tau and sigma", 8),
     "brms": (data("brms", rows=600, spread=2), "theta follows tau", 50),
 }
 
@@ -70,6 +77,19 @@ def test_a_scale_has_its_exact_posterior(api):
     assert [np.mean(shares < each) for each in (0.05, 0.5, 0.95)] == pytest.approx([0.05, 0.5, 0.95], abs=0.025)
 
 
+def test_a_process_has_its_exact_posterior(api):
+    given = data("process")
+    u, y, group = (np.array(given[name]) for name in ("u", "y", "group"))
+    kernel = (np.exp(-2 * np.subtract.outer(u, u) ** 2) + 0.01 * np.eye(len(u)))[np.ix_(group - 1, group - 1)]
+    scales, axes = np.linalg.eigh(kernel)
+    tau, sigma = np.linspace(0.002, 2, 400), np.linspace(0.7, 1.4, 40)
+    spreads = np.sqrt(tau[:, None, None] ** 2 * scales + sigma[:, None] ** 2)
+    logs = stats.norm.logpdf(axes.T @ y, 0, spreads).sum(axis=2) - tau[:, None] ** 2 / 2 - sigma**2 / 8
+    exact = np.cumsum(np.exp(logs - logs.max()).sum(axis=1))
+    shares = np.interp(pooled(api, fit(api, given), "tau")[:, 0], tau + 0.0025, exact / exact[-1])
+    assert [np.mean(shares < each) for each in (0.05, 0.5, 0.95)] == pytest.approx([0.05, 0.5, 0.95], abs=0.025)
+
+
 def test_nothing_is_learned_without_a_hierarchy_or_with_stans_metric(api):
     for job in (fit(api, data("flat")), fit(api, data("centred"), metric="diag_e", effort=1, iter_sampling=100)):
         assert api.summary(job)["diagnostics"].get("hierarchy") is None
@@ -86,6 +106,12 @@ def test_a_warm_start_takes_the_hierarchy(api):
     warm = fit(api, data("funnel"), warm_start=fit(api, data("funnel"))["id"])
     assert warm["converged"] and not warm["options"]["adapt_engaged"]
     assert api.summary(warm)["diagnostics"]["hierarchy"] == [{"name": "theta", "locations": [], "scales": ["free"]}]
+
+
+def test_a_warm_start_takes_joint_effects(api):
+    given = data("horseshoe", spread=1)
+    warm = fit(api, given, warm_start=fit(api, given)["id"])
+    assert warm["converged"] and not warm["options"]["adapt_engaged"]
 
 
 def test_a_hierarchy_of_another_model_is_refused(api):

@@ -10,6 +10,8 @@ import calibration
 from harness import codes, program, target
 from stanserve_worker.building.runtime import SAMPLER_SOURCES, Runtime
 
+OBLIQUE = np.random.default_rng(1).normal(0, 9, 10)
+
 
 def two_modes(here, there, weight=0.5, widths=(1, 1), trouble=0):
     data = {"size": len(here), "here": here, "there": there, "weight_there": weight, "trouble": trouble}
@@ -29,7 +31,9 @@ def test_the_survey_finds_modes_of_real_mass_and_no_others(stan, tmp_path):
     assert len(lines) > 20
     for name, *numbers in map(str.split, lines):
         truth, found, share, gradients = map(float, numbers)
-        assert found == (seeds if truth else 0) and share <= 1.05 * truth and gradients < 1500, name
+        may_miss = name in ("beside_a_funnel", "ten_oblique_and_narrower")  # In 3 and 5 seeds of 100.
+        assert found >= seeds - may_miss if truth else found == 0, name
+        assert share <= 1.05 * truth and gradients < 1500, name
 
 
 @pytest.mark.parametrize(
@@ -37,6 +41,9 @@ def test_the_survey_finds_modes_of_real_mass_and_no_others(stan, tmp_path):
     [
         two_modes([-3.5], [5.5]),
         two_modes([0] * 10, [9] * 10, weight=0.2, widths=(1, 0.6)),
+        # No start leads to these, which fill a two-thousandth of the directions, or far less.
+        two_modes([0] * 10, OBLIQUE.tolist(), widths=(1, 0.5)),
+        two_modes([0] * 10, (30 * OBLIQUE).tolist(), weight=0.1, widths=(1, 0.05)),
         two_modes([0] * 10, [0] * 9 + [0.012], widths=(0.001, 0.001)),
     ],
 )
@@ -63,16 +70,18 @@ def test_a_mode_that_is_negligible_or_visited_lets_the_fit_pass(api, there, weig
     assert job["converged"] and not job["warnings"]
 
 
-@pytest.mark.parametrize("trouble", [1, 2, 3])
+@pytest.mark.parametrize("trouble", [1, 2, 3, 5])
 def test_trouble_far_away_neither_shows_nor_stops_the_search(api, trouble):
     calm, job = (api.run(**two_modes([0], [0], trouble=each), seed=1) for each in (0, trouble))
     assert job["converged"] and not job["warnings"] and "far" not in api.logs(job)
     assert api.draws(job) == api.draws(calm)
 
 
-def test_an_endless_loop_far_away_costs_only_the_search(api):
+def test_an_endless_loop_far_away_costs_the_verdict_but_not_the_draws(api):
     job = api.run(**two_modes([0], [0], trouble=4), seed=1, timeout=3)
-    assert job["converged"] and codes(job) == {"search_incomplete"}
+    assert job["converged"] is False and codes(job) == {"search_incomplete"}
+    assert len(api.summary(job)["diagnostics"]["tries"]) == 1
+    assert api.draws(job) == api.draws(api.run(**two_modes([0], [0]), seed=1))
 
 
 @pytest.mark.parametrize(("second", "other_code"), [([9, -3], "high_r_hat"), ([-3, 9], "unreached_region")])

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from harness import codes
+
 INDEPENDENT = """
 data { int n; real nu; }
 parameters { vector[n] x; }
@@ -28,6 +30,14 @@ def test_no_trajectory_ends_just_past_its_turn(api):
     assert (stats["stepsize__"] * stats["n_leapfrog__"]).min() > 4
 
 
-def test_a_higher_adapt_delta_is_still_met(api):
-    _, stats = tuned(api, 1500, 1000, adapt_delta=0.9)
-    assert stats["accept_stat__"].mean() > 0.86
+def test_an_adapt_delta_that_is_set_is_met_even_if_it_is_the_default(api):
+    free, bound = (tuned(api, 3000, 1000, **options)[1] for options in ({}, {"adapt_delta": 0.8}))
+    assert bound["accept_stat__"].mean() > 0.75 and (bound["stepsize__"] < free["stepsize__"]).all()
+
+
+def test_an_extension_that_must_start_again_takes_the_same_steps(api):
+    request = {"program": INDEPENDENT, "data": {"n": 3000, "nu": 1000}, "keep_draws": False}
+    short = api.run(**request, options={"iter_sampling": 20, "effort": 1})
+    longer = api.run(program=INDEPENDENT, options={"extend": short["id"], "iter_sampling": 1})
+    one, other = (api.summary(job)["diagnostics"]["step_sizes"] for job in (short, longer))
+    assert "started_again" in codes(longer) and one == other

@@ -25,7 +25,7 @@ _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
     """approximate chain_restarted heavy_tail max_treedepth new_groups old_syntax prior_only prior_sensitive
-    rows_dropped search_incomplete stanc started_again summaries_held table_read unused_data""".split()
+    rows_dropped stanc started_again summaries_held table_read unused_data""".split()
 )
 
 

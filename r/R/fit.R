@@ -2,8 +2,7 @@
 
 INFORMATIVE <- c(
   "approximate", "chain_restarted", "heavy_tail", "max_treedepth", "new_groups", "old_syntax", "prior_only",
-  "prior_sensitive", "rows_dropped", "search_incomplete", "stanc", "started_again", "summaries_held", "table_read",
-  "unused_data"
+  "prior_sensitive", "rows_dropped", "stanc", "started_again", "summaries_held", "table_read", "unused_data"
 )
 FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
 

@@ -159,15 +159,11 @@ class chain {
     if (!start.opposite)
       return {};
     generator other = stan::services::util::create_rng(settings_.seed, *start.opposite);
-    point at{VectorXd(density.num_params_r())};
-    for (double& each : at.position)
+    VectorXd at(density.num_params_r());
+    for (double& each : at)
       each = -boost::random::uniform_real_distribution<double>(-start.radius, start.radius)(other);
-    try {
-      density.evaluate(at.position, at.log_density, at.gradient);
-    } catch (const std::exception&) {  // The ordinary start explains whatever is wrong.
-      return {};
-    }
-    return std::isfinite(at.log_density) && at.gradient.allFinite() ? std::optional(at.position) : std::nullopt;
+    // If it does not, the ordinary start explains whatever is wrong.
+    return std::isfinite(density.visit(at).log_density) ? std::optional(at) : std::nullopt;
   }
 
   void fill_row(const transition& done, size_t width) {

@@ -52,6 +52,10 @@ class own_sampler final : public sampler {
       checkpoint::require(change.has_value());
       density_.change = std::move(*change);
     }
+    if (state.has_ended())  // It is from version 2, and goes on as it began.
+      warmup_.learns_layers = false;
+    else
+      state.field("learns_layers", warmup_.learns_layers);
   }
 
  private:

@@ -36,7 +36,7 @@ inline void gradient(const model_base& model, const Eigen::VectorXd& at, double&
 #define new_model new_described_model
 #include <cmdstan/command.hpp>
 #undef new_model
-#include "mode/check.hpp"
+#include "optimum.hpp"
 
 static const stan::model::model_base* loaded_model;
 

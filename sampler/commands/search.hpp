@@ -10,13 +10,15 @@
 
 namespace stanserve {
 
-// The program's density, silent and with a bound on the work of each gradient. Work is counted in allocations, which an
-// ODE's or an equation's solver makes at every step, so that a seed gives the same result on any day.
+// The program's density, silent and with a bound on the work of each gradient. Work is counted (model/memory.hpp)
+// and not timed, so that a seed gives the same result on any day.
 class program_terrain final : public terrain {
   static constexpr double patience = 30;       // Times the work of a gradient among the draws.
   static constexpr double least_work = 20000;  // About a millisecond, and room for the tape to grow.
   // Times the largest value among the draws. Beyond it, densities such as the negative binomial's lose every digit.
   static constexpr double absurd = 1e10;
+  static constexpr double least_say = 1e-3;  // In the log density, if the term were to double. Any less is hidden.
+  static constexpr int most_terms = 16;      // Each costs a gradient to trace.
   const model_base& model_;
   double usual_work_ = 0, usual_size_ = 1;
   mutable stan::rng_t unused_random_;
@@ -32,9 +34,37 @@ class program_terrain final : public terrain {
     return found;
   }
 
-  point visit(const VectorXd& at) const override {
-    auto [found, work] = evaluate(at, patience * usual_work_ + least_work);
+  point visit(const VectorXd& at, int term) const override {
+    auto [found, work] = evaluate(at, patience * usual_work_ + least_work, term);
     spent += std::max(1.0, std::floor(work / (usual_work_ + least_work / patience)));
+    return found;
+  }
+
+  // The autodiff tape holds every value that the program computed, with the density's derivative by it. The lowest of
+  // those that have no say are taken, less any that is only a step towards another.
+  std::vector<int> hidden_terms(const VectorXd& at) const override {
+    std::vector<int> found;
+    try {
+      stan::math::nested_rev_autodiff tape;
+      column<var> variables = at;
+      stan::math::grad(model_.log_prob_propto_jacobian(variables, nullptr).vi_);
+      std::vector<int> left;
+      for (size_t term = 0; term < 2 * std::max(values(0).size(), values(1).size()); ++term)
+        if (auto* value = on_tape(term); value && std::abs(value->adj_) * (1 + std::abs(value->val_)) < least_say)
+          left.push_back(term);
+      std::stable_sort(left.begin(), left.end(), [](int a, int b) { return on_tape(a)->val_ < on_tape(b)->val_; });
+      for (int traced = 0; traced < most_terms && !left.empty(); ++traced, ++spent) {
+        const int lowest = left.front();
+        tape.set_zero_all_adjoints();
+        stan::math::grad(on_tape(lowest));
+        for (std::vector<int>* terms : {&found, &left})
+          terms->erase(std::remove_if(terms->begin(), terms->end(), [](int it) { return on_tape(it)->adj_ != 0; }),
+                       terms->end());
+        if (!variables.adj().isZero(0))
+          found.push_back(lowest);
+      }
+    } catch (const std::exception&) {  // The other starts need no terms.
+    }
     return found;
   }
 
@@ -51,25 +81,50 @@ class program_terrain final : public terrain {
   }
 
  private:
+  // The tape keeps its values in two lists, by whether they have a derivative to pass on.
+  static const std::vector<stan::math::vari_base*>& values(int list) {
+    return list ? stan::math::ChainableStack::instance_->var_stack_
+                : stan::math::ChainableStack::instance_->var_nochain_stack_;
+  }
+
+  // Returns null unless there is such a scalar. Where the program branches, a number may mean another term or none.
+  static stan::math::vari* on_tape(size_t term) {
+    return term / 2 < values(term % 2).size() ? dynamic_cast<stan::math::vari*>(values(term % 2)[term / 2]) : nullptr;
+  }
+
   VectorXd constrain(VectorXd at) const {
     VectorXd declared;
     model_.write_array(unused_random_, at, declared, false, false);
     return declared;
   }
 
-  std::pair<point, double> evaluate(const VectorXd& at, int64_t allowed) const {
-    point found{at, VectorXd::Zero(at.size()), -INFINITY};
-    memory::allowance = allowed;
+  void differentiate(point& at, int term) const {
     try {
-      stan::math::nested_rev_autodiff tape;
-      column<var> variables = at;
+      column<var> variables = at.position;
       var total = model_.log_prob_propto_jacobian(variables, nullptr);
+      if (term != whole)
+        total = on_tape(term) ? var(on_tape(term)) : var(-INFINITY);
       stan::math::grad(total.vi_);
-      if (std::isfinite(total.val()) && variables.adj().allFinite() && at.allFinite())
-        found.gradient = variables.adj(), found.log_density = total.val();
+      if (std::isfinite(total.val()) && variables.adj().allFinite() && at.position.allFinite())
+        at.gradient = variables.adj(), at.log_density = total.val();
     } catch (const std::exception&) {  // Far afield, a model may fail in any way.
     }
-    int64_t left = std::exchange(memory::allowance, memory::unlimited);
+  }
+
+  // The jump runs no destructor. What that leaks is small, and the process ends with the search.
+  [[gnu::noinline]] void differentiate_within(int64_t allowed, point& at, int term) const {
+    if (setjmp(memory::way_out) == 0)
+      memory::allowance = allowed, differentiate(at, term);
+  }
+
+  std::pair<point, double> evaluate(const VectorXd& at, int64_t allowed, int term = whole) const {
+    point found{at, VectorXd::Zero(at.size()), -INFINITY};
+    auto* const tape = stan::math::ChainableStack::instance_;
+    stan::math::start_nested();
+    differentiate_within(allowed, found, term);
+    const int64_t left = std::exchange(memory::allowance, memory::unlimited);
+    for (stan::math::ChainableStack::instance_ = tape; !stan::math::empty_nested();)
+      stan::math::recover_memory_nested();
     return {std::move(found), left > allowed ? allowed : allowed - left};
   }
 };
@@ -121,18 +176,6 @@ struct draw_sample {
   }
 };
 
-inline std::vector<std::vector<int>> coordinates_by_variable(const model_base& model) {
-  std::vector<std::string> names;
-  model.unconstrained_param_names(names, false, false);
-  std::vector<std::vector<int>> variables;
-  for (size_t i = 0; i < model.num_params_r(); ++i) {
-    if (i == 0 || variable_of(names.at(i)) != variable_of(names[i - 1]))
-      variables.emplace_back();
-    variables.back().push_back(i);
-  }
-  return variables;
-}
-
 // Whether the draws give back the points at which they were made. Those of a unit vector have lost its length.
 inline bool is_faithful(const draw_sample& sample, program_terrain& density) {
   constexpr int checked = 5, needed = 3;  // Rounding near a bound may spoil one or two.
@@ -161,20 +204,20 @@ inline void write_mode(const model_base& model, const point& peak, const rapidjs
   output.flush();
 }
 
-inline void run_search(const model_base& model, size_t outputs, const rapidjson::Value& request, std::FILE* events) {
+inline void run_search(const model_base& model, size_t outputs, const std::vector<variable>& variables,
+                       const rapidjson::Value& request, std::FILE* events) {
   threads::use(1);
   const size_t statistics = chain::statistic_names(request["algorithm"].GetString()).size();
   const draw_sample sample(model, request, statistics, statistics + outputs);
   program_terrain density(model);
   std::optional<missed_mode> found;
   if (is_faithful(sample, density)) {
-    const auto variables = coordinates_by_variable(model);
     survey around(density, sample.positions, sample.log_densities, variables, request["seed"].GetUint());
     found = around.find(request["gradients"].GetDouble());
   }
   if (found)
     write_mode(model, found->peak, request, statistics, statistics + outputs);
-  event("searched").number("share", found ? found->share : 0).number("gradients", density.spent).send(events);
+  event("searched").number("share", found ? found->share : 0).send(events);
 }
 
 }  // namespace stanserve

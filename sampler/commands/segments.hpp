@@ -24,20 +24,7 @@ std::vector<Number> numbers(const json& list) {
   return found;
 }
 
-// The slots of a tuple count as one variable.
-inline std::vector<int> variable_sizes(const model_base& model) {
-  std::vector<std::string> names;
-  model.unconstrained_param_names(names, false, false);
-  std::vector<int> sizes;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (i == 0 || variable_of(names[i]) != variable_of(names[i - 1]))
-      sizes.push_back(0);
-    ++sizes.back();
-  }
-  return sizes;
-}
-
-inline chain_settings read_chain_settings(const json& given, const std::vector<int>& sizes) {
+inline chain_settings read_chain_settings(const json& given, const std::vector<variable>& variables) {
   const json& sampler = given["sampler"];
   const json& warmup = sampler["warmup"];
   return {given["seed"].GetUint(),
@@ -48,7 +35,7 @@ inline chain_settings read_chain_settings(const json& given, const std::vector<i
            sampler["adapt_delta"].GetDouble(), sampler["step_size"].GetDouble(),
            sampler["integration_time"].GetDouble(), sampler["max_treedepth"].GetInt(),
            warmup.IsNull() ? std::nullopt : std::optional(warmup.GetInt64()), numbers<int64_t>(sampler["refits"]),
-           numbers<int64_t>(sampler["windows"]), sizes}};
+           numbers<int64_t>(sampler["windows"]), sampler["may_lengthen_step"].GetBool(), variables}};
 }
 
 inline chain_start read_start(const json& given) {
@@ -62,11 +49,11 @@ inline chain_start read_start(const json& given) {
 }
 
 // Returns rows of a variable, one that it follows, and whether that is its scale. Variables go by their places.
-inline std::set<std::array<int, 3>> links_between_variables(const chain& run, const std::vector<int>& sizes) {
+inline std::set<std::array<int, 3>> links_between(const chain& run, const std::vector<variable>& variables) {
   constexpr size_t most = 200;  // Keeps an event within what the worker reads.
   std::vector<int> owners;
-  for (size_t variable = 0; variable < sizes.size(); ++variable)
-    owners.insert(owners.end(), sizes[variable], variable);
+  for (size_t place = 0; place < variables.size(); ++place)
+    owners.insert(owners.end(), variables[place].size, place);
   std::set<std::array<int, 3>> links;
   for (const dependence& each : run.dependences())
     if (links.size() < most)
@@ -92,11 +79,11 @@ inline event& describe_progress(event& report, const chain& run) {
 
 // The clock decides only where a segment ends, which changes no draw.
 inline void run_segment(const model_base& model, const std::vector<std::string>& outputs,
-                        const std::vector<int>& sizes, const json& segment, std::FILE* events) {
+                        const std::vector<variable>& variables, const json& segment, std::FILE* events) {
   auto now = [] { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); };
   const double began = now();
   threads::use(segment["threads"].GetUint());
-  const chain_settings settings = read_chain_settings(segment["chain"], sizes);
+  const chain_settings settings = read_chain_settings(segment["chain"], variables);
   std::vector<std::string> columns = chain::statistic_names(settings.sampler.algorithm);
   const size_t width = columns.size() + outputs.size();
   if (segment["describes"].GetBool()) {
@@ -126,7 +113,7 @@ inline void run_segment(const model_base& model, const std::vector<std::string>&
   output.flush();
   write_file(segment["save"].GetString(), checkpoint::save(run));
   event report("advanced");
-  describe_progress(report, run).table("links", links_between_variables(run, sizes)).send(events);
+  describe_progress(report, run).table("links", links_between(run, variables)).send(events);
 }
 
 inline int serve_segments(const arguments& given) {
@@ -135,16 +122,16 @@ inline int serve_segments(const arguments& given) {
   const model_base& model = load_model(given.at("file"), given.number("seed"));
   std::vector<std::string> outputs;
   model.constrained_param_names(outputs, true, true);
-  const std::vector<int> sizes = variable_sizes(model);
+  const std::vector<variable> variables = free_variables(model);
   char* line = nullptr;
   for (size_t room = 0; getline(&line, &room, stdin) > 0;) {
     rapidjson::Document segment;
     segment.Parse<rapidjson::kParseFullPrecisionFlag>(line);
     try {
       if (segment.HasMember("search"))
-        run_search(model, outputs.size(), segment["search"], events);
+        run_search(model, outputs.size(), variables, segment["search"], events);
       else
-        run_segment(model, outputs, sizes, segment, events);
+        run_segment(model, outputs, variables, segment, events);
     } catch (const failure& error) {
       event("failed").text("cause", error.cause).text("message", error.what()).send(events);
     }

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "model/target.hpp"
+
 namespace stanserve {
 
 // A failure that the worker explains to the user. The causes are listed in stanserve_worker.chains.events.
@@ -20,7 +22,8 @@ struct sampler_settings {
   int max_treedepth;
   std::optional<int64_t> warmup;  // Unknown until the worker has seen the warmup settle.
   std::vector<int64_t> refits, windows;
-  std::vector<int> variable_sizes;  // From the program: how many coordinates each of its parameters has, in order.
+  bool may_lengthen_step;
+  std::vector<variable> variables;  // From the program, in order.
 
   bool is_warmup(int64_t iteration) const { return !warmup || iteration < *warmup; }
 };

@@ -4,11 +4,10 @@
 // Curvature only suggests where to look. Every verdict rests on values of the density, which is why kinks,
 // bounds and strong correlations do not mislead it.
 #pragma once
-#include <deque>
 #include <random>
 #include <set>
 
-#include "model/target.hpp"
+#include "steps.hpp"
 
 namespace stanserve {
 
@@ -27,7 +26,7 @@ class summit {
 
   summit(const surface& density, const VectorXd& start, int iterations)
       : density_(density), size_(start.size()), iterations_(iterations) {
-    top = start_ = evaluate(start);
+    top = start_ = density_.visit(start);
     for (int round = 0; round < most_rounds && std::abs(top.log_density) < 1e100; ++round) {
       point before = top;
       fall_ = std::max(0.01, 1e-10 * std::abs(top.log_density));
@@ -75,17 +74,6 @@ class summit {
     bool falls, blocked;
   };
 
-  point evaluate(const VectorXd& at) const {
-    point found{at};
-    try {
-      density_.evaluate(at, found.log_density, found.gradient);
-      if (std::isfinite(found.log_density) && found.gradient.allFinite() && at.allFinite())
-        return found;
-    } catch (const std::exception&) {  // The search goes far afield, where a model may fail in any way.
-    }
-    return {at, VectorXd::Zero(size_), -INFINITY};
-  }
-
   // Whether the difference is more than an optimiser that has converged leaves behind.
   bool is_above(const point& one, const point& other) const { return one.log_density > other.log_density + fall_ / 10; }
 
@@ -96,7 +84,7 @@ class summit {
     for (int turn = 0; turn < most_turns && found.distance < 0.999 * too_far; ++turn) {
       VectorXd at = top.position;
       at[axis] += sign * step;
-      point here = evaluate(at);
+      point here = density_.visit(at);
       double drop = top.log_density - here.log_density;
       if (here.log_density > best.log_density + fall_ / 1e4)
         best = here;
@@ -215,7 +203,7 @@ class summit {
         next = (next - basis.leftCols(k) * (basis.leftCols(k).transpose() * next)).normalized();
       basis.col(k) = next;
       VectorXd step = 1e-3 * scale_.cwiseProduct(next);
-      VectorXd change = evaluate(top.position - step).gradient - evaluate(top.position + step).gradient;
+      VectorXd change = density_.visit(top.position - step).gradient - density_.visit(top.position + step).gradient;
       next = scale_.cwiseProduct(change) / 2e-3;
       images.col(k) = next;
     }
@@ -242,29 +230,22 @@ class summit {
     for (int k = 0; k < stretch.size(); ++k)
       if (curvatures_[k] < 1e-4 && !across.isZero())
         stretch[k] = 0;  // Directions along a ridge turn as it is followed.
-    std::deque<std::pair<VectorXd, VectorXd>> history;  // Steps, and the changes of slope over them; newest first.
+    auto guess = [&](const VectorXd& v) {
+      return level(v + principal_ * stretch.cwiseProduct(principal_.transpose() * v));
+    };
+    step_memory history{remembered};
     const double& height = here.log_density;
     for (int stalls = 0; iterations-- > 0 && stalls < 3 && height < enough && std::isfinite(height);) {
-      VectorXd slope = level(scale_.cwiseProduct(here.gradient)), step = slope;
-      std::vector<double> shares;
-      for (const auto& [s, y] : history)
-        step -= shares.emplace_back(s.dot(step) / s.dot(y)) * y;
-      step = level(step + principal_ * stretch.cwiseProduct(principal_.transpose() * step));
-      for (int k = history.size(); k-- > 0;) {
-        const auto& [s, y] = history[k];
-        step += (shares[k] - y.dot(step) / s.dot(y)) * s;
-      }
-      point next = evaluate(here.position + scale_.cwiseProduct(step));
+      VectorXd slope = level(scale_.cwiseProduct(here.gradient)), step = history.propose(slope, guess);
+      point next = density_.visit(here.position + scale_.cwiseProduct(step));
       for (int cuts = 0; !(next.log_density > here.log_density + 1e-4 * step.dot(slope)); ++cuts) {
         if (cuts == 30 || step.dot(slope) < 1e-9 * fall_)
           return here;
         step /= 4;
-        next = evaluate(here.position + scale_.cwiseProduct(step));
+        next = density_.visit(here.position + scale_.cwiseProduct(step));
       }
       if (VectorXd change = slope - level(scale_.cwiseProduct(next.gradient)); change.dot(step) > 0)
-        history.emplace_front(step, change);
-      if (history.size() > remembered)
-        history.pop_back();
+        history.add(step, change);
       stalls = next.log_density - here.log_density < 1e-7 * fall_ ? stalls + 1 : 0;
       here = next;
     }
@@ -278,7 +259,7 @@ class summit {
     point here = top;
     double step = std::sqrt(fall_);
     for (int turn = 0, low = 0; turn < most_turns && step < 1e8; ++turn) {
-      point next = evaluate(here.position + step * scale_.cwiseProduct(direction));
+      point next = density_.visit(here.position + step * scale_.cwiseProduct(direction));
       next = climb(next, direction, 100, top.log_density - fall_ / 1e4);
       if (is_above(next, top)) {
         top = climb(next, VectorXd::Zero(size_), iterations_, INFINITY);

@@ -4,19 +4,22 @@
 // the mass of the region around the peak, against the share of the draws that lie in it. That mass is estimated from
 // below, so a poor approximation can hide a mode but does not invent one.
 #pragma once
-#include <deque>
 #include <optional>
 #include <random>
 
-#include "model/target.hpp"
+#include "steps.hpp"
 
 namespace stanserve {
 
 // A density that may be asked about any point, however absurd.
 struct terrain {
+  static constexpr int whole = -1;
   mutable double spent = 0;  // In gradients near the draws. One far away may count as many.
-  // Returns a log density of minus infinity wherever there is none to be had.
-  virtual point visit(const VectorXd& at) const = 0;
+  // Returns the log density or one of its hidden terms, and minus infinity wherever there is none to be had.
+  virtual point visit(const VectorXd& at, int term = whole) const = 0;
+  // Numbers a few terms that the density computes at this point and then all but ignores, as a mixture does a far
+  // component. Such a term leaves no trace in the density outside its own basin, but its slope points there.
+  virtual std::vector<int> hidden_terms(const VectorXd& at) const { return {}; }
   // Whether the density's own arithmetic keeps each coordinate of the point to within its tolerance. Where a scale is
   // 1e-15, effects round to their mean and escape their prior.
   virtual bool resolves(const VectorXd& at, const VectorXd& tolerances) const { return true; }
@@ -32,9 +35,9 @@ class survey {
   // Up to so many parameters, a whole covariance and a whole Hessian cost little beside the fit.
   static constexpr int most_dense = 100;
 
-  // `draws` has one in each column. `variables` lists the coordinates of each of the program's parameters.
+  // `draws` has one in each column.
   survey(const terrain& density, const MatrixXd& draws, const VectorXd& log_densities,
-         const std::vector<std::vector<int>>& variables, uint32_t seed)
+         const std::vector<variable>& variables, uint32_t seed)
       : density_(density), draws_(draws), heights_(log_densities), variables_(variables), random_(seed) {
     sds_ = (draws.colwise() - centre_).rowwise().norm() / std::sqrt(count_ - 1.0);
     if (size_ > most_dense || count_ < 4 * size_)
@@ -49,7 +52,10 @@ class survey {
   std::optional<missed_mode> find(double gradients) {
     if (!(sds_.minCoeff() > 0 && sds_.allFinite()))
       return {};
-    longest_climb_ = std::clamp(gradients / 8, 50.0, 300.0);
+    allowed_ = gradients, longest_climb_ = std::clamp(gradients / 8, 50.0, 300.0);
+    for (int term : density_.hidden_terms(draws_.col(0)))
+      if (auto found = density_.spent < term_share * gradients ? try_term(term) : std::nullopt)
+        return found;
     // The two kinds of start share the gradients, so that long climbs of one do not crowd out the other.
     double axis_lead = 0;
     for (int starts = 0, axes = 0; density_.spent < gradients;) {
@@ -70,6 +76,7 @@ class survey {
 
  private:
   static constexpr int most_starts = 60;       // Pairs, for each axis. Their distances are then about 5% apart.
+  static constexpr double term_share = 0.25;   // Of the gradients. A mixture of data hides a term for each row.
   static constexpr double nearest = 3;         // In standard deviations of the draws, which cover what is closer.
   static constexpr double near_reach = 60;     // Most starts are within this, since a narrow mode has a small basin.
   static constexpr double far_reach = 1e4;     // A mode as wide as the draws' own is found from anywhere on its side.
@@ -85,13 +92,13 @@ class survey {
   const terrain& density_;
   const MatrixXd& draws_;
   const VectorXd& heights_;
-  const std::vector<std::vector<int>>& variables_;
+  const std::vector<variable>& variables_;
   std::mt19937_64 random_;
   const int size_ = draws_.rows(), count_ = draws_.cols();
   const VectorXd centre_ = draws_.rowwise().mean();
   VectorXd sds_;
   MatrixXd root_;  // The Cholesky factor of the draws' correlations, or empty if they are not estimated.
-  double longest_climb_ = 0;
+  double allowed_ = 0, longest_climb_ = 0;  // In gradients.
   std::vector<VectorXd> weighed_;  // Peaks that were found wanting.
   std::optional<VectorXd> home_;   // The draws' own peak, once it has been needed.
 
@@ -118,33 +125,36 @@ class survey {
 
   // The variables take turns, so that a scalar is not lost among a thousand effects.
   std::pair<VectorXd, int> axis_move(int turn) const {
-    const std::vector<int>& own = variables_[turn % variables_.size()];
-    const int lap = turn / variables_.size(), axis = own[lap % own.size()];
-    return {VectorXd::Unit(size_, axis) * sds_[axis] * distance(lap / own.size(), nearest, near_reach), axis};
+    const variable& own = variables_[turn % variables_.size()];
+    const int lap = turn / variables_.size(), axis = own.first + lap % own.size;
+    return {VectorXd::Unit(size_, axis) * sds_[axis] * distance(lap / own.size, nearest, near_reach), axis};
   }
 
   VectorXd any_direction() { return noise().normalized() * std::sqrt(size_); }
 
   // Most near starts only lead back, which one gradient shows. So this looks for a slope that the draws do not explain.
+  // Their covariance is only an estimate, but any normal's slopes at opposite points add up to twice the central one.
   VectorXd surprising_move(int round) {
-    constexpr int looks = 16;
+    const int looks = std::min(3 * size_, 32);  // Pairs. In more dimensions, a basin fills fewer of the directions.
     constexpr double surprise = 0.35;  // Of the slope. The error of an estimated covariance accounts for about 0.2.
-    VectorXd white;
-    for (int look = 0; look < looks; ++look) {
-      white = any_direction() * distance(round * looks + look, nearest, near_reach);
-      const VectorXd slope = whiten_gradient(density_.visit(centre_ + unwhiten(white)).gradient);
-      if ((slope + white).norm() > surprise * white.norm())
-        break;
+    constexpr double lopsided = 0.05;
+    auto slope = [&](const VectorXd& at) { return whiten_gradient(density_.visit(centre_ + unwhiten(at)).gradient); };
+    const VectorXd central = slope(VectorXd::Zero(size_));
+    for (int look = 1;; ++look) {
+      const VectorXd white = any_direction() * distance(round * looks + look, nearest, near_reach);
+      const VectorXd there = slope(white), opposite = slope(-white);
+      if (look == looks || density_.spent >= allowed_ || (there + white).norm() > surprise * white.norm()
+          || (there + opposite - 2 * central).norm() > lopsided * white.norm())
+        return unwhiten(white);
     }
-    return unwhiten(white);
   }
 
   VectorXd wide_move(int turn) {
     const int round = turn / 4;
     if (turn % 4 == 3) {  // Values often move together, which no random direction in many dimensions comes near.
       VectorXd together = VectorXd::Constant(size_, round % 2);
-      for (int coordinate : variables_[round / 2 % variables_.size()])
-        together[coordinate] = 1;
+      const variable& own = variables_[round / 2 % variables_.size()];
+      together.segment(own.first, own.size).setOnes();
       return together.cwiseProduct(sds_) * distance(round, nearest, near_reach);
     }
     if (turn % 4 == 0)
@@ -176,57 +186,40 @@ class survey {
 
   // L-BFGS, along one axis or all. Returns nothing if it comes to where `is_over`, or finds no top, as in a spike.
   template <typename Test>
-  std::optional<point> climb(point here, int axis, Test is_over) const {
+  std::optional<point> climb(point here, int axis, Test is_over, int term = terrain::whole) const {
     auto slope_at = [&](const point& at) {
       return axis < 0 ? whiten_gradient(at.gradient) : VectorXd::Constant(1, sds_[axis] * at.gradient[axis]).eval();
     };
     auto moved = [&](const VectorXd& step) -> VectorXd {
       return here.position + (axis < 0 ? unwhiten(step) : (VectorXd::Unit(size_, axis) * sds_[axis] * step[0]).eval());
     };
-    std::deque<std::pair<VectorXd, VectorXd>> history;  // Steps, and the falls of slope over them; newest first.
+    step_memory history{axis < 0 ? remembered : 1};
     const double limit = density_.spent + (axis < 0 ? longest_climb_ : longest_climb_ / 4);
-    double boldness = 1, last_rise = INFINITY;
+    double boldness = 1, width = 1, last_rise = INFINITY;
     while (std::isfinite(here.log_density) && density_.spent < limit && !is_over(here.position)) {
       const VectorXd slope = slope_at(here);
-      VectorXd step = boldness * quasi_newton(history, slope);
+      VectorXd step = boldness * history.propose(slope, [&](const VectorXd& left) { return width * left; });
       if (slope.dot(step) < settled && (last_rise < settled || slope.squaredNorm() < least_curve))
         return here;
       // A slope far out may be astronomical. No step need be much longer than the way back to the draws.
       step *= std::min(1.0, (nearest + 1.5 * whiten(here.position - centre_).norm()) / step.stableNorm());
-      point next = density_.visit(moved(step));
+      point next = density_.visit(moved(step), term);
       while (!(next.log_density >= here.log_density + 1e-4 * slope.dot(step)) && density_.spent < limit) {
         double promised = slope.dot(step), parabola = promised / (promised + here.log_density - next.log_density) / 2;
         if (promised < settled / 100)  // A kink, or the edge of what the program allows.
           return here;
         step *= parabola > 0.1 ? std::min(parabola, 0.5) : 0.1;
-        next = density_.visit(moved(step));
+        next = density_.visit(moved(step), term);
       }
       VectorXd fall = slope - slope_at(next);
       const bool is_concave = step.dot(fall) > 1e-10 * step.norm() * fall.norm();
       boldness = is_concave ? 1 : 4 * boldness;
       if (is_concave)
-        history.emplace_front(step, fall);
-      if (history.size() > (axis < 0 ? remembered : 1))
-        history.pop_back();
+        history.add(step, fall), width = step.dot(fall) / fall.squaredNorm();
       last_rise = next.log_density - here.log_density;
       here = std::move(next);
     }
     return {};
-  }
-
-  static VectorXd quasi_newton(const std::deque<std::pair<VectorXd, VectorXd>>& history, VectorXd step) {
-    std::vector<double> weights;
-    for (const auto& [moved, fall] : history) {
-      weights.push_back(moved.dot(step) / moved.dot(fall));
-      step -= weights.back() * fall;
-    }
-    if (!history.empty())
-      step *= history[0].first.dot(history[0].second) / history[0].second.squaredNorm();
-    for (int k = history.size(); k-- > 0;) {
-      const auto& [moved, fall] = history[k];
-      step += moved * (weights[k] - fall.dot(step) / moved.dot(fall));
-    }
-    return step;
   }
 
   std::optional<missed_mode> try_point(const point& start) {
@@ -253,12 +246,22 @@ class survey {
     from[axis] = centre_[axis];
     auto is_back = [&](const VectorXd& at) { return std::abs(at[axis] - centre_[axis]) < nearest * sds_[axis]; };
     auto peak = climb(start_at(from, move), axis, is_back);
-    if (!peak)
+    return peak ? try_shift(*peak, from, heights_[draw]) : std::nullopt;
+  }
+
+  std::optional<missed_mode> try_term(int term) {
+    auto peak = climb(density_.visit(centre_, term), -1, [](const VectorXd&) { return false; }, term);
+    if (!peak || is_known(peak->position))
       return {};
-    if (peak->log_density > heights_[draw] + 2 * std::log(least_mass))
-      if (auto found = weigh_as_copy(*peak, peak->position - from))
+    return try_shift(density_.visit(peak->position), centre_, heights_.mean());
+  }
+
+  // For a point that is a peak in only some respects, and was reached from one of that height among the draws.
+  std::optional<missed_mode> try_shift(const point& peak, const VectorXd& from, double height) {
+    if (peak.log_density > height + 2 * std::log(least_mass))
+      if (auto found = weigh_as_copy(peak, peak.position - from))
         return found;
-    return try_point(*peak);
+    return try_point(peak);
   }
 
   // Whether the density changes as its gradient says, over a short step. Rounding errors, which far out may dwarf the

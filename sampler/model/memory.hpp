@@ -1,5 +1,6 @@
-// How an executable allocates. The linker sends malloc, free and realloc here.
+// How an executable allocates, and counts its work. The linker sends malloc, free, realloc, log and exp here.
 #include <algorithm>
+#include <csetjmp>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -47,12 +48,20 @@ inline size_t holding(void* block) {
 
 }  // namespace shelves
 
-// How many more small blocks may be allocated before one fails, which ends a computation that has run away
-// (commands/search.hpp). Large ones never fail so, since Stan's arena does not survive that.
+// How many more small blocks, logs and exps a computation may take before it is ended as a runaway
+// (commands/search.hpp). A solver takes blocks at every step, and the series of a distribution function the others.
+// Large blocks never fail so, since Stan's arena does not survive that.
 namespace stanserve::memory {
 
 constexpr int64_t unlimited = INT64_MAX;
 inline thread_local int64_t allowance = unlimited;
+inline std::jmp_buf way_out;  // The callers of log and exp are compiled to expect no exception.
+
+inline double counted(double value) {
+  if (--allowance < 0)
+    std::longjmp(way_out, 1);
+  return value;
+}
 
 }  // namespace stanserve::memory
 
@@ -61,6 +70,11 @@ extern "C" {
 void* __real_malloc(size_t);
 void* __real_realloc(void*, size_t);
 void __real_free(void*);
+double __real_log(double);
+double __real_exp(double);
+
+double __wrap_log(double value) { return __real_log(stanserve::memory::counted(value)); }
+double __wrap_exp(double value) { return __real_exp(stanserve::memory::counted(value)); }
 
 void* __wrap_malloc(size_t size) {
   using namespace shelves;

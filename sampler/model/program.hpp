@@ -120,6 +120,19 @@ class program_density final : public target {
 // The variable that a column such as `theta.1` is part of.
 inline std::string variable_of(const std::string& name) { return name.substr(0, name.find_first_of(".:")); }
 
+// The parameters that have any coordinates. The slots of a tuple count as one.
+inline std::vector<variable> free_variables(const model_base& model) {
+  std::vector<std::string> names;
+  model.unconstrained_param_names(names, false, false);
+  std::vector<variable> found;
+  for (int i = 0; i < int(model.num_params_r()); ++i) {
+    if (i == 0 || variable_of(names.at(i)) != variable_of(names[i - 1]))
+      found.push_back({i, 0});
+    ++found.back().size;
+  }
+  return found;
+}
+
 // Writes sizes.txt, since a header leaves out containers of size zero and says nothing of degrees of freedom.
 inline void write_sizes(const model_base& model) {
   std::vector<std::string> names, unconstrained;

@@ -47,7 +47,6 @@ class centred_search {
   static constexpr double least_power = 0.1;    // A location shows as a power of 0.
   static constexpr double far_precision = 0.6;  // Heavy tails make a prior weaker than its curvature at the peak.
   static constexpr double rounding = 1e-11;     // A smaller relative change in a gradient is no response.
-  static constexpr double nudge = 0.01;         // In sds: the step of a finite difference.
   static constexpr double negligible = 1e-5;    // In sds, or as a share.
   static constexpr int reach = 2, colours = 2 * reach + 1;  // A location may use so many elements before its member.
   static constexpr int few_parents = 8, most_parents = 64;  // Of one variable, that are nudged one at a time.

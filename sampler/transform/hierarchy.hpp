@@ -1,20 +1,26 @@
 // The change of variables from those that the sampler moves in to the model's unconstrained ones.
 //
 // It is triangular: a member depends only on coordinates that come before it, or that are no members. So it is exact
-// whatever its coefficients are, and they only decide how well the sampler mixes. With no blocks it is the identity.
+// whatever its coefficients are, and they only decide how well the sampler mixes.
+// Any layers then take it the rest of the way.
 #pragma once
+#include <memory>
+
 #include "block.hpp"
-#include "io/settings.hpp"
+#include "layer/layer.hpp"
 
 namespace stanserve {
 
 class hierarchy {
  public:
   std::vector<block> blocks;
+  std::vector<std::shared_ptr<const layer>> layers;  // The last is next to the model.
+
+  size_t parts() const { return blocks.size() + layers.size(); }
 
   // Returns the model's position, and adds the log of the Jacobian's determinant to `log_density`.
   const VectorXd& to_model(const VectorXd& position, double& log_density) const {
-    if (blocks.empty())
+    if (parts() == 0)
       return position;
     x_ = position;
     weights_.clear(), conditionals_.clear();
@@ -30,11 +36,18 @@ class hierarchy {
       }
     }
     log_density += std::log(volume);
-    return x_;
+    if (layers.empty())
+      return x_;
+    layered_ = x_;
+    for (const auto& each : layers)
+      each->to_model(layered_, log_density);
+    return layered_;
   }
 
   // Turns the model's gradient, where `to_model` last led, into the sampler's, with that of the log Jacobian added.
   void pull_back(VectorXd& gradient) const {
+    for (size_t place = layers.size(); place-- > 0;)
+      layers[place]->pull_back(gradient);
     auto at = conditionals_.rbegin();
     for (size_t place = blocks.size(); place-- > 0;) {
       const block& each = blocks[place];
@@ -45,7 +58,9 @@ class hierarchy {
     }
   }
 
-  VectorXd from_model(const VectorXd& x) const {
+  VectorXd from_model(VectorXd x) const {
+    for (size_t place = layers.size(); place-- > 0;)
+      layers[place]->from_model(x);
     VectorXd position = x;
     for (const block& each : blocks) {
       const weights by = each.law.given(x);
@@ -75,6 +90,8 @@ class hierarchy {
         double slope = at.gradient[one.index] /= known->sd;
         one.pass_on(blocks[place].law, weights_[place], *known++, x_[one.index], slope, -1, at.gradient);
       }
+    for (const auto& each : layers)
+      each->push_on(at.gradient);
     return at;
   }
 
@@ -90,13 +107,16 @@ class hierarchy {
           if (link.prior != 0)
             found.push_back({one.index, link.parent, false});
       }
+    for (const auto& each : layers)
+      for (const dependence& link : each->dependences())
+        found.push_back(link);
     return found;
   }
 
  private:
   static constexpr double largest_volume = 1e100;  // Leaves room for one more factor before overflow.
   // As `to_model` last found them.
-  mutable VectorXd x_;
+  mutable VectorXd x_, layered_;
   mutable std::vector<weights> weights_;
   mutable std::vector<conditional> conditionals_;
 };

@@ -3,8 +3,12 @@
 //   a block:   scale, is_bounded, centre, its three powers, is_tied, any tie, the number of members, and each member
 //   a tie:     partner_scale, correlation, correlation_rate, correlation_centre
 //   a member:  index, share, location, pull, tie, the number of terms, and each term's parent, prior, data and tie
+//
+// Any layers follow the blocks. Each starts with a negative tag, and its matrices go column by column.
 #pragma once
 #include "hierarchy.hpp"
+#include "layer/joint.hpp"
+#include "layer/rotation.hpp"
 
 namespace stanserve {
 
@@ -23,6 +27,8 @@ inline std::vector<double> listed(const hierarchy& change) {
         list.insert(list.end(), {1.0 * each.parent, each.prior, each.data, each.tie});
     }
   }
+  for (const auto& each : change.layers)
+    each->list(list);
   return list;
 }
 
@@ -42,7 +48,7 @@ inline std::optional<hierarchy> read_hierarchy(const std::vector<double>& list, 
     return index;
   };
   hierarchy change;
-  while (is_sound && read < list.size()) {
+  while (is_sound && read < list.size() && !(list[read] < 0)) {
     block& each = change.blocks.emplace_back();
     each.law = {parent(), below(2) == 1, number(), number(), number(), number()};
     if (scale_law& law = each.law; below(2) == 1) {
@@ -56,6 +62,42 @@ inline std::optional<hierarchy> read_hierarchy(const std::vector<double>& list, 
       is_sound &= !is_fixed[one.index] && one.share >= 0 && one.share <= 1;
       is_fixed[one.index] = true;
     }
+  }
+  auto matrix = [&](Eigen::Index rows, Eigen::Index columns) -> MatrixXd {
+    MatrixXd found((is_sound &= size_t(rows * columns) <= list.size() - read) ? rows : 0, columns);
+    std::generate_n(found.data(), found.size(), number);
+    return found;
+  };
+  while (is_sound && read < list.size()) {
+    const double tag = number();
+    const int first = below(size), count = below(size - first + 1);
+    if (tag == rotation::tag) {
+      const MatrixXd basis = matrix(count, count);
+      const auto turn = is_sound && count > 0 ? std::make_shared<rotation>(first, basis) : nullptr;
+      is_sound = turn && turn->is_invertible();
+      change.layers.push_back(turn);
+      continue;
+    }
+    if (tag != joint_effects::tag || count < 1 || count > joint_effects::largest)
+      return {};
+    joint_effects effects{first, count, below((size - first) / count + 1), below(2) == 1, below(2) == 1};
+    const int width = count * effects.groups;
+    auto outside = [&](int start, int length) {  // The layer must not depend on what it changes.
+      is_sound &= start + length <= size && (start + length <= first || start >= first + width);
+      return start;
+    };
+    effects.scales = outside(below(size), count);
+    if ((effects.locals = below(size + 1) - 1) >= 0)
+      outside(effects.locals, effects.groups);
+    for (int left = count * (count - 1) / 2; left > 0; --left)
+      effects.correlations.push_back(outside(below(size), 1));
+    for (int left = below(size); is_sound && left > 0; --left)
+      effects.parents.push_back(outside(below(size), 1));
+    effects.locations = matrix(width, 1 + effects.parents.size());
+    effects.pulls = matrix(width, 1 + effects.parents.size());
+    effects.roots = matrix(count, width);
+    if (is_sound &= width > 0)
+      change.layers.push_back(layer_of(effects));
   }
   return is_sound ? std::optional(change) : std::nullopt;
 }

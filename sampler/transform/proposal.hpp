@@ -6,16 +6,19 @@ namespace stanserve {
 
 using Eigen::ArrayXd;
 
-// The coordinates of one of the program's parameters.
-struct variable {
-  int first, size;
+constexpr double nudge = 0.01;  // In sds: the step of a finite difference.
 
-  bool holds(int index) const { return index >= first && index < first + size; }
-};
+inline ArrayXd deviations(const ArrayXd& values) { return values - values.mean(); }
+inline double spread(const ArrayXd& values) { return std::sqrt(deviations(values).square().mean()); }
 
 // Draws and their gradients in the model's variables, one in each row.
 struct history {
   MatrixXd positions, gradients;
+
+  VectorXd middle() const { return positions.colwise().mean(); }
+  VectorXd sds() const {
+    return VectorXd::NullaryExpr(positions.cols(), [&](Eigen::Index index) { return spread(positions.col(index)); });
+  }
 };
 
 // Members of one variable with their priors alone. In place of its share, each has its prior's precision.
@@ -36,8 +39,5 @@ inline VectorXd probe(const target& model, const VectorXd& at) {
     return VectorXd::Constant(at.size(), NAN);
   }
 }
-
-inline ArrayXd deviations(const ArrayXd& values) { return values - values.mean(); }
-inline double spread(const ArrayXd& values) { return std::sqrt(deviations(values).square().mean()); }
 
 }  // namespace stanserve

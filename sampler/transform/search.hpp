@@ -11,12 +11,8 @@
 
 namespace stanserve {
 
-// Lays out the program's parameters, the largest first. Effects outnumber what they follow, so that is lowest first.
-inline std::vector<variable> largest_first(const std::vector<int>& sizes) {
-  std::vector<variable> found;
-  int first = 0;
-  for (int size : sizes)
-    found.push_back({std::exchange(first, first + size), size});
+// Effects outnumber what they follow, so this puts the lowest level first.
+inline std::vector<variable> largest_first(std::vector<variable> found) {
   std::stable_sort(found.begin(), found.end(), [](variable one, variable other) { return one.size > other.size; });
   return found;
 }
@@ -34,20 +30,36 @@ inline std::vector<int> possible_scales(const std::vector<variable>& variables, 
         found.push_back(index);
   std::stable_sort(found.begin(), found.end(), [&](int a, int b) { return correlations[a] > correlations[b]; });
   found.resize(std::min(found.size(), most));
+  auto keep = [&](int scale) {
+    if (!std::count(found.begin(), found.end(), scale))
+      found.push_back(scale);
+  };
   for (const block& each : present.blocks)
-    if (!std::count(found.begin(), found.end(), each.law.scale))
-      found.push_back(each.law.scale);
+    keep(each.law.scale);
+  for (const auto& each : present.layers)
+    if (const std::vector<dependence> links = each->dependences(); !links.empty())
+      keep(links[0].parent);
   return found;
 }
 
+// Returns the coordinates of as many of the last variables as fit.
+inline std::vector<int> smallest_coordinates(const std::vector<variable>& variables, size_t most) {
+  std::vector<int> found;
+  for (auto each = variables.rbegin(); each != variables.rend() && found.size() + each->size <= most; ++each)
+    for (int index = each->first; index < each->first + each->size; ++index)
+      found.push_back(index);
+  return found;
+}
+
+// As logarithms. Once a block is in use, the draws go where it is needed, and a window may happen to miss that.
+constexpr double gain_to_enter = 0.2, gain_to_stay = -0.1;
+
 class hierarchy_search {
  public:
+  double total_gain = 0;  // What the blocks of the last run promised.
+
   hierarchy_search(const target& model, const std::vector<variable>& variables, history seen)
-      : model_(model), variables_(variables), seen_(std::move(seen)), is_member_(seen_.positions.cols()) {
-    for (auto each = variables.rbegin(); each != variables.rend() && shared_.size() + each->size <= most_shared; ++each)
-      for (int index = each->first; index < each->first + each->size; ++index)
-        shared_.push_back(index);
-  }
+      : model_(model), variables_(variables), seen_(std::move(seen)), is_member_(seen_.positions.cols()) {}
 
   // Blocks are fitted from the lowest level up. Each leaves its parents the gradients that they will have under it.
   hierarchy run(const std::vector<int>& scales, const hierarchy& present) {
@@ -64,12 +76,14 @@ class hierarchy_search {
           continue;
         const double least = known.count({each.law.scale, each.members.back().index}) ? gain_to_stay : gain_to_enter;
         if (double promised = gain(each); promised > least)
-          confirmed.emplace_back(each.law.is_tied() ? INFINITY : promised, &each);  // Before its partner is taken.
+          confirmed.emplace_back(promised, &each);
       }
-      std::stable_sort(confirmed.begin(), confirmed.end(), [](auto a, auto b) { return a.first > b.first; });
+      // A tied block goes before its partner is taken.
+      auto rank = [](auto it) { return it.second->law.is_tied() ? INFINITY : it.first; };
+      std::stable_sort(confirmed.begin(), confirmed.end(), [&](auto a, auto b) { return rank(a) > rank(b); });
       for (const auto& [promised, each] : confirmed)
         if (is_free(*each))
-          adopt(*each, found);
+          adopt(*each, found), total_gain += promised;
     }
     std::reverse(found.blocks.begin(), found.blocks.end());
     return found;
@@ -78,19 +92,14 @@ class hierarchy_search {
  private:
   static constexpr size_t most_shared = 16;  // Coordinates of the smallest variables, which any pull may use.
   static constexpr double judging_share = 0.4;
-  // As logarithms. Once a block is in use, the draws go where it is needed, and a window may happen to miss that.
-  static constexpr double gain_to_enter = 0.2, gain_to_stay = -0.1;
   const target& model_;
   const std::vector<variable>& variables_;
   history seen_;
   std::vector<bool> is_member_;
-  std::vector<int> shared_;
+  const std::vector<int> shared_ = smallest_coordinates(variables_, most_shared);
 
   std::vector<proposal> propose(const std::vector<int>& scales) const {
-    const VectorXd middle = seen_.positions.colwise().mean();
-    VectorXd sds(middle.size());
-    for (Eigen::Index index = 0; index < sds.size(); ++index)
-      sds[index] = spread(seen_.positions.col(index));
+    const VectorXd middle = seen_.middle(), sds = seen_.sds();
     centred_search centred(model_, variables_, middle, sds);
     std::vector<proposal> found;
     for (int scale : scales) {

@@ -2,8 +2,8 @@
 //
 // The worker says at which iterations the metric is fitted again, and when warmup ends. After that, nothing adapts.
 #pragma once
+#include "layer/search.hpp"
 #include "step_size.hpp"
-#include "transform/search.hpp"
 #include "transition/nuts.hpp"
 #include "window.hpp"
 
@@ -11,6 +11,8 @@ namespace stanserve {
 
 class warmup {
  public:
+  bool learns_layers = true;
+
   warmup(Eigen::Index size, const sampler_settings& settings) : settings_(settings), size_(size) {}
 
   const metric& shape() const { return shape_; }
@@ -88,7 +90,8 @@ class warmup {
     window_.forget_before(*settings_.warmup);
     if (report_.draws >= fewest_for_ess)
       tuner_.step_size *= std::clamp(report_.ess / report_.draws / slow_ess_a_draw, 0.5, 1.0);
-    tuner_.step_size = clear_of_the_turn(tuner_.step_size, size_, settings_.adapt_delta);
+    if (settings_.may_lengthen_step)
+      tuner_.step_size = clear_of_the_turn(tuner_.step_size, size_);
   }
 
   // Under `auto`, directions come from as many of the latest draws as there is credit for, and must promise a gain.
@@ -110,7 +113,7 @@ class warmup {
   void change_variables(transformed& density, const draws& later, point& draw) {
     const VectorXd norms = later.positions.rowwise().norm().cwiseProduct(later.gradients.rowwise().norm());
     const VectorXd correlations = later.positions.cwiseProduct(later.gradients).rowwise().sum().cwiseQuotient(norms);
-    const std::vector<variable> variables = largest_first(settings_.variable_sizes);
+    const std::vector<variable> variables = largest_first(settings_.variables);
     const std::vector<int> scales = possible_scales(variables, correlations, density.change);
     if (scales.empty())
       return;
@@ -121,7 +124,10 @@ class warmup {
       return plain;
     });
     draw = density.change.to_model(draw);
-    density.change = hierarchy_search(density.model, variables, std::move(seen)).run(scales, density.change);
+    if (learns_layers)
+      density.change = layered_search(density.model, variables, std::move(seen), scales, density.change).run();
+    else
+      density.change = hierarchy_search(density.model, variables, std::move(seen)).run(scales, density.change);
     window_.rewrite([&](const point& each) { return density.change.from_model(each); });
     draw = density.change.from_model(draw);
   }
@@ -138,9 +144,9 @@ class warmup {
     const draws before = later_of(recent).whitened(shape_);
     bool has_new_blocks = false;
     if (density && size_ > 1 && recent.count() >= fewest_for_hierarchy) {
-      const size_t blocks = density->change.blocks.size();
+      const size_t blocks = density->change.parts();
       change_variables(*density, before, draw);
-      has_new_blocks = density->change.blocks.size() > blocks;
+      has_new_blocks = density->change.parts() > blocks;
       if (blocks > 0 || has_new_blocks)
         recent = window_.contents().centred();
     }

@@ -41,13 +41,12 @@ inline void rank_if_wide(MatrixXd& positions) {
 // A wide posterior that is nearly a standard normal turns every trajectory at the same time, pi. If a tree ends just
 // past that, its draws are only a quarter of a period apart. Ending later takes as many gradients, and gives 1.3 to 1.7
 // times the least effective sample size, although acceptance falls from 0.8 to as little as 0.6.
-inline double clear_of_the_turn(double step_size, Eigen::Index size, double adapt_delta) {
+inline double clear_of_the_turn(double step_size, Eigen::Index size) {
   constexpr double earliest_turn = 3.0, good_end = 4.15;  // Measured on 3,000 to 5,000 logistic and Student values.
   // Times size^(-1/4). A normal's step is 1.8, and a skewed density's 1.5. A shorter one is held back by correlations
   // or by a few stiff directions, so the turn comes at another time, and a longer step might diverge.
   constexpr double least_free_step = 1.3;
-  constexpr double usual_delta = 0.8;  // Whoever asks for another gets the step that it gives.
-  if (size < fewest_wide || adapt_delta != usual_delta || step_size * std::pow(size, 0.25) < least_free_step)
+  if (size < fewest_wide || step_size * std::pow(size, 0.25) < least_free_step)
     return step_size;
   double steps = 1;
   while (steps * step_size < earliest_turn)

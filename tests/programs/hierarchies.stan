@@ -1,10 +1,12 @@
 // Hierarchies as people write them, in one program so that it is built once. A form gives size 0 to what it leaves out.
 data {
-  int form, n, J, K;
+  int form, n, J, K, M;
   array[n] int group, other, count;
   array[J] int region;
   vector[n] x, y;
   vector[J] u;
+  matrix[n, M] slopes;  // What each of a group's M correlated effects multiplies.
+  matrix[n, J] design;
   int n_mu, n_b, n_tau, n_capped, n_free, n_sigma, n_theta, n_top, n_pair, n_z, n_chance;
 }
 parameters {
@@ -16,15 +18,15 @@ parameters {
   vector[n_free] free;
   vector<lower=0>[n_sigma] sigma;
   vector[n_top] top;
-  array[n_pair] vector[2] pair;
-  matrix[2, n_z] z;
-  cholesky_factor_corr[n_pair + n_z > 0 ? 2 : 1] L;
+  array[n_pair] vector[M] pair;
+  matrix[M, n_z] z;
+  cholesky_factor_corr[n_pair + n_z > 0 ? M : 1] L;
   vector<lower=0, upper=1>[n_chance] chance;
 }
 model {
   mu ~ normal(0, 3);
   b ~ normal(0, 3);
-  sigma ~ normal(0, 2);
+  if (form != 17 && form != 20) sigma ~ normal(0, 2);
   free ~ normal(0, 3);
   L ~ lkj_corr_cholesky(2);
   if (form != 3 && form != 14) tau ~ normal(0, 1);
@@ -59,15 +61,17 @@ model {
     y ~ normal(theta[group], sigma[1]);
   } else if (form == 9) {  // Correlated and centred.
     pair ~ multi_normal_cholesky(mu, diag_pre_multiply(tau, L));
-    y ~ normal(to_vector(pair[group, 1]) + to_vector(pair[group, 2]) .* x, sigma[1]);
+    vector[n] fitted = rep_vector(0, n);
+    for (m in 1 : M) fitted += to_vector(pair[group, m]) .* slopes[ : , m];
+    y ~ normal(fitted, sigma[1]);
   } else if (form == 10) {  // As brms writes (1 | group).
     target += std_normal_lpdf(theta);
     vector[J] r = tau[1] * theta;
     target += normal_id_glm_lpdf(y | to_matrix(x), mu[1] + r[group], b, sigma[1]);
   } else if (form == 11) {  // As brms writes (1 + x | group).
     target += std_normal_lpdf(to_vector(z));
-    matrix[J, 2] r = transpose(diag_pre_multiply(tau, L) * z);
-    target += normal_id_glm_lpdf(y | to_matrix(x), mu[1] + r[group, 1] + r[group, 2] .* x, b, sigma[1]);
+    matrix[J, M] r = transpose(diag_pre_multiply(tau, L) * z);
+    target += normal_id_glm_lpdf(y | slopes[ : , 2 : ], mu[1] + rows_dot_product(r[group], slopes), b, sigma[1]);
   } else if (form == 12) {  // Neal's funnel.
     theta ~ normal(0, exp(free[1] / 2));
   } else if (form == 13) {  // Double exponential effects.
@@ -92,6 +96,13 @@ model {
   } else if (form == 18) {  // A latent Gaussian process.
     theta ~ multi_normal(rep_vector(0, J), square(tau[1]) * add_diag(gp_exp_quad_cov(to_array_1d(u), 1, 0.5), 0.01));
     y ~ normal(theta[group], sigma[1]);
+  } else if (form == 19) {  // As brms writes a spline's penalised part.
+    theta ~ std_normal();
+    y ~ normal(mu[1] + design * (tau[1] * theta), sigma[1]);
+  } else if (form == 20) {  // A regression with a non-centred horseshoe.
+    sigma ~ cauchy(0, 1);
+    theta ~ std_normal();
+    y ~ normal(mu[1] + design * (tau[1] * sigma .* theta), 1);
   } else {  // No hierarchy.
     y ~ normal(mu[1] + b[1] * x + b[2] * u[group], sigma[1]);
   }

@@ -50,6 +50,13 @@ struct analytic final : surface {
 
 inline VectorXd values(std::initializer_list<double> given) { return VectorXd::Map(given.begin(), given.size()); }
 
+inline std::vector<variable> laid_out(const std::vector<int>& sizes) {
+  std::vector<variable> found;
+  for (int size : sizes)
+    found.push_back({found.empty() ? 0 : found.back().first + found.back().size, size});
+  return found;
+}
+
 // Independent, with mean 0.
 inline analytic normal(const VectorXd& sds) {
   return analytic(sds.size(), [sds](const VectorXd& x, VectorXd& gradient) {
@@ -90,6 +97,30 @@ inline analytic groups(const VectorXd& y, double error, bool is_centred) {
   });
 }
 
+// Log tau, and then a walk of second order with that sd, each element of which is observed once.
+inline analytic smooth(int size) {
+  MatrixXd bends = MatrixXd::Zero(size - 2, size);
+  bends.diagonal(0).setOnes(), bends.diagonal(1).setConstant(-2), bends.diagonal(2).setOnes();
+  return analytic(1 + size, [=](const VectorXd& x, VectorXd& gradient) {
+    const VectorXd z = bends * x.tail(size) / std::exp(x[0]);
+    gradient << z.squaredNorm() - z.size() - x[0] - 2, -bends.transpose() * z / std::exp(x[0]) - x.tail(size);
+    return -(z.squaredNorm() + x.squaredNorm()) / 2 - (z.size() + 2) * x[0];
+  });
+}
+
+inline MatrixXd arbitrary(int rows, int columns) {
+  static generator random(1);
+  return MatrixXd::NullaryExpr(rows, columns, [] { return boost::random::uniform_01<double>()(random) - 0.5; });
+}
+
+// Two groups, after a parent, two local scales, the scales and the correlations.
+inline joint_effects two_groups(int size, bool is_centred) {
+  std::vector<int> correlations(size * (size - 1) / 2);
+  std::iota(correlations.begin(), correlations.end(), 3 + size);
+  return {3 + size + int(correlations.size()), size, 2, is_centred, is_centred, 3, 1, correlations, {0},
+          arbitrary(2 * size, 2), arbitrary(2 * size, 2), 3 * arbitrary(size, 2 * size)};
+}
+
 // Two blocks in five variables, with every kind of law and term. The second is tied, and has parents in the first.
 inline hierarchy tangle() {
   hierarchy change;
@@ -98,6 +129,18 @@ inline hierarchy tangle() {
                    {{2, false, -0.2, -2, 2, 1, 0, 1, 0.5, 0.4},
                     {{4, 0.2, 0.3, 0.6, {{0, 0, 0.5, -0.7}, {3, -0.5, 0.1, 1}}, 0.2}}}};
   return change;
+}
+
+// Each with its number of variables: the blocks alone, and then beneath a rotation and each form of joint effects.
+inline std::vector<std::pair<hierarchy, int>> tangles() {
+  std::vector<std::pair<hierarchy, int>> found{{tangle(), 5}};
+  for (int size : {1, 3, 5})
+    for (bool is_centred : {true, false}) {
+      const joint_effects effects = two_groups(size, is_centred);
+      auto& change = found.emplace_back(tangle(), effects.first + 2 * size).first;
+      change.layers = {std::make_shared<rotation>(1, MatrixXd::Identity(4, 4) + arbitrary(4, 4)), layer_of(effects)};
+    }
+  return found;
 }
 
 }  // namespace stanserve

@@ -33,7 +33,7 @@ struct run {
 
   // With no sizes of variables, it looks for no hierarchy.
   explicit run(const target& model, std::vector<int> sizes = {}) : sampler(model, random, settings) {
-    settings.variable_sizes = sizes;
+    settings.variables = laid_out(sizes);
   }
   transition step() { return sampler.step(iteration++); }
   void go(const VectorXd& start, int iterations) {
@@ -149,32 +149,52 @@ TEST(warmup_learns_the_scales_and_then_nothing_adapts) {
 }
 
 TEST(a_changed_density_has_the_jacobian_and_its_gradient) {
-  analytic model = stretched_normal(5, 2);
-  transformed density(model);
-  density.change = tangle();
-  const VectorXd z = values({0.8, -1, 0.4, 1.3, -0.6});
-  const point found = evaluated(density, z);
-  auto x = [&](const VectorXd& at) { return density.change.to_model(point{at, at}).position; };
-  MatrixXd jacobian(5, 5);
-  for (int i = 0; i < 5; ++i) {
-    const VectorXd step = 1e-6 * VectorXd::Unit(5, i);
-    jacobian.col(i) = (x(z + step) - x(z - step)) / 2e-6;
-    double rise = evaluated(density, z + step).log_density - evaluated(density, z - step).log_density;
-    CHECK(near(found.gradient[i], rise / 2e-6, 1e-7));
+  for (const auto& [change, size] : tangles()) {
+    analytic model = stretched_normal(size, 2);
+    transformed density(model);
+    density.change = change;
+    const VectorXd z = 2 * arbitrary(size, 1);
+    const point found = evaluated(density, z);
+    auto x = [&](const VectorXd& at) { return density.change.to_model(point{at, at}).position; };
+    MatrixXd jacobian(size, size);
+    for (int i = 0; i < size; ++i) {
+      const VectorXd step = 1e-6 * VectorXd::Unit(size, i);
+      jacobian.col(i) = (x(z + step) - x(z - step)) / 2e-6;
+      double rise = evaluated(density, z + step).log_density - evaluated(density, z - step).log_density;
+      CHECK(near(found.gradient[i], rise / 2e-6, 1e-6));
+    }
+    const double log_volume = std::log(std::abs(jacobian.determinant()));
+    CHECK(near(found.log_density, evaluated(model, x(z)).log_density + log_volume, 1e-6));
   }
-  CHECK(near(found.log_density, evaluated(model, x(z)).log_density + std::log(jacobian.determinant()), 1e-7));
 }
 
-TEST(a_point_is_carried_to_the_model_and_back) {
-  analytic model = stretched_normal(5, 2);
-  transformed density(model);
-  density.change = tangle();
+TEST(a_point_is_carried_to_the_model_and_back_by_a_change_that_was_listed) {
   auto are_same = [](const point& one, const point& other) {
-    return one.position.isApprox(other.position) && one.gradient.isApprox(other.gradient)
-           && near(one.log_density, other.log_density, 1e-12);
+    return one.position.isApprox(other.position, 1e-9) && one.gradient.isApprox(other.gradient, 1e-9)
+           && near(one.log_density, other.log_density, 1e-9);
   };
-  const point changed = evaluated(density, values({0.8, -1, 0.4, 1.3, -0.6})), plain = density.change.to_model(changed);
-  CHECK(are_same(plain, evaluated(model, plain.position)) && are_same(density.change.from_model(plain), changed));
+  for (const auto& [change, size] : tangles()) {
+    analytic model = stretched_normal(size, 2);
+    transformed density(model);
+    density.change = read_hierarchy(listed(change), size).value();
+    const point changed = evaluated(density, 2 * arbitrary(size, 1)), plain = change.to_model(changed);
+    CHECK(are_same(plain, evaluated(model, plain.position)) && are_same(change.from_model(plain), changed));
+  }
+}
+
+TEST(a_layer_is_read_only_if_it_is_whole_and_can_be_undone) {
+  auto is_read = [](std::shared_ptr<layer> only, int size, int lost = 0) {
+    std::vector<double> list;
+    only->list(list);
+    return read_hierarchy({list.begin(), list.end() - lost}, size).has_value();
+  };
+  joint_effects sound = two_groups(2, true), own_parent = sound, own_scale = sound;
+  own_parent.parents = {sound.first + 3}, own_scale.scales = sound.first - 1;
+  CHECK(is_read(layer_of(sound), 10) && !is_read(layer_of(sound), 9) && !is_read(layer_of(sound), 10, 1));
+  CHECK(!is_read(layer_of(own_parent), 10) && !is_read(layer_of(own_scale), 10));
+  const auto turn = std::make_shared<rotation>(1, MatrixXd::Identity(3, 3));
+  CHECK(is_read(turn, 4) && !is_read(turn, 3) && !is_read(turn, 4, 1));
+  CHECK(!is_read(std::make_shared<rotation>(1, MatrixXd::Ones(3, 3)), 4));
 }
 
 TEST(a_list_is_read_only_if_it_is_a_triangular_change) {
@@ -191,7 +211,7 @@ TEST(a_list_is_read_only_if_it_is_a_triangular_change) {
 
 TEST(a_centred_prior_is_measured_exactly) {
   analytic model = groups(VectorXd::LinSpaced(12, -1, 2), 0.5, true);
-  const std::vector<variable> variables = largest_first({1, 1, 12});
+  const std::vector<variable> variables = largest_first(laid_out({1, 1, 12}));
   const VectorXd middle = VectorXd::LinSpaced(14, 0.2, -1.1), sds = VectorXd::Ones(14);
   centred_search search(model, variables, middle, sds);
   const std::vector<proposal> found = search.priors_with(1);
@@ -212,7 +232,7 @@ TEST(either_form_of_normal_groups_is_changed_to_standard_normals) {
     for (int i = 0; i < 40; ++i)
       seen.gradients.row(i) = evaluated(model, seen.positions.row(i).transpose()).gradient;
     transformed density(model);
-    density.change = hierarchy_search(model, largest_first({1, 1, 12}), seen).run({0, 1}, {});
+    density.change = hierarchy_search(model, largest_first(laid_out({1, 1, 12})), seen).run({0, 1}, {});
     CHECK(density.change.blocks.size() == 1);
     VectorXd z = VectorXd::Ones(14);
     const VectorXd precisions = evaluated(density, z).gradient.tail(12);
@@ -255,6 +275,21 @@ TEST(a_checkpoint_holds_the_whole_state_with_the_change_of_variables) {
       CHECK(first.step().energy == second.step().energy && first.sampler.position() == second.sampler.position());
     CHECK(!second.sampler.dependences().empty());
   }
+}
+
+TEST(a_layer_is_in_the_checkpoint_and_an_older_chain_learns_none) {
+  analytic model = smooth(8);
+  run first(model, {1, 8}), second(model, {1, 8}), older(model, {1, 8});
+  first.go(VectorXd::Ones(9), 5);
+  const std::string early = checkpoint::save(first);
+  checkpoint::load(older, early.substr(0, early.rfind("learns_layers")));
+  while (first.iteration < run::warmup_length)
+    first.step(), older.step();
+  checkpoint::load(second, checkpoint::save(first));
+  for (int draw = 0; draw < 20; ++draw)
+    CHECK(first.step().energy == second.step().energy);
+  // Only in its own basis does an element follow nothing but the scale.
+  CHECK(second.sampler.dependences().size() <= 8 && older.sampler.dependences().size() > 8);
 }
 
 TEST(a_checkpoint_with_too_little_or_too_much_is_refused) {

@@ -12,7 +12,7 @@ struct formula final : terrain {
   std::function<double(const VectorXd&, VectorXd&)> log_density;
   std::function<VectorXd(Generator&)> draw;
 
-  point visit(const VectorXd& at) const override {
+  point visit(const VectorXd& at, int = whole) const override {
     point found{at, VectorXd::Zero(at.size())};
     found.log_density = log_density(at, found.gradient);
     if (!std::isfinite(found.log_density) || !found.gradient.allFinite())
@@ -28,10 +28,13 @@ static VectorXd noise(int size, Generator& random) {
 }
 
 // The draws are all from a normal with the sd `unit`. Another, with `weight`, lies `apart` of those sds away in each of
-// the first `differing` coordinates, and is `width` times as wide in those.
-static formula two_modes(int size, int differing, double apart, double weight, double width, double unit = 1) {
+// the first `differing` coordinates, or as far in an arbitrary direction, and is `width` times as wide in those.
+static formula two_modes(int size, int differing, double apart, double weight, double width, double unit = 1,
+                         bool is_oblique = false) {
   VectorXd here = VectorXd::Constant(size, -3.5 * unit), there = here, widths = VectorXd::Constant(size, unit);
   there.head(differing).array() += apart * unit, widths.head(differing) *= width;
+  if (Generator random; is_oblique)
+    there = here + (there - here).norm() * noise(size, random).normalized();
   formula made;
   made.draw = [=](Generator& random) -> VectorXd { return here + unit * noise(size, random); };
   made.log_density = [=](const VectorXd& x, VectorXd& gradient) {
@@ -121,6 +124,8 @@ static const std::map<std::string, std::pair<formula, double>> cases = {
     {"ten_wide", {two_modes(10, 10, 20, 0.5, 3), 0.5}},
     {"ten_narrow_in_one", {two_modes(10, 1, 9, 0.5, 0.3), 0.5}},
     {"ten_narrow_in_all", {two_modes(10, 10, 9, 0.5, 0.5), 0.5}},
+    {"ten_oblique", {two_modes(10, 10, 9, 0.5, 1, 1, true), 0.5}},
+    {"ten_oblique_and_narrower", {two_modes(10, 10, 9, 0.5, 0.8, 1, true), 0.5}},
     {"two_hundred", {two_modes(200, 200, 9, 0.5, 1), 0.5}},
     {"beside_a_funnel", {funnel(10, 9), 0.5}},
     {"negligible", {two_modes(10, 10, 9, 0.002, 1), 0}},
@@ -145,10 +150,9 @@ int main(int, const char* argv[]) {
       VectorXd heights(draws.cols());
       for (int k = 0; k < draws.cols(); ++k)
         heights[k] = density.visit(draws.col(k) = density.draw(random)).log_density;
-      std::vector<std::vector<int>> variables(1, std::vector<int>(draws.rows()));
-      std::iota(variables[0].begin(), variables[0].end(), 0);
+      const std::vector<variable> variables{{0, int(draws.rows())}};
       density.spent = 0;
-      if (auto mode = survey(density, draws, heights, variables, seed).find(1000))
+      if (auto mode = survey(density, draws, heights, variables, seed).find(std::min(100 * (draws.rows() + 2), 1000L)))
         ++found, shares += mode->share;
       most_spent = std::max(most_spent, density.spent);
     }

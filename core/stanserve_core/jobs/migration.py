@@ -78,8 +78,9 @@ def can_resume(saved_by: str, build: str) -> bool:
     The first checkpoints name a runtime's folder in place of the sampler. They are of its version 1, and do not show
     their processor. Going on with another only changes how the draws are rounded.
 
-    Version 2 adds a hierarchy. A chain of version 1 goes on without one, as it would have done.
+    Version 2 adds a hierarchy, and version 3 its layers. An older chain goes on without them, as it would have done.
     """
-    if saved_by.startswith("runtime-") and build.startswith(("sampler1-", "sampler2-")):
+    if saved_by.startswith("runtime-") and build.startswith(("sampler1-", "sampler2-", "sampler3-")):
         return saved_by.partition("/")[2] == build.partition("/")[2]
-    return build in (saved_by, saved_by.replace("sampler1-", "sampler2-", 1))
+    version, _, rest = saved_by.partition("-")
+    return build == saved_by or (version in ("sampler1", "sampler2") and build == f"sampler3-{rest}")

@@ -36,6 +36,8 @@ def longer_run(request: JobRequest, options: SampleOptions, source: Source, entr
     done = min(used["iter_sampling"], (diagnostics.draws_per_chain or 0) * used["thin"])
     is_open_ended = options.target_ess and "iter_sampling" not in options.model_fields_set
     more = max(20_000, 10 * (options.target_ess or 0)) * used["thin"] if is_open_ended else options.iter_sampling
+    if "adapt_delta" in task.left_out and used["adapt_delta"] == SampleOptions().adapt_delta:
+        del used["adapt_delta"]  # If the chains must start again, they tune their steps as they did.
     whole = validate(SampleOptions, used | {"iter_sampling": done + more, "target_ess": options.target_ess}, "options")
     variables = job.variables if request.variables is None else request.variables
     has_draws = job.keep_draws and variables == job.variables

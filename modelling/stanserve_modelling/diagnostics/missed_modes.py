@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stanserve_common.problems import Notice
 from stanserve_common.summary import Place
 from stanserve_modelling.cores import Cores, OneCore
 from stanserve_modelling.diagnostics import switching, visits
@@ -14,6 +15,7 @@ from stanserve_modelling.outputs.layout import Floats, Variable
 
 # The message names the column that is furthest from the draws, and up to two that are at least half as far.
 _MOST_NAMED, _NEARLY = 3, 0.5
+INCOMPLETE = "search_incomplete"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,20 @@ def failed_by(mode: MissedMode, verdict: Verdict, draws: Draws, cores: Cores) ->
         diagnostics=verdict.diagnostics.model_copy(update={"converged": False, "unreached": places[:1]}),
         failures=failures,
         symptoms=replace(verdict.symptoms, has_separate_modes=True),
+    )
+
+
+def unsearched(verdict: Verdict) -> Verdict:
+    """Fail a verdict whose search did not end, since agreeing chains say nothing of other modes."""
+    message = (
+        "The chains pass every check, but the search for other modes did not finish, since the program crashed or ran "
+        "out of time far from the draws. Raise the timeout if it was reached. Otherwise bound the parameters, or "
+        "`reject` values that the program cannot handle."
+    )
+    return replace(
+        verdict,
+        diagnostics=verdict.diagnostics.model_copy(update={"converged": False}),
+        failures=[Notice(code=INCOMPLETE, message=message)],
     )
 
 

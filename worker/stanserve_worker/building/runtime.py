@@ -24,7 +24,7 @@ _PACKAGE = Path(__file__).parents[1]
 SAMPLER_SOURCES = _PACKAGE / "sampler" if (_PACKAGE / "sampler").is_dir() else _PACKAGE.parents[1] / "sampler"
 # Raise it when a chain could no longer go on from an older checkpoint just as it would have done then, or when
 # an older build could not read a new one. stanserve_core.jobs.migration says which older ones still resume.
-SAMPLER_VERSION = 2
+SAMPLER_VERSION = 3
 # Without contraction, a * b - c rounds the same whether or not the processor can fuse it.
 _FLAGS = (
     "-std=c++17 -O3 -w -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections -fno-pie "
@@ -39,7 +39,7 @@ _LINKING = (
     *("-fuse-ld=lld", "-no-pie", "-s", "-Wl,--gc-sections,--threads=1"),
     # Loading the C++ library at run time would take a third of a small chain's time.
     *("-static-libstdc++", "-static-libgcc", "-pthread"),
-    "-Wl,--wrap=malloc,--wrap=free,--wrap=realloc",
+    "-Wl,--wrap=malloc,--wrap=free,--wrap=realloc,--wrap=log,--wrap=exp",
     "-Wl,--allow-multiple-definition",  # A program's functions are in each unit, and not all are templates.
 )
 _HEADER_FOLDERS = """src stan/src stan/lib/rapidjson_* lib/CLI11-* stan/lib/stan_math stan/lib/stan_math/lib/eigen_*

@@ -16,6 +16,7 @@ class SamplerSettings:
     warmup: int | None  # None until warmup has been seen to settle.
     refits: Sequence[int]  # For our own metrics: the iterations after which the metric is fitted again.
     windows: Sequence[int]  # For Stan's: the lengths of its first phase, its first metric window and its last phase.
+    may_lengthen_step: bool  # Whether a wide model may take a longer step than `adapt_delta` gives.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Whether an optimiser's point is a mode, from its own code and from the check in sampler/mode/check.hpp."""
+"""Whether an optimiser's point is a mode, from its own code and from the check in sampler/commands/optimum.hpp."""
 
 import re
 from collections import defaultdict

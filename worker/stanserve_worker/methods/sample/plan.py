@@ -20,7 +20,9 @@ def has_own_warmup(options: SampleOptions) -> bool:
     return options.metric in metrics.OWN_METRICS and bool(options.adapt_engaged)
 
 
-def chain_settings(options: SampleOptions, seed: int, chain: Chain, iter_warmup: int | None) -> ChainSettings:
+def chain_settings(
+    options: SampleOptions, seed: int, chain: Chain, iter_warmup: int | None, *, may_lengthen_step: bool = False
+) -> ChainSettings:
     step_size = starts.for_each_chain(options.step_size or 1.0, options.chains, "step_size")[chain.number - 1]
     sampler = SamplerSettings(
         algorithm=options.algorithm,
@@ -33,6 +35,7 @@ def chain_settings(options: SampleOptions, seed: int, chain: Chain, iter_warmup:
         warmup=iter_warmup,
         refits=warmup.refits(iter_warmup) if has_own_warmup(options) else (),
         windows=options.windows,
+        may_lengthen_step=may_lengthen_step,
     )
     return ChainSettings(seed, chain.stream, options.thin, options.save_warmup, sampler)
 

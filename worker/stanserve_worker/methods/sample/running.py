@@ -113,12 +113,15 @@ class Sampling:
     def _advance(self, until: int) -> None:
         current, options, workspace = self.state.current, self.options, self.workspace
         workspace.watch.phase = "sampling"
+        is_step_free = "adapt_delta" in workspace.task.left_out and "adapt_delta" not in current.changes
         while True:
             current.limits = current.limits or self._limits(until)
             goals = [
                 Goal(
                     chain,
-                    plan.chain_settings(options, workspace.job.seed, chain, current.warmup),
+                    plan.chain_settings(
+                        options, workspace.job.seed, chain, current.warmup, may_lengthen_step=is_step_free
+                    ),
                     functools.partial(plan.chain_start, options, workspace.model, chain, self.folder),
                     until,
                     limit,

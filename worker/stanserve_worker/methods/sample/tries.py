@@ -7,6 +7,7 @@ from stanserve_common.summary import Try
 from stanserve_core.options.metrics import OWN_METRICS
 from stanserve_core.options.sample import STANS_WARMUP, SampleOptions
 from stanserve_modelling.diagnostics.evidence import UNREACHED
+from stanserve_modelling.diagnostics.missed_modes import INCOMPLETE
 from stanserve_modelling.diagnostics.verdict import MAX_R_HAT, Symptoms, needed_ess
 from stanserve_worker.methods.sample.state import Remedy
 
@@ -31,7 +32,7 @@ def next_remedy(
     """Return the changes for another try, or None. `options` are those of the try that has just ended."""
     if history[-1].outcome == "converged" or options.algorithm == "fixed_param" or symptoms.has_separate_modes:
         return None
-    if history[-1].warnings == [UNREACHED]:  # The chains mix well where they are, so they will not get there.
+    if history[-1].warnings in ([UNREACHED], [INCOMPLETE]):  # The chains mix well where they are, so more is no help.
         return None
     # How many times over the chains could be run again as they were.
     affordable = remaining_gradients(options, history) / max(1, symptoms.gradients)

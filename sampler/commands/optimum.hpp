@@ -2,8 +2,8 @@
 //
 // Each line of mode.txt has a finding of summit.hpp and a parameter that it concerns. If a higher point was
 // found, higher.bin holds the optimiser's row of output for it.
+#include "mode/summit.hpp"
 #include "model/program.hpp"
-#include "summit.hpp"
 
 namespace stanserve {
 
