@@ -91,6 +91,7 @@ LARGE = [
     *(shape(f"{size:,} normals", 1, size, scale=np.geomspace(0.01, 100, size)) for size in (1000, 10_000)),
     *(many_means(size, centred) for size in (1000, 10_000) for centred in (0, 1)),
 ]
+THOUSANDS = [shape("5,000 of Student's t, 10 degrees", 2, 5000, 10), shape("3,000 logistic values", 7, 3000)]
 OTHERS = [
     BERNOULLI,
     *(work for work in VARIED if work not in HIERARCHICAL),

@@ -29,7 +29,8 @@ from stanserve_worker.building.setup import build_named_models
 PARTS = {
     part.__name__: part
     for part in (
-        *(sampler.trustworthy, sampler.efficiency, sampler.large, sampler.threads, sampler.verdicts),
+        *(sampler.trustworthy, sampler.efficiency, sampler.rewriting, sampler.thousands, sampler.large),
+        *(sampler.threads, sampler.verdicts),
         *(formulas.rstanarm, formulas.many_rows),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),

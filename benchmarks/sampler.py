@@ -5,12 +5,30 @@ import statistics
 import numpy as np
 from scipy import special
 
+import hierarchies
 import posteriors
+from harness import program
 from sides import Served
-from timing import US, Table, alternate, figure, heading, line, measured, ratio, spread
-from workloads import SCHOOLS, make_work
+from timing import US, Table, alternate, assert_agree, figure, heading, line, measured, ratio, spread
+from workloads import SCHOOLS, Work, make_work
 
 _MOST_RUNS = 4
+# Each is written in the form that suits its data least.
+_AS_WRITTEN = {
+    "centred means": hierarchies.data("centred"),
+    "a variance, and a predictor of the groups": hierarchies.data("variance"),
+    "a precision, with counts": hierarchies.data("precision"),
+    "nested": hierarchies.data("nested"),
+    "crossed": hierarchies.data("crossed"),
+    "Student's t effects": hierarchies.data("student"),
+    "non-centred, with much data": hierarchies.data("brms", rows=600, spread=2),
+    "three correlated, centred": hierarchies.data("correlated", correlated=3),
+    "three correlated, non-centred, with much data": hierarchies.data("brms_correlated", 30, 450, 1.5, correlated=3),
+    "random walk": hierarchies.data("walk"),
+    "second differences": hierarchies.data("smooth"),
+    "latent Gaussian process": hierarchies.data("process"),
+    "horseshoe": hierarchies.data("horseshoe"),
+}
 
 
 def _least_ess(fit):
@@ -68,13 +86,51 @@ def efficiency(bench):
             _built(sides[:1], work)
             runs = alternate(sides, bench.rounds(3), lambda side, n, work=work: [side.fit(work, n + 1)])
             rates = measured(runs, lambda seconds, fits: _least_ess(fits[0]) / seconds)
-            yields = measured(runs, lambda _, fits: 1000 * _least_ess(fits[0]) / fits[0].gradients)
+            yields = measured(runs, lambda _, fits: _yield(fits[0]))
             nutpies_better = [min(ratio(each, side.name) for side in bench.nutpie) for each in (yields, rates)]
             rows.append((ratio(rates, "diag_e"), ratio(yields, "diag_e"), *nutpies_better))
             ours = [figure(statistics.median(each[US])) for each in (rates, yields)]
             line(work.name, ours[0], figure(rows[-1][0]), ours[1], *map(figure, rows[-1][1:]))
         means = [f"**{figure(statistics.geometric_mean(column))}**" for column in zip(*rows, strict=True)]
         line(f"**{group}**, geometric mean", "", means[0], "", *means[1:])
+
+
+def _yield(fit):
+    return 1000 * _least_ess(fit) / fit.gradients
+
+
+def rewriting(bench):
+    api, seeds = bench.service.api, range(1, 1 + bench.rounds(3))
+    ours, stans = Served(api, effort=1), Served(api, effort=1, metric="diag_e")
+    columns = ("as written", "rewritten", "rewritten, `diag_e`", "as written, times that", "passes, of each")
+    heading("Least ESS in 1,000 gradients", *columns)
+    ratios = []
+    for name, data in _AS_WRITTEN.items():
+        written, rewritten = Work(name, program("hierarchies"), data), make_work("rewritten", **data)
+        fits = [
+            [side.fit(work, seed) for seed in seeds]
+            for side, work in ((ours, written), (ours, rewritten), (stans, rewritten))
+        ]
+        for one, other in zip(fits[0], fits[1], strict=True):
+            if one.converged and other.converged:
+                assert_agree(one.posterior, {"tau[1]": other.posterior["tau[1]"]}, name)
+        yields = [statistics.median(map(_yield, own)) for own in fits]
+        ratios.append(yields[0] / yields[2])
+        passes = ", ".join(str(sum(fit.converged for fit in own)) for own in fits)
+        line(name, *map(figure, yields), figure(ratios[-1]), passes)
+    line("geometric mean", "", "", "", f"**{figure(statistics.geometric_mean(ratios))}**", "")
+
+
+def thousands(bench):
+    api = bench.service.api
+    sides = [Served(api, effort=1), Served(api, name="diag_e", effort=1, metric="diag_e")]
+    heading("Thousands of parameters, one try", "ESS in 1,000 gradients", "times `diag_e`", "seconds, times `diag_e`")
+    for work in posteriors.THOUSANDS:
+        _built(sides[:1], work)
+        runs = alternate(sides, bench.rounds(4), lambda side, n, work=work: [side.fit(work, n + 1)])
+        yields = measured(runs, lambda _, fits: _yield(fits[0]))
+        by_seed = [np.divide(each[US], each["diag_e"]) for each in (yields, measured(runs))]
+        line(work.name, spread(yields[US]), *map(spread, by_seed))
 
 
 def large(bench):

@@ -27,4 +27,5 @@ model {
     z[1] ~ std_normal();
     z[2 : n] ~ normal(setting * z[1 : n - 1], sqrt(1 - square(setting)));
   }
+  if (shape == 7) z ~ logistic(0, 1);
 }
