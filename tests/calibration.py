@@ -1,19 +1,22 @@
-"""Statistical checks: the default priors' coverage, the sampler's calibration, and fits that pass although wrong.
+"""Statistical checks: the default priors' coverage, calibration, and fits that pass although wrong.
 
-python tests/calibration.py --tables 200 --fits 1000 --seeds 100
+python tests/calibration.py --tables 200 --families 300 --fits 1000 --seeds 100
 """
 
 import argparse
+import io
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from designs import DESIGNS
 from harness import Service, program, target
+from outcomes import CASES, PRECOMPILED
 
 # One in so many draws is ranked against, so that they are nearly independent.
 SPACING, BINS = 20, 10
@@ -68,6 +71,11 @@ def run_batch(api, request, items):
     return jobs[::-1]
 
 
+def least_adjusted_p(ranks):
+    tests = [stats.chisquare(np.histogram(each, BINS, (0, 1))[0]).pvalue for each in np.transpose(ranks)]
+    return min(1, min(tests) * len(tests))
+
+
 def calibrate(api, simulate, count, options):
     """Fit data drawn from the prior. Where the sampler is right, the truth has a uniform rank among the draws."""
     rng = np.random.default_rng(1)
@@ -79,9 +87,8 @@ def calibrate(api, simulate, count, options):
         kept = np.column_stack([np.concatenate(draws[name])[::SPACING] for name in truth])
         below = (kept < np.hstack(list(truth.values()))).sum(axis=0)
         ranks.append((below + rng.random(len(below))) / (len(kept) + 1))
-    tests = [stats.chisquare(np.histogram(each, BINS, (0, 1))[0]).pvalue for each in np.transpose(ranks)]
     later = sum(job["progress"]["try"] > 1 for job in jobs)
-    return Calibration(min(1, min(tests) * len(tests)), sum(job["converged"] for job in jobs), later)
+    return Calibration(least_adjusted_p(ranks), sum(job["converged"] for job in jobs), later)
 
 
 def false_passes(api, request, exact_cdf, count, options):
@@ -121,6 +128,41 @@ def check_priors(api, tables):
     return is_well
 
 
+def prior_around(label, value):
+    """Return a prior's text, and the same distribution. It is wide enough that the data and the prior both count."""
+    if label in ("zi", "hu"):
+        return "beta(3, 6)", stats.beta(3, 6)
+    if label == "ar[1]":
+        return "normal(0.5, 0.3)", stats.truncnorm(-1.5 / 0.3, 0.5 / 0.3, 0.5, 0.3)
+    if label == "nu":
+        return "lognormal(2, 0.3)", stats.lognorm(0.3, scale=np.exp(2))
+    if label in ("sigma", "shape", "phi", "sderr") or label.startswith("sd("):
+        return f"lognormal({np.log(value)}, 0.4)", stats.lognorm(0.4, scale=value)
+    return f"normal({value}, 0.3)", stats.norm(value, 0.3)
+
+
+def check_families(api, fits):
+    """Calibrate each family on tables of 50 rows, with parameters that are drawn from its stated priors."""
+    is_well = True
+    print("\n| family | fits | converged | least adjusted p |\n" + "|---" * 4 + "|")
+    for name, case in (PRECOMPILED | CASES).items():
+        rng, truths = np.random.default_rng(1), []
+        priors = {label: prior_around(label, value) for label, value in case.truth.items()}
+        while len(truths) < fits:
+            truth = {label: law.rvs(random_state=rng) for label, (_, law) in priors.items()}
+            cuts = [value for label, value in truth.items() if label.startswith("threshold")]
+            truths += [truth] * (cuts == sorted(cuts))
+        request = case.request | {"seed": 1, "priors": {label: text for label, (text, _) in priors.items()}}
+        jobs, ranks = run_batch(api, request, [{"table": case.table(rng, 50, truth)} for truth in truths]), []
+        for job, truth in zip(jobs, truths, strict=True):
+            table = pd.read_parquet(io.BytesIO(api.download(job, "draws", format="parquet", labels=True)))
+            kept = table[list(truth)].to_numpy()[::SPACING]
+            ranks.append(((kept < list(truth.values())).sum(axis=0) + rng.random(len(truth))) / (len(kept) + 1))
+        is_well &= (least_p := least_adjusted_p(ranks)) > 0.001
+        print(f"| {name} | {fits} | {sum(job['converged'] for job in jobs)} | {least_p:.2f} |", flush=True)
+    return is_well
+
+
 def check_sampler(api, fits, seeds):
     """Print the tables, and return whether all is well."""
     is_well = True
@@ -150,10 +192,11 @@ def check_sampler(api, fits, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("tables", 200), ("fits", 1000), ("seeds", 100)):
+    for flag, default in (("tables", 200), ("families", 300), ("fits", 1000), ("seeds", 100)):
         parser.add_argument(f"--{flag}", type=int, default=default, help="0 skips that part")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch)) as service:
         priors_are_well = not asked.tables or check_priors(service.api, asked.tables)
         sampler_is_well = not asked.fits or check_sampler(service.api, asked.fits, asked.seeds)
-        sys.exit(not (priors_are_well and sampler_is_well))
+        families_are_well = not asked.families or check_families(service.api, asked.families)
+        sys.exit(not (priors_are_well and sampler_is_well and families_are_well))

@@ -19,7 +19,7 @@ class Case:
     # table's other columns.
     outcome: Callable
     # R's call on the table `d`. Its first coefficients are the first of `truth`.
-    r: str
+    r: str = ""
     link: str | None = None
     r_mean: str | None = "predict(fit, d, type = 'response')"
     is_same_likelihood: bool = True  # Whether R's logLik is the sum of our log_lik.
@@ -283,6 +283,38 @@ CASES = {
         "glmmTMB(y ~ x + ou(0 + numFactor(time) | shop), d, poisson)",
         r_mean=None,
         is_same_likelihood=False,
+    ),
+}
+# test_formulas.py and peers/test_r.py hold these to other fits.
+PRECOMPILED = {
+    "gaussian, with nested groups": Case(
+        "y ~ x + (1 | g / w)",
+        "gaussian",
+        LINE | {"sigma": 1.0, "sd(Intercept|g)": 0.7, "sd(Intercept|g:w)": 0.5},
+        lambda rng, t, a, b, sigma, outer, inner: {
+            "y": rng.normal(a + b * t.x + effects(rng, t, outer) + rng.normal(0, inner, (30, 4))[t.g, t.w], sigma)
+        },
+    ),
+    "student": Case(
+        "y ~ x",
+        "student",
+        LINE | {"sigma": 1.0, "nu": 7},
+        lambda rng, t, a, b, sigma, nu: {"y": a + b * t.x + sigma * rng.standard_t(nu, len(t.x))},
+    ),
+    "bernoulli": Case(
+        "y ~ x", "bernoulli", LINE, lambda rng, t, a, b: {"y": rng.binomial(1, special.expit(a + b * t.x))}
+    ),
+    "binomial, with groups": Case(
+        "y | trials(n) ~ x + (1 | g)",
+        "binomial",
+        LINE | {"sd(Intercept|g)": 0.7},
+        lambda rng, t, a, b, sd: {"y": rng.binomial(t.n, special.expit(a + b * t.x + effects(rng, t, sd)))},
+    ),
+    "negbinomial": Case(
+        "y ~ x",
+        "negbinomial",
+        LINE | {"shape": 2},
+        lambda rng, t, a, b, shape: {"y": negative_binomial(rng, np.exp(a + b * t.x), shape)},
     ),
 }
 # A weight is no part of a simulation, so this has no calibration.

@@ -13,7 +13,7 @@ from outcomes import CASES, WEIGHTED
 
 EVERY = CASES | {"bernoulli, weighted, cloglog": WEIGHTED}
 ROWS = 500
-PRELUDE = """suppressMessages(for (name in c("glmmTMB", "survival", "ordinal", "nlme", "mgcv")) library(name, character.only = TRUE))
+PRELUDE = """for (name in c("glmmTMB", "survival", "ordinal", "nlme", "mgcv")) library(name, character.only = TRUE)
 first <- function(fit, which) structure(fit, which = which)
 estimates <- function(fit) {
   if (inherits(fit, "glmmTMB")) return(do.call(rbind, coef(summary(fit)))[, 1:2])
@@ -42,7 +42,8 @@ def in_r(tmp_path_factory):
     for number, (name, case) in enumerate(EVERY.items()):
         pd.DataFrame(table_of(name)).to_csv(folder / f"{number}.csv", index=False)
         script += f"""d <- read.csv("{number}.csv"); if (is.character(d$c)) d$c <- d$c == "True"
-        fit <- {case.r}; rows <- estimates(fit); if (!is.null(attr(fit, "which"))) rows <- rows[attr(fit, "which"), , drop = FALSE]
+        fit <- {case.r}; rows <- estimates(fit)
+        if (!is.null(attr(fit, "which"))) rows <- rows[attr(fit, "which"), , drop = FALSE]
         say(rows = unname(rows), log_lik = c(logLik(fit)), mean = c({case.r_mean or "NULL"}))\n"""
     return dict(zip(EVERY, ask_r(folder, script), strict=True))
 
@@ -84,7 +85,8 @@ def test_smooths_agree_with_mgcv(api, tmp_path):
     (theirs,) = ask_r(
         tmp_path,
         """d <- read.csv("d.csv", stringsAsFactors = TRUE)
-        fit <- gam(y ~ f + s(x, by = f) + s(month, bs = "cc"), data = d, knots = list(month = c(1, 13)), method = "REML")
+        fit <- gam(y ~ f + s(x, by = f) + s(month, bs = "cc"), data = d, method = "REML",
+                   knots = list(month = c(1, 13)))
         do.call(say, lapply(predict(fit, se.fit = TRUE, unconditional = TRUE), as.vector))""",
     )
     job = api.run(formula='y ~ f + s(x, by = f) + s(month, bs = "cc")', table=table.to_dict("list"))

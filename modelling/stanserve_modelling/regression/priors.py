@@ -41,6 +41,7 @@ class Prior:
     arguments: tuple[float, ...]
     where: str = ""
     is_stated: bool = False  # Whether the user set it.
+    is_general: bool = False  # Whether they did so for a class or a term, and not by a label.
 
     @classmethod
     def read(cls, label: str, text: str, support: Support) -> Self:

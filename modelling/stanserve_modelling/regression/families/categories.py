@@ -14,6 +14,7 @@ from stanserve_modelling.regression.links import CLOGLOG, LOGIT, PROBIT, ChanceL
 from stanserve_modelling.regression.rough.working import Binomial, StandIn
 
 
+@np.errstate(divide="ignore")  # In the tail that is not used.
 def _ordered_log_chances(p: Values) -> Any:
     """A category's chance is taken from the tail that it lies in, where it keeps its digits."""
     distances = p.threshold[:, None] - p.eta

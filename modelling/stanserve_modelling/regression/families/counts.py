@@ -16,6 +16,8 @@ from stanserve_modelling.regression.rough.working import Binomial, NegativeBinom
 _OF_RATES = (LOG, IDENTITY, SQRT, SOFTPLUS)
 # Above this, a count's rate is itself exact to five digits.
 _LARGEST_DRAWN = 1e9
+# Long before this the counts have no extra spread left, and far beyond it their density is all rounding error.
+_HIGHEST_SHAPE = 1e9
 
 
 def of_chances(outcome: Outcome, link: Link) -> StandIn:
@@ -84,7 +86,7 @@ BETA_BINOMIAL = Family(
     "successes out of trials, with extra spread",
     COUNT,
     OF_CHANCES,
-    (Parameter("phi", lambda _: 10.0, shape_prior),),
+    (Parameter("phi", lambda _: 10.0, shape_prior, highest=_HIGHEST_SHAPE),),
     replace(_BETA_BINOMIAL, terms=(Term(_BETA_BINOMIAL.terms[0].code, is_vectorised=False),)),
     Named(
         "betabinom",
@@ -126,7 +128,7 @@ NEGBINOMIAL = Family(
     "a count with extra spread",
     COUNT,
     _OF_RATES,
-    (Parameter("shape", lambda rough: rough.noise if rough.link is LOG else 1.0, shape_prior),),
+    (Parameter("shape", lambda rough: rough.noise if rough.link is LOG else 1.0, shape_prior, highest=_HIGHEST_SHAPE),),
     discrete(
         "neg_binomial_2",
         "{mu}, {shape}",

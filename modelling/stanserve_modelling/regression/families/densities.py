@@ -28,12 +28,14 @@ class Density:
     below: str | None = None
     above: str | None = None
     log_zero: str | None = None  # For a count: the elementwise log chance of 0.
+    is_above_vectorised: bool = False  # Whether `above` gives the sum for many rows too.
 
 
 def continuous(name: str, arguments: str, *, glm: str | None = None, above: str | None = None) -> Density:
     """Return the density of one of Stan's own distributions."""
     terms = (Term(f"{name}_lupdf({{y}} | {arguments})"),)
-    return Density(terms, glm, f"{name}_lcdf({{at}} | {arguments})", above or f"{name}_lccdf({{at}} | {arguments})")
+    below, usual = (f"{name}_{tail}({{at}} | {arguments})" for tail in ("lcdf", "lccdf"))
+    return Density(terms, glm, below, above or usual, is_above_vectorised=True)
 
 
 def discrete(

@@ -98,9 +98,14 @@ class Parameter:
     link: Link = LOG  # For a formula of its own.
     support: Support = "positive"
     lowest: float = 0
+    highest: float = math.inf
     # The power of the stand-in's noise that it grows with, or 0 if the noise tells nothing of it.
     power: float = 0
     stand_in: Callable[[Outcome], StandIn] | None = None  # For a formula of its own, if the noise does not tell.
+
+    def unbounded(self, value: float) -> float:
+        """Return a value on the scale that it is sampled on."""
+        return math.log(value - self.lowest) - (math.log(self.highest - value) if self.highest < math.inf else 0)
 
 
 def shape_prior(_: Rough, guess: float) -> Prior:

@@ -57,6 +57,7 @@ def _with_zeros(name: str, suits: str, other: Family, law: WithZeros, terms: lis
         lambda *_: Prior("beta", (1, 1)),
         LOGIT,
         "chance",
+        highest=1,
         stand_in=lambda outcome: StandIn(Binomial(LOGIT), (outcome.y == 0).astype(float)),
     )
     above = f"log1m({{{law.chance}}}) + {other.density.above}{of_nonzeros}"

@@ -28,7 +28,7 @@ def upgraded_inputs(fitted: Data, shape: Shape) -> dict[str, Any]:
         "centres": centres[None] * array("is_intercept_prior_centred"),
     }
     for place, each in enumerate(shape.constants):
-        inputs[f"{each.name}_guess"] = [np.log(guesses[place]), array("positive_spread")[place]]
+        inputs[f"{each.name}_guess"] = [each.unbounded(each.lowest + guesses[place]), array("positive_spread")[place]]
         inputs[f"{each.name}_prior"] = positive[place : place + 1]
     if not (widths := read(fitted, "widths")):
         return inputs

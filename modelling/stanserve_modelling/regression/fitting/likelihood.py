@@ -28,6 +28,14 @@ class Likelihood:
         """Whether a vector `spread` stands where the family has sigma."""
         return "se" in self.shape.additions or self.shape.ar == "observed"
 
+    @property
+    def right_censored(self) -> str | None:
+        """The likelihood of all the right-censored rows in one call, where the shape allows that."""
+        shape = self.shape
+        if shape.additions & {"cens", "weights", "trunc"} != {"cens"} or not shape.family.density.is_above_vectorised:
+            return None
+        return (shape.family.density.above or "").format(at="y[right]", **self._names("[right]"))
+
     def uses(self, name: str) -> bool:
         density, is_cut = self.shape.family.density, bool(self.shape.additions & {"cens", "trunc"})
         codes = [self.glm] if self.glm else list(map(self._code, density.terms))

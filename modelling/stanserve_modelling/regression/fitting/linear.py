@@ -65,7 +65,8 @@ class LinearFit:
         """Lay the user's priors over the defaults."""
         if not (stated := {slot: given[slot] for slot in self.priors.keys() & given.keys()}):
             return
-        self.priors |= stated
+        for slot, prior in stated.items():  # A prior for all the groups' effects holds where their defaults do.
+            self.priors[slot] = replace(prior, where=self.priors[slot].where) if slot.output != "b" else prior
         design, scales, slots = self.linear.design, self.scales, self.slots
         locations, widths = scales.locations.copy(), scales.widths.copy()
         for place, slot in enumerate(slots.coefficients, len(widths) - len(slots.coefficients)):
@@ -95,14 +96,19 @@ class LinearFit:
 
 def _origin(block: Block, stated: list[Prior | None], coded: Coded) -> Floats:
     """`stated` has any priors that the user gave the intercepts' sd and the correlations."""
+    sizes = zip(block.labels, np.abs(block.values.mean(axis=0)), block.values.std(axis=0), strict=True)
+    uncentred = [label for label, mean, sd in sizes if label != INTERCEPT and mean > _UNCENTRED * sd]
     if block.labels[0] != INTERCEPT or len(block.labels) == 1:
+        if uncentred:
+            coded.variables.note(
+                f"The slopes of {listed(uncentred)} by {clip(block.group)} turn about the point where that is 0, far "
+                "from the data, so they mostly shift each group. Write (x | group), or centre the column."
+            )
         return np.zeros(len(block.labels))
-    means, places = np.append(0, block.values[:, 1:].mean(axis=0)), {bool(each.where) for each in stated if each}
-    uncentred = [
-        label
-        for label, *sizes in zip(block.labels, np.abs(means), block.values.std(axis=0), strict=True)
-        if sizes[0] > _UNCENTRED * sizes[1]
-    ]
+    means, places = (
+        np.append(0, block.values[:, 1:].mean(axis=0)),
+        {bool(each.where) for each in stated if each and (each.where or not each.is_general)},
+    )
     if len(places) > 1:
         raise invalid_request(
             f"The priors of {block.sd_labels[0]} and its correlations hold at one place. "

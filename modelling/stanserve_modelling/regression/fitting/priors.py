@@ -20,7 +20,7 @@ from stanserve_modelling.regression.fitting.linear import LinearFit
 from stanserve_modelling.regression.fitting.slots import Slot, Slots
 from stanserve_modelling.regression.links import ChanceLink
 from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior
-from stanserve_modelling.regression.rough.working import KnownNoise, StandIn
+from stanserve_modelling.regression.rough.working import KnownNoise, NegativeBinomial, Poisson, StandIn
 
 # The mean and the variance of the logarithm of a standard normal's size.
 _LOG_SIZE = (-0.635, 1.234)
@@ -47,7 +47,7 @@ class Priors:
         for parameter, slot in zip(shape.constants, self.slots.constants, strict=False):
             guess = parameter.guess(rough)
             self.by_slot[slot] = given.get(slot) or parameter.prior(rough, guess)
-            self._guesses[f"{parameter.name}_guess"] = [parameter.link.forward(guess), self._error(parameter)]
+            self._guesses[f"{parameter.name}_guess"] = [parameter.unbounded(guess), self._error(parameter)]
         if shape.ar:
             self.by_slot[self.slots.constants[-1]] = given.get(self.slots.constants[-1]) or Prior("uniform", (-1, 1))
         if self.slots.thresholds:
@@ -59,7 +59,13 @@ class Priors:
             pair = family.stand_in(replace(outcome, y=(outcome.y == linear.category).astype(float)), linear.part.link)
             return replace(pair, weights=np.where(np.isin(outcome.y, (0, linear.category)), 1, _THIRD_WEIGHT))
         if linear.part.name == MEAN:
-            return family.stand_in(outcome, linear.part.link)
+            usual = family.stand_in(outcome, linear.part.link)
+            # A latent series gives counts extra spread.
+            return (
+                replace(usual, model=NegativeBinomial())
+                if self._coded.shape.ar and isinstance(usual.model, Poisson)
+                else usual
+            )
         parameter = next(each for each in family.parameters if each.name == linear.part.name)
         return parameter.stand_in(outcome) if parameter.stand_in else self._from_residuals(parameter, outcome)
 
@@ -113,7 +119,8 @@ class Priors:
         for fit in self.fits:
             fit.forget_rows()
         for parameter, slot in zip(self._coded.shape.constants, self.slots.constants, strict=False):
-            free = 0 if parameter.support == "chance" else math.log(self.by_slot[slot].typical)
+            usual = 0.5 if parameter.support == "chance" else parameter.lowest + self.by_slot[slot].typical
+            free = parameter.unbounded(min(usual, parameter.highest / 2))
             self._guesses[f"{parameter.name}_guess"] = [free, 1]
         if self.slots.thresholds:
             self._guesses["gap_guess"][:, 1] = 1

@@ -9,8 +9,11 @@ from stanserve_common.formulas.terms import MEAN
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coded import Coded
 from stanserve_modelling.regression.coding.variables import Integers
+from stanserve_modelling.regression.fitting.likelihood import Likelihood
 from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.series import steps_between
+
+_USUAL_SHAPE = 10.0  # Of a negative binomial.
 
 
 def rows_data(coded: Coded, fitted: Integers, reduced: Rows | None = None) -> dict[str, Any]:
@@ -22,6 +25,7 @@ def rows_data(coded: Coded, fitted: Integers, reduced: Rows | None = None) -> di
     if coded.series:
         fitted = fitted[np.argsort(coded.series.places[fitted], kind="stable")]
         data |= _gaps(coded.series.places[fitted])
+        data |= _row_guesses(coded, fitted) if shape.ar == "latent" else {}
     if shape.is_reduced:
         if reduced is None:
             whole = Rows.of(coded.linears[0].design, outcome.y, outcome.trials, np.ones(len(outcome.y))).take(fitted)
@@ -65,7 +69,9 @@ def _additions(coded: Coded, fitted: Integers) -> dict[str, Any]:
     }
     if outcome.censored is not None:
         is_exact = np.isnan(outcome.censored[fitted, 0])
-        data |= _intervals("censored", outcome.censored_within_bounds[fitted], ~is_exact)
+        is_right = (outcome.censored[fitted, 1] == np.inf) & bool(Likelihood(coded.shape).right_censored)
+        data |= _listed("right", is_right)
+        data |= _intervals("censored", outcome.censored_within_bounds[fitted], ~(is_exact | is_right))
     if outcome.bounds is not None:
         data |= _intervals("truncated", outcome.bounds[fitted], np.isfinite(outcome.bounds[fitted]).any(axis=1))
     for name, chosen in {"exact": is_exact, "zeros": is_exact & is_zero, "nonzeros": is_exact & ~is_zero}.items():
@@ -79,6 +85,22 @@ def _listed(name: str, chosen: Any) -> dict[str, Any]:
 
 def _intervals(name: str, ends: Floats, chosen: Any) -> dict[str, Any]:
     return _listed(name, chosen) | {f"{name}_to": ends[chosen]}
+
+
+def _row_guesses(coded: Coded, fitted: Integers) -> dict[str, Any]:
+    """A censored row or a category says nothing by itself. A measurement's noise is taken as half its spread."""
+    family, outcome = coded.shape.family, coded.outcome
+    stand_in, ones = family.stand_in(outcome, coded.shape.link), np.ones(len(outcome.y))
+    weights = np.prod([ones, *(each for each in (stand_in.weights, outcome.weights) if each is not None)], axis=0)
+    rows = Rows.of(coded.linears[0].design, stand_in.y, outcome.trials, weights)
+    guess = stand_in.model.saturated(rows)
+    precision = (
+        weights * stand_in.model.slopes(rows, guess, rows.y.std() / 2 if stand_in.model.has_noise else _USUAL_SHAPE)[0]
+    )
+    precision *= (not family.domain.categories) & (
+        True if outcome.censored is None else np.isnan(outcome.censored[:, 0])
+    )
+    return {"row_guess": guess[fitted], "row_precision": precision[fitted]}
 
 
 def _gaps(places: Integers) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from stanserve_common.formulas.terms import Formula
@@ -87,7 +87,7 @@ class Slots:
                 raise _no_parameter(typed, named)
             rank = min(named[name])
             for slot in named[name][rank]:
-                prior = Prior.read(name, text, slot.support)
+                prior = replace(Prior.read(name, text, slot.support), is_general=rank > 1)
                 if found.setdefault((rank, slot), prior) != prior:
                     raise invalid_request(
                         f"{name} shares one prior with the other correlations of its term. Give it once."

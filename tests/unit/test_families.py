@@ -1,0 +1,179 @@
+"""The families' distributions, the places of a series, and the priors' names, without a sampler."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate
+
+from stanserve_common.problems import StanserveError
+from stanserve_modelling.regression.families import FAMILIES
+from stanserve_modelling.regression.families.laws import Truncated, Values
+from stanserve_modelling.regression.preparing import Work, code_fit
+from stanserve_modelling.regression.series import Clock
+from stanserve_modelling.regression.stored import Regression
+
+DRAWS = 40_000
+OWN = {"sigma": 0.7, "nu": 5.0, "shape": 2.5, "phi": 6.0, "zi": 0.3, "hu": 0.4, "trials": 9.0}
+LAWS = [(family, link, False) for family in FAMILIES.values() for link in family.links if not family.domain.categories]
+LAWS += [(family, family.links[0], True) for family in FAMILIES.values() if "trunc" in family.additions]
+
+
+def values(link, count, **more):
+    found = Values(link=link, **{name: np.full((1, count), value) for name, value in (OWN | more).items()})
+    found.set_eta(np.full((1, count), link.forward(0.6)))
+    return found
+
+
+@pytest.mark.parametrize(("family", "link", "is_truncated"), LAWS, ids=lambda each: getattr(each, "name", each))
+@np.errstate(all="ignore")
+def test_a_familys_density_tails_mean_and_draws_agree(family, link, is_truncated):
+    is_discrete = family.domain.is_discrete
+    bounds = {"lower": 2 if is_discrete else 0.7, "upper": 7 if is_discrete else 0.95} if is_truncated else {}
+    law, one = Truncated(family.law) if is_truncated else family.law, values(link, 1, **bounds)
+
+    def density(y):
+        return float(np.exp(law.log_density(np.full((1, 1), y), one)).item())
+
+    def total(weigh, until):
+        lower, upper = (
+            bounds.get("lower", max(family.domain.edges[0], -1 if is_discrete else -np.inf)),
+            min(until, bounds.get("upper", np.inf)),
+        )
+        if is_discrete:
+            return sum(
+                weigh(y) * density(y)
+                for y in range(int(lower) + 1, int(min(upper, 9 if family.has_trials else 60)) + 1)
+            )
+        has_zeros = family.name.startswith("hurdle")
+        area = integrate.quad(
+            lambda y: weigh(y) * density(y), 0 if has_zeros else lower, min(upper, family.domain.edges[1])
+        )[0]
+        return area + (weigh(0) * density(0) if has_zeros else 0)
+
+    middle = 3 if is_discrete else 0.8
+    assert total(lambda y: 1, np.inf) == pytest.approx(1, abs=1e-6)
+    assert total(lambda y: y, np.inf) == pytest.approx(law.mean(one).item(), abs=1e-6)
+    share = total(lambda y: 1, middle)
+    assert (law.below(middle, one).item(), law.above(middle, one).item()) == pytest.approx((share, 1 - share), abs=1e-6)
+    drawn = law.draw(values(link, DRAWS, **bounds), np.random.default_rng(1))
+    assert drawn.mean() == pytest.approx(law.mean(one).item(), abs=4 * drawn.std() / DRAWS**0.5)
+    assert np.mean(drawn <= middle) == pytest.approx(share, abs=0.01)
+
+
+@pytest.mark.parametrize("link", FAMILIES["cumulative"].links, ids=lambda link: link.name)
+def test_a_category_far_in_a_tail_keeps_its_likelihood(link):
+    far = Values(link=link, threshold=np.array([[-1.0], [0.0], [1.0]]))
+    far.set_eta(np.array([[-4.0], [0.3], [25.0]]))
+    law = FAMILIES["cumulative"].law
+    assert law.mean(far).sum(axis=0) == pytest.approx(np.ones((3, 1)))
+    assert all(np.isfinite(law.log_density(np.full((3, 1), y), far)).all() for y in range(4))
+
+
+@given(
+    st.sets(st.integers(0, 200), min_size=2), st.sampled_from([0.25, 1, 7, 1 / 24]), st.sampled_from([0, 2000, 19_000])
+)
+def test_times_with_gaps_keep_their_distances(steps, step, origin):
+    steps = np.array(sorted({*steps, min(steps) + 1}))
+    clock = Clock.fitting(times := origin + step * steps)
+    assert np.diff(np.round((times - clock.origin) / clock.step)).tolist() == np.diff(steps).tolist()
+
+
+@given(st.sets(st.integers(0, 400), min_size=1), st.sampled_from([1, 3, 12]))
+def test_months_quarters_and_years_are_even_steps(steps, months):
+    steps = np.array(sorted({0, 1, 2, 3, 4, *steps}))
+    days = (np.datetime64("2000-01") + months * steps).astype("datetime64[D]").astype(float)
+    clock = Clock.fitting(days)
+    assert (
+        clock.keeps(days).all()
+        and np.diff(np.round((days - clock.origin) / clock.step)).tolist() == np.diff(steps).tolist()
+    )
+
+
+RNG = np.random.default_rng(1)
+TABLE = {
+    "x": RNG.normal(size=60).tolist(),
+    "year": list(range(2000, 2010)) * 6,
+    "diet": list("ABC") * 20,
+    "g": np.repeat(list("uvwxyz"), 10).tolist(),
+    "y": RNG.lognormal(size=60).tolist(),
+    "k": RNG.poisson(2, 60).tolist(),
+    "mood": ["low", "high", "middle"] * 20,
+}
+
+
+def priors_of(formula, family="gaussian", link=None, table=TABLE, coords=(), **priors):
+    regression = Regression(
+        formula=formula, family=family, link=link, priors=priors, prior_only=False, coords=dict(coords)
+    )
+    regression.checked()
+    return code_fit(regression, table, drop_missing=False, work=Work(lambda: None, lambda _: None))[2].texts()
+
+
+def test_the_most_specific_prior_wins():
+    stated = {"b": "normal(0, 1)", "diet": "normal(0, 2)", "diet[C]": "normal(0, 3)", "sd": "exponential(4)"}
+    stated |= {"sd(x|g)": "exponential(5)", "cor": "lkj(6)", "sigma~b": "normal(0, 7)"}
+    found = priors_of("y ~ x + diet + (x | g); sigma ~ x", **dict(reversed(stated.items())))
+    labels = ["x", "diet[B]", "diet[C]", "sd(Intercept|g)", "sd(x|g)", "cor(Intercept,x|g)", "sigma~x"]
+    assert [found[label] for label in labels] == list(stated.values())
+    assert found["Intercept"].endswith("means") and found["sigma~Intercept"].endswith("means")
+
+
+def test_a_column_named_as_a_class_takes_the_prior_alone():
+    found = priors_of("y ~ x + b", table=TABLE | {"b": TABLE["k"]}, b="normal(0, 1)")
+    assert found["b"] == "normal(0, 1)" != found["x"]
+
+
+def test_a_prior_reaches_every_category_unless_one_is_named():
+    found = priors_of("mood ~ x", "categorical", **{"x": "normal(0, 1)", "low~x": "normal(0, 2)"})
+    assert (found["middle~x"], found["low~x"]) == ("normal(0, 1)", "normal(0, 2)")
+
+
+def test_the_priors_of_an_uncentred_slope_hold_in_the_middle_of_the_data_unless_a_label_says_otherwise():
+    formula, place = "y ~ year + (year | g)", " at the predictors' means"
+    assert priors_of(formula, cor="lkj(2)")["cor(Intercept,year|g)"] == "lkj(2)" + place
+    assert priors_of(formula, **{"sd(Intercept|g)": "normal(0, 9)"})["cor(Intercept,year|g)"] == "lkj(1)"
+    assert priors_of(formula, **priors_of(formula)).items() == priors_of(formula).items()
+
+
+@pytest.mark.parametrize("family", ["lognormal", "gamma", "weibull", "hurdle_gamma"])
+def test_default_priors_follow_the_units(family):
+    scaled = TABLE | {"y": [1e9 * y for y in TABLE["y"]], "x": [x / 1000 for x in TABLE["x"]]}
+    usual, other = (priors_of("y ~ x", family, table=table) for table in (TABLE, scaled))
+    width, other_width = (float(each.pop("x").split()[1][:-1]) for each in (usual, other))
+    assert other_width == pytest.approx(1000 * width, rel=0.01)
+    assert other.pop("Intercept").split(",")[1] == usual.pop("Intercept").split(",")[1] and other == usual
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "more", "said"),
+    [
+        ("k ~ x", "gamma", {}, r"In row \d+, k is 0, but must be above 0 .* suit poisson"),
+        ("x ~ k", "lognormal", {}, r"In row \d+, x is -.* suit gaussian"),
+        ("y ~ x", "beta", {}, r"below 1 .* percentage"),
+        ("y ~ x", "zero_inflated_poisson", {}, r"In row 1, .* a count.* lognormal, gamma"),
+        ("y ~ x", "cumulative", {}, "In row 1, .* a whole number"),
+        ("mood ~ x", "cumulative", {}, "whose order the table does not tell"),
+        ("mood ~ x", "poisson", {}, '"categorical", or "cumulative"'),
+        ("k ~ 0 + x", "cumulative", {}, "thresholds"),
+        ("mood ~ offset(x)", "categorical", {}, "offset"),
+        ("k | se(y) ~ x", "poisson", {}, "with gaussian, student"),
+        ("y | se(y) ~ x; sigma ~ x", "gaussian", {}, "sigma = TRUE"),
+        ("y | se(x) ~ k", "gaussian", {}, "standard error x is -"),
+        ("y | weights(x) ~ k", "gaussian", {}, "weight x is -"),
+        ("y | cens(k) ~ x", "weibull", {}, "1 if right-censored"),
+        ("y | cens(mood) ~ x", "weibull", {}, "'low', but must be one of left"),
+        ("y | cens(1) ~ x", "weibull", {}, "Every outcome is censored"),
+        ("y | trunc(lb = 1) ~ x", "gamma", {}, "within the bounds"),
+        ("y | trunc(lb = 9, ub = 1) ~ x", "gamma", {}, "above the lower"),
+        ("y ~ x; zi ~ x", "hurdle_gamma", {}, "no parameter zi"),
+        ("y ~ x", "gamma", {"link": "probit"}, "no link probit. It has log"),
+        ("y ~ ar(year)", "gaussian", {}, r"Rows 1 and 11 have the same year.*ar\(year, shop\)"),
+        ("y ~ ar(x)", "gaussian", {}, "whole number of steps"),
+        ("y ~ x", "gaussian", {"cor": "lkj(2)"}, "cor, which is no parameter"),
+        ("k ~ x", "hurdle_poisson", {"hu": "gamma(1, 1)"}, "must be one of beta"),
+    ],
+)
+def test_what_means_nothing_is_refused_with_its_cause(formula, family, more, said):
+    with pytest.raises(StanserveError, match=said):
+        priors_of(formula, family, **more)
