@@ -112,6 +112,7 @@ class AsyncFit(_Twin[Fit]):
     extend = _awaited(Fit.extend)
     generate = _awaited(Fit.generate)
     predict = _awaited(Fit.predict)
+    effects = _awaited(Fit.effects)
     evaluate = _awaited(Fit.evaluate)
     summary = _awaited(Fit.summary)
     summary_document = _awaited(Fit.summary_document)

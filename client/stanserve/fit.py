@@ -4,29 +4,40 @@ import functools
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from stanserve import suspension, waiting
+from stanserve import predicting, suspension, waiting
 from stanserve.cmdstanpy_results import CmdstanpyResults, Names
-from stanserve.errors import ConvergenceWarning, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
+from stanserve.errors import ConvergenceWarning, Error, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
+from stanserve.formula_tables import TableReader
+from stanserve.predicting import USUAL_LEVEL
 from stanserve.programs import ModelSource
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
 from stanserve_common.jobs import ENDED, Job, Status
+from stanserve_common.predictions import MOST_ROWS
+from stanserve_common.problems import Notice
 from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Groups = Literal["known", "none"]
 _DRAW_FORMATS = {".csv": "csv", ".parquet": "parquet", ".nc": "netcdf", ".json": "json", ".zip": "cmdstan"}
 _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
-    """approximate chain_restarted heavy_tail max_treedepth new_groups old_syntax prior_only prior_sensitive
-    rows_dropped stanc started_again summaries_held table_read unused_data""".split()
+    """approximate chain_restarted heavy_tail max_treedepth negative_mean new_groups not_estimable old_syntax
+    prior_only prior_sensitive rows_dropped search_incomplete stanc started_again summaries_held table_read
+    unused_data""".split()
 )
+
+
+def _warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        warnings.warn(notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=4)
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:
@@ -65,6 +76,12 @@ class Fit(CmdstanpyResults):
             f"<Fit {self.id}: {self.job.formula or self.job.model or 'program'}, {self.job.method}, {self.job.status}>"
         )
 
+    def __str__(self) -> str:
+        """The printed summary, once the job is known to have succeeded. Printing never waits."""
+        if self.job.status != "succeeded":
+            return repr(self)
+        return self._transport.content(f"{self.job.links['self']}/summary", format="text").decode().rstrip()
+
     @property
     def id(self) -> str:
         return self.job.id
@@ -99,10 +116,7 @@ class Fit(CmdstanpyResults):
             raise JobCanceled({"code": "canceled", "detail": f"Job {self.id} was canceled."})
         if not self._warned:
             self._warned = True
-            for notice in self.job.warnings:
-                warnings.warn(
-                    notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=3
-                )
+            _warn(self.job.warnings)
         return self
 
     def follow(self, show_progress: bool | None = None) -> Self:
@@ -153,11 +167,13 @@ class Fit(CmdstanpyResults):
         *,
         quantiles: Sequence[float] = (),
         above: float | None = None,
+        derive: str | Sequence[str] = (),
         percentiles: Sequence[float] = (),
         sig_figs: int | None = None,
     ) -> "pd.DataFrame":
         """Return a row for each column. `quantiles` adds some, such as q5, and `above` adds p_above.
 
+        `derive` adds a row for each expression, such as "theta[1] - theta[2]", under its own text.
         A formula's rows are indexed by their labels. Other rows are indexed by name, with any labels in a column.
         As in cmdstanpy, `percentiles` are quantiles out of 100, and `sig_figs` rounds.
         """
@@ -168,7 +184,7 @@ class Fit(CmdstanpyResults):
         if sig_figs is not None and sig_figs < 1:
             raise invalid_request("`sig_figs` must be at least 1.")
         shares = [*quantiles, *(percentile / 100 for percentile in percentiles)]
-        rows = self.summary_document(variables=variables, quantiles=shares, above=above)["variables"]
+        rows = self.summary_document(variables=variables, quantiles=shares, above=above, derive=derive)["variables"]
         table = pd.DataFrame(rows, columns=None if rows else COLUMNS).set_index("name")
         labels = table.pop("label").fillna(table.index.to_series()) if "label" in table else None
         table = table.astype(float)
@@ -183,9 +199,15 @@ class Fit(CmdstanpyResults):
         return dict(self._transport.json("GET", self._result("summary"), **query))
 
     def summary_text(
-        self, variables: Names = (), *, quantiles: Sequence[float] = (), above: float | None = None
+        self,
+        variables: Names = (),
+        *,
+        quantiles: Sequence[float] = (),
+        above: float | None = None,
+        derive: str | Sequence[str] = (),
     ) -> str:
-        query = {"variables": variables, "quantiles": list(quantiles), "above": above}
+        """A formula's effects of groups are shown only if `variables` names them, or group_effect."""
+        query = {"variables": variables, "quantiles": list(quantiles), "above": above, "derive": derive}
         return self._transport.content(self._result("summary"), format="text", **query).decode()
 
     def to_arviz(self) -> Any:
@@ -224,20 +246,75 @@ class Fit(CmdstanpyResults):
         """
         return self._run(self.wait(), data, method="generate", program=program, **arguments)
 
-    def predict(self, data: DataSource = None, **arguments: Any) -> "pd.DataFrame":
-        """For a formula: return a row for each of a table's, with the expected value and 95% intervals.
+    def predict(
+        self, data: DataSource = None, *, groups: Groups = "known", level: float = USUAL_LEVEL, **arguments: Any
+    ) -> "pd.DataFrame":
+        """For a formula: return a row for each of a table's, with the expected value and central intervals.
 
-        `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the expected value.
-        It has a DataFrame's index. Under `drop_missing`, a row that lacks a value is NaN.
+        `lower` and `upper` are for a new observation, and `mean_lower` and `mean_upper` for the expected value. For
+        categories, `mean` and its interval have a column for each one's chance. `groups="none"` predicts for the
+        population. It has a DataFrame's index. Under `drop_missing`, a row that lacks a value is NaN.
         """
         if not self.job.formula:
             raise invalid_request("predict is for a fit of a formula. For a model or a program, use generate.")
-        rows = self.generate(data, keep_draws=False, **arguments).summary().reset_index(drop=True)
-        expected, new = rows[: len(rows) // 2], rows[len(rows) // 2 :].reset_index(drop=True)
-        table = expected[["mean", "q2.5", "q97.5"]].set_axis(["mean", "mean_lower", "mean_upper"], axis=1)
-        table = table.assign(lower=new["q2.5"], upper=new["q97.5"])
+        if not 0 < level < 1:
+            raise invalid_request("`level` must be between 0 and 1, such as 0.9.")
+        arguments = {"seed": self.job.seed} | arguments
+        if (rows := self._predicted_at_once(data, groups, level, arguments)) is None:
+            shares = [] if level == USUAL_LEVEL else predicting.tail_shares(level)
+            arguments.setdefault("keep_draws", bool(shares))
+            job = self.generate(data, groups=groups, **arguments)
+            rows = predicting.rows_of_summary(job.summary_document(quantiles=shares)["variables"], level)
+        table = predicting.as_frame(rows)
         index = getattr(data, "index", None) if hasattr(data, "itertuples") else None
         return table if index is None else table.set_axis(index)
+
+    def _predicted_at_once(
+        self, data: DataSource, groups: Groups, level: float, arguments: dict[str, Any]
+    ) -> list[dict[str, Any]] | None:
+        """Return None where that takes a job, which gives the same numbers."""
+        if data is None or arguments.keys() - {"seed", "drop_missing", "decimal", "encoding", "show_progress"}:
+            return None
+        options = {"groups": groups, "level": level, "drop_missing": bool(arguments.get("drop_missing"))}
+        marks = arguments.get("decimal"), arguments.get("encoding")
+        reader = TableReader(self.model, False, bool(options["drop_missing"]), *marks, ("generate", options))
+        path = self._result("predictions")
+        table = reader.fields(data)["table"]
+        if any(len(cells) > MOST_ROWS for cells in table.values()):
+            return None
+        try:
+            found = self._transport.json("POST", path, {"table": table, "seed": arguments["seed"], **options})
+        except Error as error:
+            if error.problem["code"] != "too_large":
+                raise
+            return None
+        _warn(map(Notice.model_validate, found["warnings"]))
+        return list(found["rows"])
+
+    def effects(
+        self,
+        of: str | Sequence[str] | None = None,
+        data: DataSource = None,
+        *,
+        kind: Literal["difference", "ratio", "mean"] = "difference",
+        by: str | Sequence[str] = (),
+        weights: str | None = None,
+        at: Mapping[str, Sequence[Any]] | None = None,
+        groups: Groups = "known",
+        quantiles: Sequence[float] = (),
+        above: float | None = None,
+        **arguments: Any,
+    ) -> "pd.DataFrame":
+        """For a formula: return effects on the outcome's scale, averaged over the fit's rows or those of `data`.
+
+        `of` names the columns to change, by default all, and `at` any values to set them to. `by` splits the rows, and
+        `weights` names a column that weighs them. `attrs["job"]` is the id of the job that holds the draws.
+        """
+        question = {"of": of, "kind": kind, "by": by, "weights": weights, "at": at, "groups": groups}
+        job = self._run(self.wait(), data, method="effects", **question, **arguments)
+        table = job.summary(quantiles=quantiles, above=above)
+        table.attrs["job"] = job.id
+        return table
 
     def evaluate(self, data: DataSource = None, *, program: ModelSource | None = None, **arguments: Any) -> Evaluation:
         """Cross-validate the fit or, given `data`, measure the loss on it. The arguments are as for `generate`."""

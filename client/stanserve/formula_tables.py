@@ -11,6 +11,7 @@ from stanserve.errors import StanWarning
 from stanserve.sources import DataSource, as_client_errors, frame_table, json_object
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, not_dates, placeholders, read_columns
+from stanserve_common.formulas.new_rows import for_reading
 from stanserve_common.problems import StanserveError, invalid_data
 from stanserve_common.tables.dates import as_days
 from stanserve_common.tables.table import is_time, normal_text
@@ -32,6 +33,8 @@ class TableReader:
     drops_missing: bool
     decimal: str | None
     encoding: str | None
+    # For a job on a fit: its method and options, which decide what columns it needs.
+    use: tuple[str | None, Mapping[str, Any]] | None = None
 
     def fields(self, data: DataSource, by: Sequence[str] = ()) -> dict[str, Any]:
         """Return the `table`, and as `coords` the order of the levels of any categorical columns."""
@@ -40,6 +43,7 @@ class TableReader:
             data = json_object(data.read_bytes(), data)
         with as_client_errors(None):
             formula, by = terms.parse(self.formula), list(map(normal_text, by))
+            formula = for_reading(formula, *self.use) if self.use else formula
         with as_client_errors(data):
             orders: dict[str, list[str]] = {}
             if isinstance(data, Path):

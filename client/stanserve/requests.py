@@ -63,14 +63,17 @@ class Request:
             subject = {"formula": formula} if formula else model_fields(model)
         if formula and (how.inputs or how.columns):
             raise invalid_request("A formula names its own columns, so it takes neither `columns` nor `inputs`.")
-        needs_outcome = fields.get("method") != "generate"
+        needs_outcome = fields.get("method") not in ("generate", "effects")
+        use = (fields.get("method"), arguments) if isinstance(model, Fit) else None
         self._tables = formula and TableReader(
-            formula, needs_outcome, bool(fields.get("drop_missing")), how.decimal, how.encoding
+            formula, needs_outcome, bool(fields.get("drop_missing")), how.decimal, how.encoding, use
         )
         model_document = functools.cache(lambda: describe(transport, subject))
         self.reader = Reader(model_document, how.inputs, how.columns, how.decimal, how.encoding, new_rows)
         self._body = (
-            subject | fields | {"options": {name: self._option(v) for name, v in as_options(arguments).items()}}
+            subject
+            | fields
+            | {"options": {name: v if name == "at" else self._option(v) for name, v in as_options(arguments).items()}}
         )
 
     def _option(self, value: Any) -> Any:

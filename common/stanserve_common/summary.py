@@ -42,6 +42,12 @@ class Row(BaseModel):
 COLUMNS = tuple(field.alias or name for name, field in Row.model_fields.items() if field.is_required())
 
 
+def unjudged(rows: list[Row]) -> list[Row]:
+    """Return the rows without the statistics that only mean something for Markov chains."""
+    blank = dict.fromkeys(("mcse_mean", "ess_bulk", "ess_tail", "r_hat"))
+    return [row.model_copy(update=blank) for row in rows]
+
+
 class Timing(BaseModel):
     """One chain's seconds."""
 

@@ -14,7 +14,19 @@ from stanserve_service.http.access import Access
 from stanserve_service.http.exchanges import Exchanges
 from stanserve_service.http.replies import explain_errors
 from stanserve_service.http.webhooks import Deliverer
-from stanserve_service.routes import batches, compare, health, jobs, models, openapi, page, programs, results, tables
+from stanserve_service.routes import (
+    batches,
+    compare,
+    health,
+    jobs,
+    models,
+    openapi,
+    page,
+    predictions,
+    programs,
+    results,
+    tables,
+)
 from stanserve_service.service import Service
 
 
@@ -23,7 +35,7 @@ def create_app(service: Service) -> ASGIApp:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         janitor = Janitor(service.settings, service.ledger, service.store)
         janitor.start(service.accounts.refresh)
-        tasks = [asyncio.create_task(service.changes.listen())]
+        tasks = [asyncio.create_task(service.changes.listen()), asyncio.create_task(service.predictors.sweep())]
         if service.settings.webhook_hosts:
             tasks.append(asyncio.create_task(Deliverer(service.settings, service.ledger, service.accounts).run()))
         yield
@@ -45,7 +57,10 @@ def create_app(service: Service) -> ASGIApp:
     )
     app.state.service = service
     app.add_middleware(Access, service.settings, service.accounts)
-    routers = [routes.router for routes in (jobs, results, programs, models, batches, compare, tables, health, page)]
+    routers = [
+        routes.router
+        for routes in (jobs, results, predictions, programs, models, batches, compare, tables, health, page)
+    ]
     for router in routers:
         app.include_router(router)
     explain_errors(app, routers)

@@ -23,6 +23,7 @@ from stanserve_service.http.reads import Reads
 from stanserve_service.http.replies import PLAIN
 from stanserve_service.intake.submitting import Intake
 from stanserve_service.intake.uploads import Uploads
+from stanserve_service.results.predictors import Predictors
 
 
 class Service:
@@ -38,6 +39,8 @@ class Service:
         self.downloads = Downloads(self.store)
         self.plot_pool = Helpers(1, self.settings.request_memory)
         self.plots = Gate("plots", self.store, most=2, most_each=1)
+        self.predictors = Predictors(intake, self.uploads.helpers)
+        self.predictions = Gate("predictions", self.store, most=4, most_each=2)
         self.http_metrics = CollectorRegistry()
         pool = redis.asyncio.BlockingConnectionPool.from_url(
             redis_url(self.settings), max_connections=32, timeout=4, socket_timeout=4, socket_connect_timeout=2
@@ -48,7 +51,14 @@ class Service:
 
     @property
     def gates(self) -> list[Gate]:
-        return [self.downloads.small, self.downloads.large, self.uploads.small, self.uploads.large, self.plots]
+        return [
+            self.downloads.small,
+            self.downloads.large,
+            self.uploads.small,
+            self.uploads.large,
+            self.plots,
+            self.predictions,
+        ]
 
 
 @dataclass(frozen=True)

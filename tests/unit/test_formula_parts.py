@@ -11,7 +11,7 @@ from scipy import special, stats
 from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
 from stanserve_modelling.regression.coding.collinearity import find_aliases
-from stanserve_modelling.regression.coding.levels import in_order, respelt
+from stanserve_modelling.regression.coding.levels import Spellings, in_order
 from stanserve_modelling.regression.rough import reduction
 from stanserve_modelling.regression.rough.rows import Rows
 
@@ -51,12 +51,12 @@ def test_text_sorts_as_r_sorts_it_in_english(labels):
     [("1.5", "15"), ("-1", "1"), ("1-2", "12"), ("C++", "C"), ("A-", "A"), ("12E3", "12000"), ("v1.05", "v1.5")],
 )
 def test_labels_that_only_look_alike_are_different(new, known):
-    assert respelt("id", [new], [known]) == [new]
+    assert Spellings([known]).respelt("id", [new]) == [new]
 
 
 @given(st.integers(0, 10**20), st.sampled_from(["00{}", "{}.0", "+{}", "{}e+00"]))
 def test_an_id_is_matched_exactly_however_long(number, spelling):
-    assert respelt("id", [spelling.format(number)], [str(number), str(number + 1)]) == [str(number)]
+    assert Spellings([str(number), str(number + 1)]).respelt("id", [spelling.format(number)]) == [str(number)]
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(3, 30), st.booleans())

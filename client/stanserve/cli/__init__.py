@@ -13,7 +13,7 @@ app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 _OWN = (
-    *(fitting.fit, fitting.batch, checking.predict, checking.compare),
+    *(fitting.fit, fitting.batch, checking.effects, checking.predict, checking.compare),
     *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, inspecting.models),
     *(previewing.families, previewing.priors),
 )

@@ -2,21 +2,71 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
 from stanserve.cli.common import Json, Url, connected, print_table
-from stanserve.cli.fitting import Decimal, Draws, DropMissing, Encoding, Variables, check_outputs, present
+from stanserve.cli.fitting import (
+    Decimal,
+    Derive,
+    Draws,
+    DropMissing,
+    Encoding,
+    Variables,
+    check_outputs,
+    named_lists,
+    present,
+)
+
+FitId = Annotated[str, typer.Argument(help="A fit's id.")]
+Groups = Annotated[Literal["known", "none"], typer.Option(help="For a formula: none leaves out the terms with a bar.")]
+
+
+def _names(texts: list[str]) -> list[str]:
+    return [name for text in texts for name in named_lists([f"names={text}"], "")["names"]]
+
+
+def effects(
+    id: FitId,
+    of: Annotated[list[str] | None, typer.Option(help="The columns to change, as a,b.", show_default="all")] = None,
+    kind: Annotated[Literal["difference", "ratio", "mean"], typer.Option(help="What to report.")] = "difference",
+    by: Annotated[list[str] | None, typer.Option(help="Split the rows by these columns, as a,b.")] = None,
+    at: Annotated[list[str] | None, typer.Option(help="Values to compare, as age=30,60. Repeatable.")] = None,
+    weights: Annotated[str | None, typer.Option(help="A column that says how much each row counts.")] = None,
+    groups: Groups = "known",
+    data: Annotated[Path | None, typer.Option(help="The rows to average over; by default, the fit's own.")] = None,
+    drop_missing: DropMissing = False,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    above: Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")] = None,
+    derive: Derive = None,
+    draws: Draws = None,
+    url: Url = None,
+    as_json: Json = False,
+) -> None:
+    """Print a formula's average effects on the outcome's scale. Ctrl-C cancels the job."""
+    from stanserve.waiting import canceled_on_interrupt
+
+    question: dict[str, Any] = {"of": of and _names(of), "kind": kind, "by": _names(by or []), "weights": weights}
+    question |= {"at": named_lists(at, "--at"), "groups": groups}
+    with connected(url, as_json) as client:
+        check_outputs(draws, None)
+        reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "drop_missing": drop_missing}
+        started = client.submit(client.fit(id).wait(), data, method="effects", **question, **reading)
+        with canceled_on_interrupt(started.cancel):
+            present(started, as_json, draws, None, "trace", above=above, derive=derive)
 
 
 def predict(
-    id: Annotated[str, typer.Argument(help="A fit's id.")],
+    id: FitId,
     data: Annotated[Path | None, typer.Option(help="New rows; by default, the fit's own.")] = None,
+    groups: Groups = "known",
     drop_missing: DropMissing = False,
     decimal: Decimal = None,
     encoding: Encoding = None,
     variables: Variables = None,
+    derive: Derive = None,
     draws: Draws = None,
     url: Url = None,
     as_json: Json = False,
@@ -25,9 +75,11 @@ def predict(
     with connected(url, as_json) as client:
         check_outputs(draws, None)
         names = variables and [name.strip() for name in variables.split(",")]
-        reading = {"decimal": decimal, "encoding": encoding, "drop_missing": drop_missing}
-        predicted = client.submit(client.fit(id).wait(), data, method="generate", variables=names, **reading)  # type: ignore[arg-type]
-        present(predicted, as_json, draws, None, "trace")
+        reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "drop_missing": drop_missing}
+        predicted = client.submit(
+            client.fit(id).wait(), data, method="generate", variables=names, groups=groups, **reading
+        )
+        present(predicted, as_json, draws, None, "trace", derive=derive)
 
 
 def compare(

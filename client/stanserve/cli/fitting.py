@@ -45,6 +45,7 @@ Variables = Annotated[str | None, typer.Option(help="The outputs to keep, separa
 Label = Annotated[list[str] | None, typer.Option(help="As name=value. Repeatable.")]
 Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc, .json or CmdStan's .zip.")]
+Derive = Annotated[list[str] | None, typer.Option(help="Add a row for an expression, as 'a - b'. Repeatable.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
 Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
 _PLAIN_FLAGS = (
@@ -139,6 +140,7 @@ def fit(
     variables: Variables = None,
     label: Label = None,
     timeout: Timeout = None,
+    derive: Derive = None,
     draws: Draws = None,
     plot: Plot = None,
     kind: Kind = "trace",
@@ -154,7 +156,7 @@ def fit(
         started = client.submit(model, data, **arguments)
         with canceled_on_interrupt(started.cancel):
             say(f"Job {started.id}")
-            present(started, as_json, draws, plot, kind)
+            present(started, as_json, draws, plot, kind, derive=derive)
 
 
 def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stanserve.cli.common import Json, Url, connected, print_table, printable
-from stanserve.cli.fitting import Draws, Kind, Label, Plot, Timeout, check_outputs, present
+from stanserve.cli.fitting import Derive, Draws, Kind, Label, Plot, Timeout, check_outputs, present
 from stanserve.errors import NotFound, StanWarning, invalid_request
 from stanserve_common.problems import clip
 
@@ -84,6 +84,7 @@ def show(
     variables: Annotated[str, typer.Option(help="Only these variables or labels, separated by commas.")] = "",
     quantile: Annotated[list[float] | None, typer.Option(help="Add this quantile, such as 0.05. Repeatable.")] = None,
     above: Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")] = None,
+    derive: Derive = None,
     draws: Draws = None,
     plot: Plot = None,
     kind: Kind = "trace",
@@ -108,7 +109,8 @@ def show(
         if isinstance(found, Fit) and logs:
             print(printable(found.logs()), end="")
         elif isinstance(found, Fit) and (found.refresh() or draws or plot):
-            present(found, as_json, draws, plot, kind, variables=variables, quantiles=quantile or [], above=above)
+            questions = {"variables": variables, "quantiles": quantile or [], "above": above, "derive": derive}
+            present(found, as_json, draws, plot, kind, **questions)
         else:
             _state(found, as_json)
 

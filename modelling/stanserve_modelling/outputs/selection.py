@@ -132,6 +132,26 @@ def pick(draws: Draws, asked: Sequence[str]) -> list[Pick]:
     return list(picks.values())
 
 
+def pick_each(draws: Draws, names: Sequence[str]) -> list[Pick]:
+    """Return the whole variable or the one column that each name means."""
+    whole, wanted = {variable.name: variable for variable in draws.layout.variables}, set(map(_squeezed, names))
+    stems = {name.partition("[")[0].partition(".")[0] for name in wanted}
+    searched = [each for each in whole.values() if each.has_plain_labels or each.name in stems]
+    columns = [
+        each
+        for each in _columns(draws, searched)
+        if each.name in wanted or (each.label and (_squeezed(each.label) in wanted or "[" not in each.label))
+    ]
+    offered, picks = [name for name, each in whole.items() if name in wanted or not each.is_hidden], []
+    for name in names:
+        if len(found := match([name], offered, columns)) != 1:
+            raise StanserveError("invalid_request", f"{clip(name)!r} is not the name of one variable or element.")
+        text, column, _ = found[0]
+        place = range(column.place, column.place + 1) if column else draws.spans[text]
+        picks.append(Pick(whole[column.variable if column else text], place))
+    return picks
+
+
 def narrowed(draws: Draws, asked: Sequence[str]) -> Draws:
     """Return the sampler's statistics and what is named, in the fit's order; by default, all that is not hidden."""
     picks = pick(draws, asked)

@@ -82,6 +82,11 @@ class Stored(BaseModel):
         return formula if self.has_groups else formula.without_groups()
 
     @property
+    def reading(self) -> terms.Formula:
+        """The formula by which tables are read."""
+        return for_reading(self.formula, None, {}) if self.coding.centres else self.formula
+
+    @property
     def shape(self) -> Shape:
         return Shape.of(self.formula, self.regression.family, self.regression.link)
 
@@ -162,8 +167,7 @@ class Stored(BaseModel):
     def _frame(self, table: Table | None, *, needs_outcome: bool, drop_missing: bool) -> tuple[Frame, bool]:
         """Return the rows, and whether they have their outcome."""
         formula = self.formula
-        reading = for_reading(formula, None, {}) if self.coding.centres else formula
-        columns = as_columns(self.table if table is None else table, reading, needs_outcome=needs_outcome)
+        columns = as_columns(self.table if table is None else table, self.reading, needs_outcome=needs_outcome)
 
         def are_known(names: list[str]) -> bool:
             own = [columns.cells.get(name) for name in names]

@@ -12,7 +12,9 @@ _FIGURES = ("core_seconds", "storage", "queued", "running")
 class AccountUsage(BaseModel):
     account: str
     admin: bool
-    core_seconds: float = Field(description="How long its jobs have held slots, added over the slots.")
+    core_seconds: float = Field(
+        description="Its jobs' time in slots, added over the slots, and its predictions' at once."
+    )
     storage: int = Field(description="The bytes of its jobs' inputs and results.")
     queued: int
     running: int

@@ -11,6 +11,7 @@ from stanserve_core.options import METHODS
 from stanserve_core.requests import BatchRequest, InputsRequest, JobRequest, ModelRequest
 from stanserve_service.http.access import needs_key
 from stanserve_service.http.replies import PROBLEM_JSON
+from stanserve_service.intake.prediction_request import PredictionRequest
 from stanserve_service.intake.table_request import TableRequest
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -28,6 +29,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     ModelRequest: {"A program": {"program": _PROGRAM}},
     InputsRequest: {"For bernoulli": {"data": _COIN["data"]}},
     TableRequest: {"A column": {"model": "bernoulli", "csv": "x\n0\n1\n0\n"}},
+    PredictionRequest: {"Two rows": {"table": {"x": [2.5, 7]}}},
     BatchRequest: {
         "Two coins": {
             "model": "bernoulli",

@@ -66,6 +66,9 @@ class SummaryQuery(Parameters):
         [], max_length=100, description="More quantiles, such as `0.05,0.95`, which add `q5` and `q95`."
     )
     above: float | None = Field(None, description="Adds `p_above`, the probability of exceeding this.")
+    derive: list[str] = Field(
+        [], max_length=50, description="Adds a row for an expression, such as `theta[1] - theta[2]`. Repeatable."
+    )
 
 
 class DrawsQuery(Parameters):
@@ -124,11 +127,15 @@ async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQu
     store, record = caller.service.store, await caller.job(id)
     stream, media_type = _SUMMARIES[query.format]
 
-    questions = Questions(tuple(query.variables), tuple(query.quantiles), query.above)
+    questions = Questions(tuple(query.variables), tuple(query.quantiles), query.above, tuple(query.derive))
 
     def open_summary(tick: Callable[[], None]) -> Export:
         fit = _watched(store, record, tick)
-        size = fit.draws.layout.size if questions.columns else store.size(f"{record.results}/{inputs.SUMMARY}")
+        size = (
+            fit.draws.layout.size
+            if questions.columns or questions.derive
+            else store.size(f"{record.results}/{inputs.SUMMARY}")
+        )
         return Export(stream(fit, questions), size)
 
     headers = attachment(f"{id}-summary.csv") if query.format == "csv" else PLAIN

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stanserve_common.problems import Notice, listed
-from stanserve_common.summary import Diagnostics, Row, Summary
+from stanserve_common.summary import Diagnostics, Summary, unjudged
 from stanserve_core.options.searches import SearchOptions
 from stanserve_modelling.diagnostics.columns import reported, summarise
 from stanserve_modelling.outputs.draws import Draws
@@ -29,12 +29,6 @@ def init_argument(options: SearchOptions, model: Model) -> tuple[str, dict[str, 
     if not isinstance(options.inits, dict):
         return f"init={options.inits!r}", {}
     return "init=inits.json", {"inits.json": for_cmdstan(options.inits, model.signature.parameters)}
-
-
-def unjudged(rows: list[Row]) -> list[Row]:
-    """Return the rows without the statistics that only mean something for Markov chains."""
-    blank = dict.fromkeys(("mcse_mean", "ess_bulk", "ess_tail", "r_hat"))
-    return [row.model_copy(update=blank) for row in rows]
 
 
 def gap_warnings(kept: list[Variable]) -> list[Notice]:

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from stanserve_common.summary import unjudged
 from stanserve_core.results import capacity
 from stanserve_modelling.diagnostics.columns import summarise
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.outputs.nesting import by_name
 from stanserve_worker.chains.failures import FEWER_VALUES
-from stanserve_worker.methods.approximation import unjudged
 from stanserve_worker.workspace import Result, Workspace
 
 

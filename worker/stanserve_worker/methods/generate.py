@@ -1,12 +1,11 @@
 """Generated quantities for a fit's draws, with new data: the posterior predictive distribution."""
 
 from stanserve_common.problems import Notice
-from stanserve_common.summary import Diagnostics, Summary
+from stanserve_common.summary import Diagnostics, Summary, unjudged
 from stanserve_core.options.prediction import GenerateOptions
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.diagnostics.columns import summarise
 from stanserve_modelling.outputs.draws import Draws
-from stanserve_worker.methods.approximation import unjudged
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace
 

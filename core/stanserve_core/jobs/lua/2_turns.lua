@@ -141,6 +141,11 @@ function op.owners()
   return all_owners()
 end
 
+-- For work that the API does itself.
+function op.charge_request(a)
+  call('HINCRBYFLOAT', key('core_seconds'), a.owner, string.format('%.6f', a.seconds))
+end
+
 function op.usage(a)
   local found = {}
   for _, owner in ipairs(a.owners) do

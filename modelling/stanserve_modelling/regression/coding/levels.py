@@ -1,5 +1,6 @@
 """The labels of levels and groups: how they sort, and when two spellings are one."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -36,27 +37,46 @@ def joined(parts: Sequence[str]) -> str:
     return ":".join(f"`{part}`" if ":" in part and len(parts) > 1 else part for part in parts)
 
 
-def respelt(column: str, labels: Sequence[str], known: Iterable[str]) -> list[str]:
-    """Return labels as the fit spells them, so that 7 is its 007. Refuse one that may or may not be the fit's."""
-    known = dict.fromkeys(known)
-    if all(label in known for label in labels):
-        return list(labels)
-    by_value, by_look, found = _indexed(known, _value), _indexed(known, _look), []
-    texts = {label for label in labels if label in known}
-    for label in labels:
-        same = [label] if label in known else by_value.get(_value(label), [])
-        # A table that also has the fit's own spelling may mean two things by the two.
-        if len(same) == 1 and (label in known or same[0] not in texts):
-            found.append(same[0])
-        elif alike := same or by_look.get(_look(label), []):
-            raise invalid_data(
-                f"{clip(column)} has {clip(label)!r}, which the fit has not seen, but which is like its "
-                f"{listed(map(repr, alike))}. Spell it as the fit does or, if it is new, less alike.",
-                column,
-            )
-        else:
-            found.append(label)
-    return found
+class Spellings:
+    """A fit's labels, indexed so that looking up a few costs the same however many it has."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = dict.fromkeys(known)
+
+    @functools.cached_property
+    def _indexes(self) -> tuple[dict[Hashable, list[str]], dict[Hashable, list[str]]]:
+        return _indexed(self._known, _value), _indexed(self._known, _look)
+
+    def respelt(self, column: str, labels: Sequence[str]) -> list[str]:
+        """Return labels as the fit spells them, so that 7 is its 007. Refuse one that may or may not be the fit's."""
+        known = self._known
+        if all(label in known for label in labels):
+            return list(labels)
+        (by_value, by_look), found = self._indexes, []
+        texts = {label for label in labels if label in known}
+        for label in labels:
+            same = [label] if label in known else by_value.get(_value(label), [])
+            # A table that also has the fit's own spelling may mean two things by the two.
+            if len(same) == 1 and (label in known or same[0] not in texts):
+                found.append(same[0])
+            elif alike := same or by_look.get(_look(label), []):
+                raise invalid_data(
+                    f"{clip(column)} has {clip(label)!r}, which the fit has not seen, but which is like its "
+                    f"{listed(map(repr, alike))}. Spell it as the fit does or, if it is new, less alike.",
+                    column,
+                )
+            else:
+                found.append(label)
+        return found
+
+
+class Groups:
+    """The groups that a fit has seen, each a label for every part of its grouping."""
+
+    def __init__(self, known: Sequence[tuple[str, ...]]) -> None:
+        self.numbers = {key: number for number, key in enumerate(known)}
+        self.labels = list(map(joined, known))
+        self.spellings = list(map(Spellings, zip(*known, strict=True)))
 
 
 def look_alikes(labels: Iterable[str]) -> list[list[str]]:

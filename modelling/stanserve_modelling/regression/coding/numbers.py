@@ -13,7 +13,6 @@ from stanserve_common.tables.dates import as_days
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.bases import Polynomials, natural_splines
 from stanserve_modelling.regression.coding.frame import Frame, label_of
-from stanserve_modelling.regression.coding.levels import respelt
 from stanserve_modelling.regression.coding.record import Coding
 
 _LARGEST = 1e100
@@ -121,7 +120,7 @@ class Numbers:
                 raise invalid_data(f"No row has {clip(name)} {clip(label)!r}. {suggestion(label, known)}", name)
             return cells
         found = list(dict.fromkeys(cells))
-        spelling = dict(zip(found, respelt(name, found, self.coding.compared.get(name, ())), strict=True))
+        spelling = dict(zip(found, self.coding.compared_labels(name).respelt(name, found), strict=True))
         return np.array(list(map(spelling.__getitem__, cells)), dtype=object)
 
     def _all_values(self, node: Node) -> Floats:

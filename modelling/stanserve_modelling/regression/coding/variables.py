@@ -12,7 +12,7 @@ from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import Term
 from stanserve_common.problems import clip, invalid_data, listed, suggestion
 from stanserve_modelling.regression.coding.frame import Frame, label_of
-from stanserve_modelling.regression.coding.levels import in_order, joined, look_alikes, respelt
+from stanserve_modelling.regression.coding.levels import Spellings, in_order, joined, look_alikes
 from stanserve_modelling.regression.coding.numbers import Numbers
 from stanserve_modelling.regression.coding.record import Coding
 
@@ -77,9 +77,9 @@ class Variables(Numbers):
     def groups(self, term: Term) -> tuple[str, Integers, list[str]]:
         """Return a grouping's name, each row's group, and the labels of the groups that were fitted."""
         name = ":".join(map(str, term))
-        known = self.coding.groups.get(name)
+        known = self.coding.known_groups(name) if name in self.coding.groups else None
         read = [
-            self._labels(variable) if known is None else self._spelt_as(variable, [key[part] for key in known])
+            self._labels(variable) if known is None else self._spelt_as(variable, known.spellings[part])
             for part, variable in enumerate(term)
         ]
         combinations, places = np.unique(np.column_stack([each[1] for each in read]), axis=0, return_inverse=True)
@@ -92,15 +92,17 @@ class Variables(Numbers):
                     f"{clip(name)} has only one level, {clip(joined(found[0]))!r}, so nothing can vary by it."
                 )
             ranks = [{label: rank for rank, label in enumerate(in_order(labels))} for labels, _ in read]
-            known = self.coding.groups[name] = sorted(found, key=lambda key: list(map(dict.__getitem__, ranks, key)))
-        numbers = {key: number for number, key in enumerate(known)}
-        level = np.array([numbers.setdefault(key, len(numbers)) for key in found])[places.ravel()]
-        if new := [joined(key) for key in list(numbers)[len(known) :]]:
+            self.coding.groups[name] = sorted(found, key=lambda key: list(map(dict.__getitem__, ranks, key)))
+            known = self.coding.known_groups(name)
+        unseen = dict.fromkeys(key for key in found if key not in known.numbers)
+        later = {key: number for number, key in enumerate(unseen, len(known.numbers))}
+        level = np.array([later[key] if key in later else known.numbers[key] for key in found])[places.ravel()]
+        if new := list(map(joined, unseen)):
             self.note(
                 f"The fit has not seen {clip(name)} {listed(new, 20)}, so each is drawn from the population of groups.",
                 "new_groups",
             )
-        return name, level, list(map(joined, known))
+        return name, level, known.labels
 
     def _read_labels(self, variable: Node) -> tuple[list[str], Integers]:
         """Return a variable's distinct labels, and each row's place among them."""
@@ -128,16 +130,16 @@ class Variables(Numbers):
                 f"Spell them alike if they are one, or write factor({variable}) if they are two."
             )
 
-    def _spelt_as(self, variable: Node, known: Sequence[str]) -> tuple[list[str], Integers]:
+    def _spelt_as(self, variable: Node, known: Spellings) -> tuple[list[str], Integers]:
         typed, places = self._labels(variable)
-        labels = respelt(str(variable), typed, known)
+        labels = known.respelt(str(variable), typed)
         if changed := [f"{old} as {new}" for old, new in zip(typed, labels, strict=True) if old != new]:
             self.note(f"In {clip(str(variable))}, took {listed(changed)}, as the fit spells it.")
         return labels, places
 
     def _codes(self, variable: Node) -> Integers:
         numbers = {level: number for number, level in enumerate(self.levels(variable))}
-        labels, places = self._spelt_as(variable, list(numbers))
+        labels, places = self._spelt_as(variable, Spellings(numbers))
         for place, label in enumerate(labels):
             if label not in numbers:
                 row = self.frame.rows[(places == place).argmax()]

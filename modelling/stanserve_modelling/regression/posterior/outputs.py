@@ -41,19 +41,22 @@ def posterior_of(draws: Draws, scratch: Path, *, warmup: bool = False) -> Poster
     return Posterior(read)
 
 
+def joined_seed(seed: int, stored: Stored, posterior: Posterior) -> list[int]:
+    """Jobs are often all given one seed. Their noise is still independent, since their data and draws join it."""
+    first = [posterior.read(name)[:, 0].tobytes() for name in needed_outputs(stored.shape)[:2]]
+    table = orjson.dumps([stored.table, stored.held_out], option=orjson.OPT_SORT_KEYS)
+    return [seed, int.from_bytes(hashlib.sha256(b"".join([table, *first])).digest()[:16])]
+
+
 @dataclass(frozen=True)
 class ByRow:
     stored: bytes
     seed: int
 
     def outcomes(self, draws: Draws, scratch: Path, *, needs_outcome: bool, warmup: bool = False) -> Outcomes:
-        """Jobs are often all given one seed. Their noise is still independent, since their data and draws join it."""
         stored, posterior = Stored.of({STORED: self.stored}), posterior_of(draws, scratch, warmup=warmup)
-        first = [posterior.read(name)[:, 0].tobytes() for name in needed_outputs(stored.shape)[:2]]
-        table = orjson.dumps([stored.table, stored.held_out], option=orjson.OPT_SORT_KEYS)
-        digest = hashlib.sha256(b"".join([table, *first])).digest()
         return Outcomes(
-            posterior, stored, stored.code(needs_outcome=needs_outcome), [self.seed, int.from_bytes(digest[:16])]
+            posterior, stored, stored.code(needs_outcome=needs_outcome), joined_seed(self.seed, stored, posterior)
         )
 
     def __call__(self, draws: Draws, names: Collection[str], scratch: Path, *, warmup: bool) -> Draws:

@@ -47,6 +47,9 @@ class BatchTable:
         self._labels = list(dict.fromkeys(name for item in self._items for name in item.labels))
         first = [store.get(f"{item.results}/{SUMMARY}") for item in self._items[:1]]
         self._statistics = [*COLUMNS, *["label"] * any(StoredSummary(content).has_labels for content in first)]
+        self._statistics[len(COLUMNS) : len(COLUMNS)] = ["p_highest"] * any(
+            StoredSummary(content).has_p_highest for content in first
+        )
         own = ("item", "job", "converged", *self._statistics)
         # No label's name holds a colon, so this cannot make two columns alike.
         shown = [f"label:{name}" if name in own else name for name in self._labels]
@@ -83,6 +86,7 @@ class BatchTable:
     def parquet(self) -> Iterator[bytes]:
         texts = [pa.string()] * (1 + len(self._labels))
         types = [pa.int32(), *texts, pa.bool_(), pa.string(), *[pa.float64()] * (len(COLUMNS) - 1)]
+        types += [pa.float64()] * ("p_highest" in self._statistics)
         types += [pa.string()] * ("label" in self._statistics)
         schema = pa.schema(zip(self._columns, types, strict=True))
         sink = Sink()

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stanserve_common.summary import COLUMNS, Row, finite_or_none
+from stanserve_common.summary import COLUMNS, Row, finite_or_none, unjudged
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.cores import OneCore
+from stanserve_modelling.diagnostics.columns import summarise
+from stanserve_modelling.outputs.deriving import derived
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.outputs.selection import Column, match
 
@@ -20,6 +22,7 @@ class Questions:
     variables: Sequence[str] = ()
     quantiles: Sequence[float] = ()
     above: float | None = None
+    derive: Sequence[str] = ()
 
     @property
     def new_quantiles(self) -> dict[str, float]:
@@ -31,8 +34,28 @@ class Questions:
         return [*self.new_quantiles, *[ABOVE] * (self.above is not None)]
 
     def rows(self, fit: Fit) -> Iterator[tuple[Row, dict[str, float | None]]]:
-        """Yield each row that is asked for, with its answers by column."""
-        rows = self._chosen(fit) if any(map(str.strip, self.variables)) else fit.summary.rows()
+        """Yield each row that is asked for, with its answers by column. Derived rows are last."""
+        derived_rows = list(self._derived(fit)) if self.derive else []  # Any fault is raised before a row is sent.
+        yield from self._own(fit)
+        yield from derived_rows
+
+    @property
+    def names_variables(self) -> bool:
+        return any(map(str.strip, self.variables))
+
+    def _derived(self, fit: Fit) -> Iterator[tuple[Row, dict[str, float | None]]]:
+        draws = derived(fit.draws, texts := list(dict.fromkeys(self.derive)))
+        variables = draws.layout.variables
+        rows = summarise(draws, variables, OneCore()).rows(variables)
+        if fit.job.method != "sample" and (not fit.job.fit or fit.summary.without_rows().diagnostics.approximate):
+            rows = unjudged(rows)
+        answers = draws.by_block(self._answer, variables, OneCore()) if self.columns else [np.empty((len(rows), 0))]
+        for text, row, own in zip(texts, rows, np.concatenate(list(answers)), strict=True):
+            row.name = row.label = text
+            yield row, dict(zip(self.columns, map(finite_or_none, own), strict=True))
+
+    def _own(self, fit: Fit) -> Iterator[tuple[Row, dict[str, float | None]]]:
+        rows = self._chosen(fit) if self.names_variables else fit.summary.rows()
         if not self.columns:
             yield from ((row, {}) for row in rows)
             return

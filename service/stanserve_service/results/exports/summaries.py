@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 from collections.abc import Iterator
-from itertools import chain, starmap
+from itertools import chain
 
 import orjson
 
@@ -18,6 +18,7 @@ from stanserve_service.results.exports.questions import ABOVE, Questions
 from stanserve_service.results.exports.tables import csv_rows
 
 _HEADINGS = ("", "mean", "mcse", "sd", "2.5%", "25%", "50%", "75%", "97.5%", "ess_bulk", "ess_tail", "r_hat")
+_HIGHEST, _GROUP_EFFECT = "p_highest", "group_effect"
 # A spread below this share of the mean is rounding, as on the diagonal of a correlation matrix.
 _ROUNDING = 2e-15
 
@@ -34,24 +35,41 @@ def as_json(fit: Fit, questions: Questions) -> Iterator[bytes]:
 
 
 def as_csv(fit: Fit, questions: Questions) -> Iterator[bytes]:
-    columns = [*COLUMNS, *questions.columns, *["label"] * fit.summary.has_labels]
+    labels = ["label"] * (fit.summary.has_labels or bool(questions.derive))
+    columns = [*COLUMNS, *[_HIGHEST] * fit.summary.has_p_highest, *questions.columns, *labels]
     yield csv_rows([columns])
     for row, answers in questions.rows(fit):
-        yield csv_rows([map((row.model_dump() | answers | {"label": tables.as_text(row.label)}).get, columns)])
+        texts = {"name": tables.as_text(row.name), "label": tables.as_text(row.label)}
+        yield csv_rows([map((row.model_dump() | answers | texts).get, columns)])
 
 
 def as_text(fit: Fit, questions: Questions) -> Iterator[bytes]:
     added = (f"{name[1:]}%" if name != ABOVE else f"P(>{questions.above:g})" for name in questions.columns)
-    headings = (*_HEADINGS, *added, "")
+    has_highest, folded = fit.summary.has_p_highest, 0
+    headings = (*_HEADINGS, *["P(highest)"] * has_highest, *added, "")
+    folds = bool(fit.job.formula) and not fit.job.fit and not questions.names_variables
+
+    def shown() -> Iterator[tuple[str, ...]]:
+        nonlocal folded
+        for row, answers in questions.rows(fit):
+            if folds and row.name.startswith(f"{_GROUP_EFFECT}[") and row.name != row.label:
+                folded += 1
+            else:
+                yield _cells(row, ({_HIGHEST: row.p_highest} if has_highest else {}) | answers)
+
     # As lines, a wide fit's cells take a tenth of the memory.
     table, widths = [], [0] * len(headings)
-    for cells in chain([headings], starmap(_cells, questions.rows(fit))):
+    for cells in chain([headings], shown()):
         table.append("\t".join(cells))
         widths = list(map(max, widths, map(len, cells)))
     rows = (line.split("\t") for line in table)
     aligned = ("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip() for name, *cells in rows)
     summary = fit.summary.without_rows()
     verdict = list(_verdict(summary))
+    if folded:
+        verdict.insert(
+            0, f"Not shown: {folded:,} effects of groups. To see them, ask for the variable {_GROUP_EFFECT}."
+        )
     lines = chain(
         _heading(fit.job, summary), chain([""], aligned) if len(table) > 1 else (), ["", *verdict] if verdict else ()
     )
@@ -73,6 +91,10 @@ def _heading(job: Job, summary: Summary) -> Iterator[str]:
             f"iter_sampling={drawn}; thin={options['thin']}; "
             f"total post-warmup draws={found.chains * found.draws_per_chain}."
         )
+    if job.method == "effects":
+        unit = "ratio for one unit more" if options.get("kind") == "ratio" else "slope"
+        alone = f" A column's name alone is its {unit}." * (options.get("kind") != "mean")
+        yield f"Averaged over the rows, on the outcome's scale.{alone}"
     if job.priors:
         # A line may break between priors, but not inside one.
         priors = (f"{name} ~ {prior}".replace(" ", "\0") for name, prior in job.priors.items())
@@ -98,7 +120,8 @@ def _cells(row: Row, answers: dict[str, float | None]) -> tuple[str, ...]:
     sizes = ("NA" if size is None else f"{size:.0f}" for size in (row.ess_bulk, row.ess_tail))
     r_hat = "NA" if row.r_hat is None else f"{row.r_hat:.3f}" if row.r_hat < 1000 else f"{row.r_hat:.1e}"
     more = (
-        f"{value:.3f}" if name == ABOVE and value is not None else estimate(value) for name, value in answers.items()
+        f"{value:.3f}" if name in (ABOVE, _HIGHEST) and value is not None else estimate(value)
+        for name, value in answers.items()
     )
     tail = f"heavy tail (k={row.pareto_k:.2f})" if row.pareto_k else ""
     mean = estimate(row.mean), estimate(row.mcse_mean, 1)

@@ -1,5 +1,6 @@
 """What is asked of a fit, and how each column is changed to answer it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from stanserve_common.formulas.syntax import COMPARISONS, Node
 from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import StanserveError, clip, invalid_request, suggestion
 from stanserve_common.tables.dates import as_days
-from stanserve_common.tables.table import TRUTHS, normal_text
+from stanserve_common.tables.table import TRUTHS, as_number, normal_text
 from stanserve_modelling.regression.coding.frame import label_of
 from stanserve_modelling.regression.coding.levels import in_order
 from stanserve_modelling.regression.coding.variables import Variables
@@ -136,9 +137,10 @@ def _given(name: str, values: list[Any], fitted: Variables) -> dict[str, Any]:
             if (truth := TRUTHS.get(value.lower()) if isinstance(value, str) else value) not in (0, 1):
                 raise _not_a_value(name, value, "true or false")
             return bool(truth)
-        if isinstance(value, str):
+        number = as_number(value, ".") if isinstance(value, str) else float(value)
+        if number is None or not math.isfinite(number):
             raise _not_a_value(name, value, "a number")
-        return float(value)
+        return number
 
     return {label_of(each): each for each in map(cell, values)}
 

@@ -1,0 +1,89 @@
+"""Summaries of predictions for a few rows. Nothing here grows with the fitted rows or with the fit's groups."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stanserve_common.predictions import MOST_ROWS, Prediction, Predictions
+from stanserve_common.problems import Notice, StanserveError
+from stanserve_common.summary import finite_or_none
+from stanserve_modelling.outputs.layout import Floats
+from stanserve_modelling.regression import tables
+from stanserve_modelling.regression.coded import Coded
+from stanserve_modelling.regression.posterior.linear import Posterior
+from stanserve_modelling.regression.posterior.outcomes import Outcomes
+from stanserve_modelling.regression.posterior.outputs import joined_seed
+from stanserve_modelling.regression.stored import Stored
+
+# Of rows, draws and categories multiplied. It takes a second or two.
+_MOST_VALUES = 2**24
+_FROM_JOB = "For more, use method generate."
+
+
+def without_table(fitted: Stored) -> Stored:
+    """Return all that is needed to code new rows. Only ar() looks back at the fitted ones."""
+    return fitted.for_new_rows(has_groups=True).model_copy(update={"table": None, "dropped": []})
+
+
+@dataclass(frozen=True)
+class Predictor:
+    stored: Stored
+    posterior: Posterior
+
+    def __post_init__(self) -> None:
+        if self.stored.clock:
+            _ = self.stored.coded_history  # Each request's copy then has it.
+
+    def predict(
+        self, table: tables.Table, *, has_groups: bool, drop_missing: bool, level: float, seed: int
+    ) -> Predictions:
+        """Give what a job of method generate does with the same seed."""
+        stored = self.stored.for_new_rows(has_groups=has_groups)
+        columns = tables.as_columns(table, stored.reading, needs_outcome=False)
+        self._require_few(max(map(len, columns.cells.values()), default=0))
+        columns, notices = tables.check(columns, stored.formula, None, needs_outcome=False, drop_missing=drop_missing)
+        coded = stored.code(columns, needs_outcome=False, drop_missing=drop_missing)
+        stored.keep(coded.frame)
+        outcomes = Outcomes(self.posterior, stored, coded, joined_seed(seed, stored, self.posterior))
+        shares, new_groups = [round((1 + way * level) / 2, 15) for way in (-1, 1)], _new_groups(coded)
+        found = (row for rows in outcomes.pieces() for row in _summaries(outcomes, rows, shares))
+        rows = [Prediction(**row, new_groups=new) for row, new in zip(found, new_groups, strict=True)]
+        for place in stored.dropped:
+            rows.insert(place, Prediction())
+        warnings: list[Notice] = [*notices, *coded.variables.notices.values()]
+        return Predictions(rows=rows, level=level, warnings=warnings)
+
+    def _require_few(self, rows: int) -> None:
+        stored, categories = self.stored, 1
+        if stored.shape.family.domain.categories:
+            categories = len(stored.coding.levels[str(stored.formula.outcome)])
+        if rows > (most := min(MOST_ROWS, _MOST_VALUES // (self.posterior.count * categories))):
+            detail = f"The table has {rows:,} rows, but this fit predicts at most {most:,} at once."
+            raise StanserveError("too_large", f"{detail} {_FROM_JOB}")
+
+
+@np.errstate(all="ignore")
+def _summaries(outcomes: Outcomes, rows: slice, shares: list[float]) -> list[dict[str, Any]]:
+    expected = outcomes.expected(rows)
+    statistics = {"mean": expected.mean(axis=-1)}
+    statistics["mean_lower"], statistics["mean_upper"] = _quantiles(expected, shares)
+    if expected.ndim == 3:
+        levels = outcomes.coded.outcome.levels
+        return [
+            {name: dict(zip(levels, map(finite_or_none, own[:, row]), strict=True)) for name, own in statistics.items()}
+            for row in range(expected.shape[1])
+        ]
+    statistics["lower"], statistics["upper"] = _quantiles(outcomes.simulated(rows), shares)
+    return [{name: finite_or_none(own[row]) for name, own in statistics.items()} for row in range(len(expected))]
+
+
+def _quantiles(values: Floats, shares: list[float]) -> Floats:
+    """NumPy sorts sooner than it selects."""
+    return np.asarray(np.quantile(np.sort(values), shares, axis=-1, overwrite_input=True))
+
+
+def _new_groups(coded: Coded) -> list[list[str]]:
+    blocks = (block for linear in coded.linears for block in linear.design.blocks)
+    is_new = {block.group: block.level >= len(block.level_labels) for block in blocks}
+    return [[group for group, own in is_new.items() if own[row]] for row in range(len(coded.frame))]
