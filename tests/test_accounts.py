@@ -134,3 +134,15 @@ def test_an_account_keeps_within_its_storage_and_deleting_makes_room(site):
     for job in small.read("/v1/jobs")["jobs"]:
         small.delete(job["links"]["self"])
     assert small.read("/v1/usage")["storage"] == 0
+
+
+def test_a_fit_that_is_held_for_predictions_stays_its_accounts_until_deleted(site):
+    own, other = site("narrow"), site("admin")
+    job = own.run(formula="y ~ x", table={"x": [1, 2, 3, 4], "y": [2, 3, 7, 8]}, options=SHORT)
+
+    def status(api):
+        return api.send_json(f"{job['links']['self']}/predictions", {"table": {"x": [5]}}).status_code
+
+    assert (status(own), status(other)) == (200, 404)
+    own.delete(job["links"]["self"])
+    assert status(own) == 404

@@ -3,13 +3,20 @@
 import asyncio
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from harness import COIN, SHORT, Api, Service, labelled, stanserve
+from harness import COIN, SHORT, labelled, stanserve
 from stanserve import AsyncClient, Client, StanWarning
+from stanserve_common.problems import StanserveError
+from stanserve_core.jobs.ledger import job_record
+from stanserve_core.settings import MIB, Settings
+from stanserve_service.intake.prediction_request import PredictionRequest
+from stanserve_service.intake.submitting import Intake
+from stanserve_service.results import predictors
 
 RNG = np.random.default_rng(1)
 SHOPS = pd.DataFrame(
@@ -90,16 +97,24 @@ def test_predictions_at_once_are_bounded_and_charged(api, shops):
     assert at_once(api, shops, table="x,kind,town\n" + "1,a,u\n" * 1001).status_code == 413
 
 
-def test_a_held_fit_is_neither_anothers_nor_outlives_its_deletion(tmp_path, executables):
-    with (
-        Service(tmp_path, api_keys="one,two") as service,
-        Api(service.url, "one") as one,
-        Api(service.url, "two") as two,
-    ):
-        job, table = one.run(**REQUEST, options=SHORT), {"x": [1], "kind": ["a"], "town": ["u"]}
-        assert [at_once(each, job, table=table).status_code for each in (one, two)] == [200, 404]
-        one.delete(job["links"]["self"])
-        assert at_once(one, job, table=table).status_code == 404
+def test_held_fits_are_bounded_and_freed_when_another_process_deletes_them(api, service, stan, shops, monkeypatch):
+    settings = Settings(data_dir=service.data, redis_url=f"unix://{service.data}/redis/redis.sock")
+    intake, table = Intake(replace(stan, settings=settings)), {"x": [1], "kind": ["a"], "town": ["w"]}
+    others = [api.run(**REQUEST, options=SHORT) for _ in range(2)]
+    held = predictors.Predictors(intake, None, memory=0.7 * MIB)
+    monkeypatch.setattr(predictors, "_LARGEST_IN_MEMORY", 0)  # As for a fit with very many groups.
+
+    def predict(job, cache=held):
+        return cache.predict(job_record(*intake.ledger.read("job", [job["id"]])), PredictionRequest(table=table))
+
+    for job in (shops, others[0], shops, others[1]):
+        assert predict(job).model_dump()["rows"] == at_once(api, job, table=table).json()["rows"]
+    assert held.jobs == [shops["id"], others[1]["id"]]
+    api.delete(others[1]["links"]["self"])
+    held.forget_deleted()
+    assert held.jobs == [shops["id"]]
+    with pytest.raises(StanserveError, match="too large"):
+        predict(shops, predictors.Predictors(intake, None, disk=1000))
 
 
 def test_categories_are_predicted_as_chances(service):

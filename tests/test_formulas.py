@@ -149,7 +149,9 @@ def test_a_fit_is_repeated_extended_and_asked_by_label(api, shops):
     values = np.ravel(api.draws(shops, variables="kind[c]")["kind[c]"])
     assert list(asked) == ["kind[c]", "sd(Intercept|town)"] and asked["kind[c]"]["p_above"] == (values > 1).mean()
     assert [asked["kind[c]"][name] for name in ("q0.1", "q90")] == pytest.approx(np.quantile(values, [0.001, 0.9]))
-    assert "Intercept|town[u]" in api.download(shops, "summary", format="text", above=0).decode()
+    assert (
+        "Intercept|town[u]" in api.download(shops, "summary", format="text", variables="group_effect", above=0).decode()
+    )
     assert "Did you mean scale(x)?" in api.get(shops["links"]["draws"], params={"variables": "scale(z)"}).text
 
 

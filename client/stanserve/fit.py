@@ -30,7 +30,7 @@ _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
     """approximate chain_restarted heavy_tail max_treedepth negative_mean new_groups not_estimable old_syntax
-    prior_only prior_sensitive rows_dropped search_incomplete stanc started_again summaries_held table_read
+    prior_only prior_sensitive rows_dropped stanc started_again summaries_held table_read
     unused_data""".split()
 )
 

@@ -128,6 +128,24 @@ def test_an_empty_cell_spoils_only_its_own_effects():
         effects(of=["h"])
 
 
+def test_a_row_with_no_trials_does_not_count():
+    cells = {"g": list("aabb"), "h": list("pqpq"), "n": [5, 5, 5, 0], "y": [1, 2, 3, 0]}
+    effects = fitted("y | trials(n) ~ g * h", "binomial", cells, b=[0, 1, 2])
+    assert effects(of=[], kind="mean") == near({"mean": expit([0, 1, 2]).mean()})
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_smooths_slope_is_that_of_its_curve(family):
+    effects = fitted("y ~ s(x, k = 5) + ns(w, 2)", family, b=[0, 0.2, 0.1, 0.1], smooth_coef=[0.3, -0.2, 0.1])
+    means = effects(of=["x"], at={"x": [3.999, 4.001]})
+    assert effects({"x": [4] * 120, "w": W.tolist()}, of=["x"])["x"] == near(500 * sum(means.values()), 1e-5)
+
+
+def test_a_trend_is_not_confused_with_the_residuals_that_follow_it():
+    effects = fitted("y ~ t + ar(t)", columns={"t": N}, b=[0, 0.5], ar=[0.7])
+    assert effects() == near({"t": 0.5})
+
+
 @pytest.mark.parametrize(
     ("question", "cause"),
     [

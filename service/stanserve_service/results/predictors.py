@@ -34,8 +34,8 @@ from stanserve_service.intake.uploads import SMALL_INPUT
 MOST_MEMORY, MOST_DISK = 256 * MIB, 8 * GIB
 # A larger output, such as the effects of many groups, is kept in a file, of which a request reads a few rows.
 _LARGEST_IN_MEMORY = 16 * MIB
-# What a byte of a fit's coding comes to as objects, with the indexes of its labels.
-_BYTES_A_BYTE = 40
+# What a byte of a fit's coding comes to as objects, and what a label adds to their indexes.
+_BYTES_A_BYTE, _BYTES_A_LABEL = 10, 700
 _LEAST_SIZE = MIB // 4
 _SWEEP_SECONDS = 10
 
@@ -137,6 +137,8 @@ class Predictors:
             self._charge(fit.record, seconds)
         make_room(memory := _LEAST_SIZE + _BYTES_A_BYTE * len(line), 0)
         stored = Stored.of({STORED: line})
+        labels = sum(len(keys) * len(keys[0]) for keys in stored.coding.groups.values())
+        memory += _BYTES_A_LABEL * (labels + sum(map(len, stored.coding.compared.values())))
         names = needed_outputs(stored.shape)
         if missing := [name for name in names if name not in draws.spans]:
             detail = f"Job {fit.job.id} did not keep {listed(missing)}. Use a fit whose `variables` include that."

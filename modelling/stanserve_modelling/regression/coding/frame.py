@@ -32,6 +32,9 @@ class Frame:
     def whole(self) -> "Frame":
         return self.undropped or self
 
+    def chosen(self, rows: Any) -> "Frame":
+        return Frame({name: cells[rows] for name, cells in self.columns.items()}, self.rows[rows])
+
     def numbers(self, name: str) -> Floats:
         if (values := self.columns[name]).dtype == object:
             place = next((p for p, cell in enumerate(values) if cell and as_number(cell, ".") is None), 0)

@@ -82,7 +82,10 @@ class Variables(Numbers):
             self._labels(variable) if known is None else self._spelt_as(variable, known.spellings[part])
             for part, variable in enumerate(term)
         ]
-        combinations, places = np.unique(np.column_stack([each[1] for each in read]), axis=0, return_inverse=True)
+        places = np.zeros(len(self.frame), dtype=np.int64)
+        for labels, own in read:  # NumPy finds distinct rows of a matrix far more slowly.
+            _, firsts, places = np.unique(places * len(labels) + own, return_index=True, return_inverse=True)
+        combinations = np.column_stack([own[firsts] for _, own in read])
         found = [
             tuple(labels[place] for (labels, _), place in zip(read, row, strict=True)) for row in combinations.tolist()
         ]
@@ -96,7 +99,7 @@ class Variables(Numbers):
             known = self.coding.known_groups(name)
         unseen = dict.fromkeys(key for key in found if key not in known.numbers)
         later = {key: number for number, key in enumerate(unseen, len(known.numbers))}
-        level = np.array([later[key] if key in later else known.numbers[key] for key in found])[places.ravel()]
+        level = np.array([later[key] if key in later else known.numbers[key] for key in found])[places]
         if new := list(map(joined, unseen)):
             self.note(
                 f"The fit has not seen {clip(name)} {listed(new, 20)}, so each is drawn from the population of groups.",

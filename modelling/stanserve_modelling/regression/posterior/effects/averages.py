@@ -83,12 +83,13 @@ def planned(
         )
         plan.counts = None if (counts == 1).all() else counts.astype(float).tolist()
     frame = plan.frame(stored, table, drop_missing=drop_missing)
-    coded = stored.code_rows(frame, on_size)
+    is_counted = plan.weights(frame) > 0
+    coded = stored.code_rows(frame.chosen(is_counted), on_size)
     stored.keep(frame)
     stored.table = stored.table or {"": [None] * len(frame)}  # With no predictors, any column gives the rows.
     categories = len(coded.outcome.levels) if coded.shape.family.domain.categories else 0
     plan.categories = coded.outcome.levels[:categories]
-    plan.parts(stored, frame, plan.weights(frame) > 0)  # To refuse bad weights, and too many parts.
+    plan.parts(stored, frame, is_counted)  # To refuse too many.
     return plan, stored, list((own.variables.notices | coded.variables.notices).values())
 
 

@@ -80,8 +80,7 @@ class Rows:
     parts: int
 
     def chosen(self, rows: Any) -> Self:
-        frame = Frame({name: cells[rows] for name, cells in self.frame.columns.items()}, self.frame.rows[rows])
-        return replace(self, frame=frame, weights=self.weights[rows], part=self.part[rows])
+        return replace(self, frame=self.frame.chosen(rows), weights=self.weights[rows], part=self.part[rows])
 
     def only(self, part: int) -> Self:
         own = self.chosen(self.part == part)
