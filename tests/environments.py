@@ -47,6 +47,11 @@ def r_environment(name="r", *more_packages):
     return os.environ | {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", "TZ": "UTC"}
 
 
+def r_with_effects():
+    """With all that the R package suggests. marginaleffects needs collapse for a model that has draws."""
+    return r_environment("r-effects", "r-collapse", "r-emmeans", "r-marginaleffects")
+
+
 if __name__ == "__main__":
-    r_environment()
+    r_with_effects()
     arviz_1()

@@ -11,6 +11,7 @@ class FamilyDocument(BaseModel):
     name: str
     suits: str = Field(description="The outcomes that it is for.")
     outcome: str = Field(description="What each value of the outcome must be.")
+    categories: Literal["ordered", "unordered"] | None = Field(description="If the outcome is one of several.")
     links: list[str] = Field(description="The first is the default.")
     parameters: list[str] = Field(description="Those beside the mean. Each may have a formula of its own.")
     additions: list[str] = Field(description="What may follow the outcome, after a bar.")

@@ -5,8 +5,28 @@ BRMS_MODEL <- c(
   "family", "prior", "autocor", "data2", "cov_ranef", "sample_prior", "sparse", "knots", "drop_unused_levels", "stanvars",
   "stan_funs", "save_pars", "save_ranef", "save_mevars", "save_all_pars", "threads", "normalize", "save_model", "silent"
 )
+# The service obeys these, and a refit keeps them.
+BRMS_RUN <- c("chains", "iter", "warmup", "thin", "init", "inits", "init_r", "save_warmup", "adapt_delta", "max_treedepth", "control")
 # These only steer a local run, and cannot change an answer.
-BRMS_LOCAL <- c("cores", "future", "refresh", "open_progress", "verbose", "show_messages")
+BRMS_LOCAL <- c("cores", "future", "refresh", "open_progress", "verbose", "show_messages", "show_exceptions", "parallel_chains")
+
+# The service has a sampler of its own, so either of brms's real backends comes to the same.
+check_brms_engine <- function(backend, algorithm) {
+  if (!isTRUE(backend %in% c("rstan", "cmdstanr"))) stop_with("invalid_request", '`backend` must be "rstan" or "cmdstanr".')
+  if (!identical(algorithm, "sampling")) stop_with("invalid_request", 'stanserve_brm() has only the `algorithm` "sampling".')
+}
+
+# Returns the service's options for the arguments of a run, which have the names in BRMS_RUN.
+brms_run_options <- function(run) {
+  given <- function(name) run[[name]] # `$` would take `inits` for an absent `init`.
+  iter <- given("iter")
+  warmup <- if (!is.null(iter) && is.null(given("warmup"))) iter %/% 2 else given("warmup")
+  direct <- list(
+    iter_warmup = warmup, iter_sampling = if (!is.null(iter)) iter - warmup,
+    inits = brms_inits(given("init"), given("inits"), given("init_r"), given("chains"))
+  )
+  brms_options(c(direct, run[intersect(c("chains", "thin", "save_warmup", "adapt_delta", "max_treedepth"), names(run))]), given("control"))
+}
 
 # `names` is empty where an argument goes by its position, as `family` may.
 check_brms_names <- function(names) {
@@ -41,6 +61,7 @@ brms_inits <- function(init, inits, init_r, chains) {
 
 # Returns the options that were given, directly or in `control`.
 brms_options <- function(direct, control) {
+  control <- as.list(control)
   names(control)[names(control) == "stepsize"] <- "step_size"
   direct <- Filter(Negate(is.null), direct)
   for (name in intersect(names(direct), names(control))) {

@@ -29,6 +29,12 @@ stop_with <- function(code, detail, problem = list()) {
   stop(errorCondition(detail, code = code, problem = problem, class = c(paste0("stanserve_", code), "stanserve_error")))
 }
 
+without_warnings <- function(codes, code) {
+  withCallingHandlers(code, stanserve_warning = function(condition) if (condition$code %in% codes) invokeRestart("muffleWarning"))
+}
+
+random_seed <- function() sample.int(.Machine$integer.max, 1)
+
 # Returns the response. With `path`, its body is saved there.
 send <- function(client, route, method = "GET", body = NULL, query = list(), wait = 0, path = NULL) {
   key <- if (is.null(session[[client$key]])) Sys.getenv("STANSERVE_API_KEY") else session[[client$key]]

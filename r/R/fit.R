@@ -6,14 +6,14 @@ INFORMATIVE <- c(
 )
 FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
 
-stanserve_fit <- function(model, data = list(), ..., family = NULL, priors = NULL, columns = NULL, inputs = list(),
-                          variables = NULL, dims = NULL, coords = NULL, labels = NULL, wait = TRUE,
+stanserve_fit <- function(model, data = list(), ..., family = NULL, link = NULL, priors = NULL, columns = NULL,
+                          inputs = list(), variables = NULL, dims = NULL, coords = NULL, labels = NULL, wait = TRUE,
                           progress = interactive(), client = stanserve_client()) {
   request <- model_fields(model)
+  more <- c(family_fields(model, family, link), list(priors = prior_list(priors), dims = lapply(dims, I), labels = as.list(labels)))
   if (!is.null(request$formula)) {
     if (length(columns) + length(inputs) > 0) stop_with("invalid_request", "A formula takes neither `columns` nor `inputs`.")
-    used <- formula_columns(request$formula, data)
-    request <- c(request, list(table = formula_table(used), coords = formula_levels(request$formula, used)))
+    request <- c(request, table_fields(client, request$formula, data, more$family, coords))
   } else if (is.data.frame(data)) {
     route <- paste(c("models", if (!is.null(request$model)) utils::URLencode(request$model, reserved = TRUE)), collapse = "/")
     described <- if (is.null(request$model)) send_json(client, route, "POST", to_json(request)) else send_json(client, route)
@@ -23,17 +23,16 @@ stanserve_fit <- function(model, data = list(), ..., family = NULL, priors = NUL
     if (length(columns) > 0) stop_with("invalid_request", "`columns` goes with a data frame, and not with a list.")
     request$data <- stan_data(c(unclass(data), inputs))
   }
-  request$coords[names(coords)] <- lapply(coords, function(values) I(as.vector(values)))
-  more <- list(family = family_name(family), priors = as.list(priors), dims = lapply(dims, I), labels = as.list(labels))
+  request$coords[names(coords)] <- coord_lists(coords)
   fit <- submit(client, c(request, Filter(length, more)), variables, list(...))
+  fit$call <- match.call()
+  if (!is.null(request$formula)) fit$data <- with_orders(formula_columns(fit$job$formula, data), request$coords, attr(data, "row.names"))
   if (wait) stanserve_wait(fit, progress) else fit
 }
 
 model_fields <- function(model) {
-  if (inherits(model, "formula")) {
-    printing <- options(PLAIN_NUMBERS)
-    on.exit(options(printing))
-    return(list(formula = paste(trimws(deparse(model, 500L, control = "digits17")), collapse = " ")))
+  if (inherits(model, "formula") || is.list(model)) {
+    return(list(formula = formula_text(model)))
   }
   if (!is.character(model) || length(model) == 0) {
     stop_with("invalid_request", "`model` must be a formula, a model's name, Stan code, or the path of a .stan file.")
@@ -59,18 +58,6 @@ program_files <- function(path) {
     text
   }
   list(program = gather(read(path)), includes = as_object(includes))
-}
-
-family_name <- function(family) {
-  if (is.function(family)) family <- family()
-  if (!is.list(family)) {
-    return(family)
-  }
-  usual <- c(gaussian = "identity", student = "identity", bernoulli = "logit", binomial = "logit", poisson = "log", negbinomial = "log")
-  if (!identical(unname(usual[family$family]), family$link)) {
-    stop_with("invalid_request", sprintf("A formula cannot have family %s with link %s. stanserve_brm() can.", family$family, family$link))
-  }
-  family$family
 }
 
 submit <- function(client, request, variables, arguments) {

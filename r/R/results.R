@@ -29,13 +29,26 @@ summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, ab
 
 as_draws.stanserve_fit <- function(x, variables = NULL, ...) {
   refuse_more("as_draws", ...)
-  fit <- stanserve_wait(x)
+  table <- as.data.frame(draws_table(stanserve_wait(x), variables), optional = TRUE)
+  posterior::as_draws_df(table[!endsWith(names(table), "__") | (names(table) == "lp__" & is.null(variables))])
+}
+
+# Returns a matrix with a row a draw. Its columns are the counters, any statistics, and the labelled variables.
+draws_table <- function(fit, variables) {
   path <- tempfile(fileext = ".csv")
   on.exit(unlink(path))
   query <- as_object(list(format = "csv", labels = "true", variables = variables))
   send(fit$client, job_route(fit, "draws"), query = query, path = path)
-  table <- utils::read.csv(path, check.names = FALSE, colClasses = "numeric", encoding = "UTF-8")
-  posterior::as_draws_df(table[!endsWith(names(table), "__") | (names(table) == "lp__" & is.null(variables))])
+  header <- scan(path, "", sep = ",", quote = '"', nlines = 1, na.strings = character(), encoding = "UTF-8", quiet = TRUE)
+  header <- sub("^'([-=+@])", "\\1", header) # The apostrophe only guards spreadsheets.
+  matrix(scan(path, 0, sep = ",", skip = 1, quiet = TRUE), ncol = length(header), byrow = TRUE, dimnames = list(NULL, header))
+}
+
+# The same with only the variables. The attribute `chain` has each draw's.
+draws_matrix <- function(fit, variables) {
+  table <- draws_table(fit, variables)
+  is_own <- seq_len(ncol(table)) > 3 & !endsWith(colnames(table), "__")
+  structure(table[, is_own, drop = FALSE], chain = table[, ".chain"])
 }
 
 predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "mean"), summary = TRUE, variables = NULL, ...) {
@@ -57,6 +70,6 @@ predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "
     return(as_draws.stanserve_fit(predicted))
   }
   rows <- summary.stanserve_fit(predicted)
-  if (is.data.frame(newdata)) row.names(rows) <- attr(newdata, "row.names")
+  if (is.data.frame(newdata) && nrow(rows) == nrow(newdata)) row.names(rows) <- attr(newdata, "row.names")
   rows
 }

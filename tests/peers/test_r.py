@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from environments import arviz_1, r_environment
+from environments import arviz_1, r_with_effects
 from harness import COIN, free_port
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def r(service, tmp_path):
-    variables = r_environment() | {"STANSERVE_URL": service.url, "R_LIBS": str(tmp_path)}
+    variables = r_with_effects() | {"STANSERVE_URL": service.url, "R_LIBS": str(tmp_path)}
     variables["STANSERVE_CLOSED_URL"] = f"127.0.0.1:{free_port()}"
     # The check would otherwise ask the network about repositories and the time.
     (tmp_path / "profile").write_text("options(repos = character())")

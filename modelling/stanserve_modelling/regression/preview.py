@@ -27,6 +27,7 @@ def families() -> list[FamilyDocument]:
             name=family.name,
             suits=family.suits,
             outcome=family.domain.rule,
+            categories=family.domain.categories,
             links=[link.name for link in family.links],
             parameters=[parameter.name for parameter in family.parameters],
             additions=list(family.additions),

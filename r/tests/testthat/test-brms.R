@@ -24,7 +24,8 @@ test_that("initial values may come from a function, which may take the chain's n
 
 test_that("any other argument is refused by name", {
   refused <- list(
-    list(pars = "b"), list(stan_model_args = list()), list(file = "fit"), list(init = "zero"), list(init = 0, inits = 1),
+    list(pars = "b"), list(stan_model_args = list()), list(backend = "mock"), list(algorithm = "meanfield"),
+    list(init = "zero"), list(init = 0, inits = 1),
     list(init = 0, init_r = 1), list(control = list(adapt_delta = 0.9), adapt_delta = 0.8)
   )
   for (arguments in refused) {
@@ -37,4 +38,27 @@ test_that("a decimal comma does not reach the program", {
   earlier <- options(OutDec = ",", digits = 2)
   on.exit(options(earlier))
   expect_identical(as.matrix(sampled()$fit), as.matrix(usual))
+})
+
+test_that("update and kfold fit again on the service", {
+  fit <- sampled(control = list(adapt_delta = 0.9), backend = "cmdstanr")$fit
+  wider <- suppressWarnings(update(fit, . ~ . + hp, newdata = mtcars[1:20, ], iter = 600, seed = 1))
+  expect_equal(brms::fixef(wider)[, 1], coef(lm(mpg ~ wt + hp, mtcars[1:20, ])), tolerance = 0.05, ignore_attr = TRUE)
+  expect_equal(c(nobs(wider), brms::ndraws(wider)), c(20, 600))
+  expect_equal(send_json(stanserve_client(), "jobs", query = list(limit = 1))$jobs[[1]]$options$adapt_delta, 0.9)
+  set.seed(1)
+  folded <- suppressMessages(brms::kfold(fit, K = 4))
+  expect_equal(folded$estimates["elpd_kfold", 1], suppressWarnings(loo(fit))$estimates["elpd_loo", 1], tolerance = 0.06)
+  expect_error(update(fit, pars = "b"), "pars", class = "stanserve_invalid_request")
+})
+
+test_that("a file is read in place of a fit, as in brms", {
+  path <- tempfile()
+  rows <- function(data, ...) nobs(suppressMessages(suppressWarnings(stanserve_brm(mpg ~ wt, data, ..., iter = 200, file = path))))
+  expect_equal(c(rows(mtcars), rows(mtcars[32:1, ][-1, ])), c(32, 32))
+  first <- readRDS(paste0(path, ".rds"))
+  rows(mtcars, file_refit = "on_change")
+  expect_identical(as.matrix(readRDS(first$file)), as.matrix(first))
+  rows(transform(mtcars, wt = -wt), file_refit = "on_change")
+  expect_gt(brms::fixef(readRDS(first$file))["wt", 1], 0)
 })

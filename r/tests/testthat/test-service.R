@@ -45,7 +45,7 @@ test_that("problems and doubts are conditions with classes", {
   expect_error(stanserve_fit(y ~ g, data.frame(y = 1:4, g = c("a", NA, "b", "a"))), "Row 2", class = "stanserve_error")
   expect_warning(stanserve_fit(Ozone ~ Wind, airquality, drop_missing = TRUE), "37 of 153", class = "stanserve_warning")
   expect_error(stanserve_fit("model { x }"), class = "stanserve_invalid_program")
-  expect_error(stanserve_fit(am ~ wt, mtcars, family = binomial("probit")), "probit")
+  expect_error(stanserve_fit(am ~ wt, mtcars, family = quasibinomial), "no family", class = "stanserve_invalid_request")
   expect_warning(stanserve_fit("bernoulli", coin, iter_sampling = 2, chains = 1), class = "stanserve_convergence_warning")
   client <- stanserve_client(Sys.getenv("STANSERVE_CLOSED_URL", "127.0.0.1:1"), "s3cret", patience = 0.1)
   expect_error(stanserve_job("x", client), class = "stanserve_unavailable")

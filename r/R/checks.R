@@ -1,0 +1,58 @@
+# Cross-validation and plots, by the packages loo and bayesplot.
+
+loo.stanserve_fit <- function(x, ...) {
+  fit <- stanserve_wait(x)
+  if (any(vapply(list(...), inherits, NA, "stanserve_fit"))) stop_with("invalid_request", "To compare fits, write loo_compare(loo(a), loo(b)).")
+  for (name in setdiff(...names(), c("save_psis", "cores", "is_method"))) stop_with("invalid_request", paste0("loo() of a fit does not take `", name, "`."))
+  pointwise <- if (is.null(fit$job$formula)) program_log_lik(fit) else outcome_draws(fit, "log_lik")
+  chain <- attr(pointwise, "chain")
+  attr(pointwise, "chain") <- NULL
+  likelihoods <- exp(sweep(pointwise, 2, apply(pointwise, 2, max)))
+  efficiency <- loo::relative_eff(likelihoods, chain_id = chain)
+  structure(loo::loo(pointwise, r_eff = replace(efficiency, is.na(efficiency), 1), ...), model_name = deparse1(substitute(x), nlines = 1))
+}
+
+program_log_lik <- function(fit) {
+  is_kept <- "log_lik" %in% if (is.null(fit$job$variables)) output_names(fit) else unlist(fit$job$variables)
+  draws_matrix(if (is_kept) fit else stanserve_wait(submit(fit$client, list(method = "generate", fit = fit$job$id), "log_lik", list())), "log_lik")
+}
+
+# Returns bayesplot's function for a type of plot.
+bayesplot_function <- function(prefix, type) {
+  name <- paste0(prefix, sub(paste0("^", prefix), "", type))
+  if (length(name) != 1 || !name %in% getNamespaceExports("bayesplot")) {
+    stop_with("invalid_request", paste0("bayesplot has no ", name[1], "(). bayesplot::available_", sub("_", "", prefix), "() lists the types."))
+  }
+  getExportedValue("bayesplot", name)
+}
+
+pp_check.stanserve_fit <- function(object, type = NULL, ndraws = NULL, group = NULL, x = NULL, ...) {
+  fit <- formula_fit(object, "pp_check")
+  y <- observed_outcome(fit)
+  is_kept <- !is.na(y)
+  if (is.null(type)) type <- if (all(y[is_kept] == round(y[is_kept])) && length(unique(y[is_kept])) <= 12) "bars" else "dens_overlay"
+  draw <- bayesplot_function("ppc_", type)
+  if (grepl("loo_", type)) stop_with("invalid_request", "For that type, call bayesplot with posterior_predict(fit) and loo(fit, save_psis = TRUE).")
+  # These draw each replicate by itself.
+  if (is.null(ndraws) && grepl("overlay|hist|dens|box|freqpoly|dots|binned|scatter$", type)) ndraws <- if (grepl("overlay", type)) 50 else 8
+  warn_if_censored(fit)
+  columns <- lapply(Filter(length, list(group = group, x = x)), function(given) {
+    values <- if (is.character(given) && length(given) == 1) whole_data(fit)[[given]] else given
+    if (length(values) != length(y)) stop_with("invalid_request", "`group` and `x` name a column of the formula, or have a value for each row.")
+    values[is_kept]
+  })
+  replicates <- posterior_predict.stanserve_fit(fit, ndraws = ndraws)[, is_kept, drop = FALSE]
+  do.call(function(...) draw(unname(y[is_kept]), replicates, ...), c(columns, list(...)))
+}
+
+plot.stanserve_fit <- function(x, type = "intervals", variables = NULL, ...) {
+  fit <- stanserve_wait(x)
+  draw <- bayesplot_function("mcmc_", type)
+  if (is.null(variables) && is.null(fit$job$fit)) {
+    model <- send_json(fit$client, job_route(fit, "model"))
+    variables <- if (is.null(fit$job$formula)) intersect(names(model$parameters), names(model$outputs)) else setdiff(names(model$outputs), "group_effect")
+    if (!is.null(fit$job$variables)) variables <- intersect(variables, unlist(fit$job$variables))
+    if (!is.null(fit$job$formula)) variables <- selection_of(variables, names(posterior_means(fit, variables)))
+  }
+  draw(posterior::as_draws_array(as_draws.stanserve_fit(fit, if (length(variables) > 0) variables)), ...)
+}
