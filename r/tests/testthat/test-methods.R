@@ -83,6 +83,10 @@ test_that("marginaleffects and emmeans agree with what they make of glm", {
   for (ask in list(marginaleffects::avg_slopes, function(model) marginaleffects::predictions(model, newdata = marginaleffects::datagrid(model = model, age = 30)))) {
     expect_near(as.data.frame(ask(fit))[c("estimate", "conf.low")], as.data.frame(ask(classical))[c("estimate", "conf.low")], 0.05)
   }
+  effects <- summary(stanserve_effects(fit, "spontaneous", by = "parity", newdata = infert[infert$parity == 2, ]))
+  theirs <- marginaleffects::avg_comparisons(fit, variables = "spontaneous", newdata = infert[infert$parity == 2, ])
+  expect_equal(effects$q50, theirs$estimate)
+  expect_equal(summary(stanserve_effects(fit, character(), "mean"))$mean, mean(fitted(fit)))
   means <- function(model) emmeans::emmeans(model, "spontaneous")
   expect_near(summary(means(fit), type = "response")[[2]], summary(means(classical), type = "response")[[2]], 0.03)
   expect_near(summary(pairs(means(fit)))$estimate, summary(pairs(means(classical)))$estimate, 0.15)
