@@ -106,7 +106,10 @@ as_stanfit <- function(fit) {
   archive <- file.path(folder, "draws.zip")
   send(fit$client, job_route(fit, "draws"), query = list(format = "cmdstan"), path = archive)
   files <- utils::unzip(archive, exdir = folder)
+  open <- getAllConnections()
   stanfit <- rstan::read_stan_csv(files[endsWith(files, ".csv")])
+  # rstan leaves a connection open for each chain, of which kfold() would warn.
+  for (left in setdiff(getAllConnections(), open)) close(getConnection(left))
   control <- fit$job$options[c("adapt_delta", "max_treedepth")]
   for (chain in seq_along(stanfit@sim$samples)) attr(stanfit@sim$samples[[chain]], "args")$control <- control
   stanfit

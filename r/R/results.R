@@ -18,10 +18,10 @@ refuse_more <- function(method, ...) {
   }
 }
 
-summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, above = NULL, ...) {
+summary.stanserve_fit <- function(object, variables = NULL, quantiles = NULL, above = NULL, derive = NULL, ...) {
   refuse_more("summary", ...)
   fit <- stanserve_wait(object)
-  query <- as_object(list(variables = variables, quantiles = quantiles, above = above))
+  query <- as_object(list(variables = variables, quantiles = quantiles, above = above, derive = derive))
   rows <- httr2::resp_body_json(send(fit$client, job_route(fit, "summary"), query = query), simplifyVector = TRUE)$variables
   variable <- if (is.null(rows$label)) rows$name else ifelse(is.na(rows$label), rows$name, rows$label)
   data.frame(variable, lapply(rows[setdiff(names(rows), c("name", "label"))], as.numeric), check.names = FALSE)

@@ -6,7 +6,8 @@
 \title{A fit's summary, draws and predictions}
 \description{Each waits for the job if need be.}
 \usage{
-\method{summary}{stanserve_fit}(object, variables = NULL, quantiles = NULL, above = NULL, ...)
+\method{summary}{stanserve_fit}(object, variables = NULL, quantiles = NULL, above = NULL,
+  derive = NULL, ...)
 
 \method{as_draws}{stanserve_fit}(x, variables = NULL, ...)
 
@@ -18,6 +19,7 @@
 \item{variables}{Variables, elements or labels; all by default.}
 \item{quantiles}{More quantiles, such as \code{c(0.05, 0.95)}.}
 \item{above}{Adds the probability of exceeding this.}
+\item{derive}{Expressions of the outputs to summarise, such as \code{"exp(wt)"}.}
 \item{newdata}{For a formula, a data frame, which needs no outcome. Otherwise a list of the inputs that change.}
 \item{type}{For a formula: a new observation, or its expected value.}
 \item{summary}{Whether to return a summary, or the draws.}

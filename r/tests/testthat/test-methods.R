@@ -17,6 +17,7 @@ test_that("a fit answers as lm does", {
   expect_equal(unname(residuals(stanserve_job(fit$job$id))), unname(residuals(fit)))
   expect_near(loo(fit)$estimates["elpd_loo", 1], -AIC(classical) / 2, 1.5)
   expect_equal(rownames(suppressWarnings(loo_compare(loo(update(fit, . ~ 1)), loo(fit))))[1], "fit")
+  expect_equal(tail(summary(fit, derive = "exp(sigma) + 1")$mean, 1), mean(exp(as_draws(fit)$sigma) + 1))
   expect_equal(nobs(update(fit, newdata = cars[1:20, ])), 20)
   expect_equal(stanserve_priors(log(mpg) ~ b + cyl, cars), unlist(fit$job$priors))
   expect_s3_class(plot(fit), "ggplot")
