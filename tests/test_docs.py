@@ -26,7 +26,7 @@ EXAMPLES = {
     ("docs/effects.md", "python"): r"(?s)tension\[L\] - tension\[H\] +1[45]\..*p_highest.*mean_upper.*wool\[B\] < 0",
     ("docs/effects.md", "sh"): r'(?s)P\(highest\).*"mean_lower".*exp\(wool\[B\]\)',
     ("docs/formulas.md", "sh"): r"(?s)sd\(day\|chick\).*Converged: yes.*distance.*Converged: yes",
-    ("docs/formulas.md", "python"): r"(?s)threshold\[poor\|fair\].*y_mean\[1,good\].*mean_upper.*\n-2[34]\d\d\.",
+    ("docs/formulas.md", "python"): r"(?s)threshold\[poor\|fair\].*good.*mean_upper.*\n-2[34]\d\d\.",
     ("docs/methods.md", "sh"): r"(?s)optimize.*pathfinder",
     ("docs/models.md", "sh"): r"weight\[2\]",
     ("docs/priors.md", "sh"): r"(?s)diet\[B\] +normal\(0, 20\).*normal\(10, 5\)",

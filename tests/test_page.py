@@ -143,6 +143,26 @@ def test_a_formula_is_fitted_and_run_again_with_changes_on_a_phone(page, service
     expect(page.locator("#options-used")).to_contain_text("max_treedepth = 12")
 
 
+def test_a_family_has_its_own_links_and_keeps_them_when_run_again(page, service, tmp_path):
+    opened(page, service, "A formula and a table")
+    rows = "".join(f"{n},{['low', 'mid', 'high'][(n + n % 7) // 12]}\n" for n in range(30))
+    choose(page, tmp_path / "t.csv", f"x,y\n{rows}")
+    page.fill("#formula", "y ~ I(x >= 15)")
+    page.select_option("#link", "softplus")
+    page.select_option("#family", "cumulative")
+    expect(page.locator("#link option")).to_have_text(["logit", "probit", "cloglog"])
+    page.select_option("#link", "probit")
+    page.fill("#levels", "y = low, mid, high")
+    page.fill("#typed-priors", "I(x >= 15) = normal(0, 3)")
+    first = run(page)
+    expect(page.get_by_role("rowheader", name="threshold[low|mid]")).to_be_visible(timeout=120_000)
+    page.reload()
+    button(page, "Run again with changes").click()
+    expect(page.locator("#link")).to_have_value("probit")
+    second = run(page)
+    assert [second[name] for name in ("link", "coords", "priors")] == ["probit", first["coords"], first["priors"]]
+
+
 def run_again(page, service, job):
     page.goto("about:blank")
     page.goto(f"{service.url}/#{job['id']}")

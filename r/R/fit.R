@@ -1,8 +1,9 @@
 # Submitting a job, and waiting for it.
 
 INFORMATIVE <- c(
-  "approximate", "chain_restarted", "heavy_tail", "max_treedepth", "new_groups", "old_syntax", "prior_only",
-  "prior_sensitive", "rows_dropped", "stanc", "started_again", "summaries_held", "table_read", "unused_data"
+  "approximate", "chain_restarted", "heavy_tail", "max_treedepth", "negative_mean", "new_groups", "not_estimable",
+  "old_syntax", "prior_only", "prior_sensitive", "rows_dropped", "stanc", "started_again", "summaries_held",
+  "table_read", "unused_data"
 )
 FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
 
