@@ -18,6 +18,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+import stress_cases
 from harness import COIN, Service, eventually, is_gone
 
 KINDS = ("chain", "consumer", "pool", "api", "redis", "serve", "everything")
@@ -153,8 +154,9 @@ if __name__ == "__main__":
         parser.add_argument(f"--{name}", type=int, default=default)
     with tempfile.TemporaryDirectory() as scratch:
         arguments = parser.parse_args()
+        cases_hold = stress_cases.all_hold(stress_cases.OF_FAULTS, Path(scratch))
         result = run(Path(scratch), **vars(arguments))
         print(f"kills: {dict(result.kills)}\njobs by attempt: {dict(result.attempts)}")
         print(f"faults: {result.faults or 'none'}", flush=True)
         print(f"seconds of a long job's work lost, by what was killed: {work_lost(Path(scratch), arguments.seed)}")
-    sys.exit(bool(result.faults))
+    sys.exit(bool(result.faults) or not cases_hold)

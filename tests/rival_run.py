@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import stress_cases
 from fault_run import fingerprint, requests
 from harness import COIN, ENDLESS, Api, Service, eventually, heavy_formula, program, stalled
 
@@ -93,4 +94,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=200)
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not run(Path(scratch), parser.parse_args().jobs))
+        count = parser.parse_args().jobs
+        cases_hold = stress_cases.all_hold(stress_cases.OF_RIVALS, Path(scratch))
+        sys.exit(not (run(Path(scratch), count) and cases_hold))

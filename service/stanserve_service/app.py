@@ -34,7 +34,7 @@ def create_app(service: Service) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         janitor = Janitor(service.settings, service.ledger, service.store)
-        janitor.start(service.accounts.refresh)
+        janitor.start(service.accounts.follow)
         tasks = [asyncio.create_task(service.changes.listen()), asyncio.create_task(service.predictors.sweep())]
         if service.settings.webhook_hosts:
             tasks.append(asyncio.create_task(Deliverer(service.settings, service.ledger, service.accounts).run()))

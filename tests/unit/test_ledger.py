@@ -73,7 +73,7 @@ def test_an_attempt_that_is_no_longer_current_changes_nothing(ledger):
     stale, _ = take(ledger)
     stale.lose()
     current, record = take(ledger)
-    assert (finish(stale, FAILED), stale.save("manifest", 1), record.job.attempt) == (None, False, 2)
+    assert (finish(stale, FAILED), stale.save("manifest", 1, 7), record.job.attempt) == (None, False, 2)
     assert finish(current) == finish(current, FAILED) == jobs.job(id).job.status == "succeeded"
 
 
@@ -81,7 +81,7 @@ def test_only_losses_without_progress_fail_a_job(ledger):
     id = add_job(jobs := account(ledger))
     for made_progress in [True, False, False, True, True, False, False, False]:
         attempt, _ = take(ledger)
-        assert not made_progress or attempt.save("manifest", 1)
+        assert not made_progress or attempt.save("manifest", 1, 7)
         attempt.lose()
     assert jobs.job(id).job.error.code == "worker_lost"
 
@@ -118,7 +118,7 @@ def test_a_single_job_and_a_small_batch_do_not_wait_for_a_large_batch(ledger):
     assert (order[0], order.count(small)) == (single, 2)
 
 
-ACTIONS = "job batch take take succeed fail lose pause hand_back cancel retry delete".split()
+ACTIONS = "job batch take take succeed fail lose pause hand_back save save cancel retry delete".split()
 
 
 @settings(max_examples=40)
@@ -139,6 +139,11 @@ def test_whatever_happens_counts_agree_and_no_waiting_job_is_stranded(server, st
             made.append((action, add_job(jobs) if action == "job" else add_batch(jobs, 1 + pick % 3)))
         elif action == "take":
             attempts += filter(None, take(ledger)[:1])
+        elif action == "save":
+            for attempt in attempts:
+                attempt.announce_checkpoint(pick + 9)
+                if pick % 2:
+                    attempt.save("manifest", 1, pick)
         elif action in of_attempts and attempts:
             of_attempts[action](attempts.pop(pick % len(attempts)))
         elif action not in of_attempts and made:

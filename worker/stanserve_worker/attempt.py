@@ -68,8 +68,8 @@ def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
     is_cut_off = isinstance(error, StoreUnavailable) and not claim.publisher.can_reach_store()
     claim.publisher.withdraw(keep_logs=not (is_shutdown or is_cut_off))
     if isinstance(error, Paused):
-        watch = claim.watch
-        retry_until_reachable(lambda: attempt.pause(watch.progress, watch.core_seconds), shutdown.check_with_grace)
+        told = (claim.watch.progress, claim.watch.core_seconds, claim.publisher.size)
+        retry_until_reachable(lambda: attempt.pause(*told), shutdown.check_with_grace)
         logs.info("job.paused", job=attempt.id)
     elif is_shutdown or is_cut_off:
         retry_until_reachable(attempt.hand_back, shutdown.check_with_grace)
@@ -84,12 +84,20 @@ def _give_up(claim: Claim, shutdown: Shutdown, error: Exception) -> None:
 
 def _finish(claim: Claim, shutdown: Shutdown, outcome: Outcome) -> None:
     attempt = claim.attempt
-    cost = Cost(claim.watch.core_seconds, 0 if outcome.error else claim.publisher.size, claim.seconds)
+    cost = Cost(claim.watch.core_seconds, claim.publisher.size, claim.seconds)
     status = retry_until_reachable(
         lambda: attempt.finish(outcome, claim.watch.progress, cost), shutdown.check_with_grace
     )
-    if status is None or (status == "canceled" and outcome.error is None):
-        claim.publisher.withdraw(keep_logs=status is not None)
+    if status == "running":
+        _give_up(claim, shutdown, artifacts.account_full())
+        return
+    if status == "canceled" and outcome.error is None:  # Only its logs are kept, and counted.
+        _give_up(claim, shutdown, Unwanted())
+        return
+    if status is None:
+        claim.publisher.withdraw(keep_logs=False)
+    if status in (None, "canceled"):
+        retry_until_reachable(lambda: attempt.abandon(claim.record), shutdown.check_with_grace)
     code = outcome.error.code if outcome.error and status == "failed" else None
     logs.info("job.ended", job=attempt.id, status=status, error=code)
 

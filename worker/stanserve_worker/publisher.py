@@ -24,7 +24,7 @@ class Publisher:
         self._store = store
         self._prefix = record.results
         self._room = math.inf if record.storage_left is None else record.storage_left
-        self.size = 0  # Of the results.
+        self.size = 0  # Of the results and the final logs.
         self._watch = watch
         self._pending: dict[str, bytes] = {}
         self._logging: threading.Thread | None = None
@@ -50,8 +50,11 @@ class Publisher:
             return True
         return False
 
-    def _logs(self) -> str:
-        return "".join(f"=== chain {log.chain} ===\n{log.text()}" for log in self.chain_logs if log.size)
+    def _logs(self) -> bytes:
+        """Return as much of the logs as the account has room for."""
+        text = "".join(f"=== chain {log.chain} ===\n{log.text()}" for log in self.chain_logs if log.size).encode()
+        room = self._room - self.size
+        return text if len(text) <= room else text[: max(0, int(room))].decode(errors="ignore").encode()
 
     def show_logs(self) -> None:
         """Store the logs now and then, in the background, since a slow store must not delay a cancellation."""
@@ -62,9 +65,9 @@ class Publisher:
             self._logging = threading.Thread(target=self._try_logs, args=[self._logs()], daemon=True)
             self._logging.start()
 
-    def _try_logs(self, text: str) -> None:
+    def _try_logs(self, text: bytes) -> None:
         with suppress(StanserveError):
-            self._store.put(self._prefix, {LOGS: text.encode()})
+            self._store.put(self._prefix, {LOGS: text})
 
     def _settle(self) -> None:
         if self._logging:
@@ -73,7 +76,8 @@ class Publisher:
     def complete(self) -> None:
         """When this returns, everything that was added is in the store."""
         self._settle()
-        self._pending[LOGS] = self._logs().encode()
+        self._pending[LOGS] = self._logs()
+        self.size += len(self._pending[LOGS])
         self._flush()
 
     def withdraw(self, *, keep_logs: bool) -> None:
@@ -81,5 +85,7 @@ class Publisher:
         self._settle()
         with suppress(StanserveError):
             self._store.delete(self._prefix)
+        self.size = 0
         if keep_logs and (logs := self._logs()):
+            self.size = len(logs)
             self._try_logs(logs)

@@ -7,6 +7,7 @@ from stanserve_common.problems import Problem, StanserveError
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.ledger import Ledger, job_record
 from stanserve_core.jobs.records import Outcome, Record
+from stanserve_core.store.artifacts import account_full
 from stanserve_core.toolchain.paths import STAN_VERSION
 
 # With a sweep every second, lost work is back in the queue within 9 s.
@@ -74,16 +75,29 @@ class Attempt:
         )
         return Orders(**reply) if reply else Orders(is_wanted=False)
 
-    def save(self, manifest: str, spent: float) -> bool:
+    def announce_checkpoint(self, size: int) -> bool:
+        """Count bytes that are about to be stored, and return whether the attempt is still current.
+
+        Raises if the account has no room for them. A repeated call counts them twice, until the next `save`.
+        """
+        reply = self.ledger.call("announce_checkpoint", id=self.id, token=self.token, bytes=size)
+        if reply and not reply["fits"]:
+            raise account_full()
+        return bool(reply)
+
+    def save(self, manifest: str, spent: float, size: int) -> bool:
         """Make a stored checkpoint the job's, and return whether the attempt is still current."""
-        return bool(self.ledger.call("save", id=self.id, token=self.token, manifest=manifest, spent=spent))
+        return bool(self.ledger.call("save", id=self.id, token=self.token, manifest=manifest, spent=spent, bytes=size))
 
     def mark_model(self, record: Record, error: Problem | None) -> None:
         failure = error and error.model_dump_json()
         self.ledger.call("mark_model", owner=record.owner, id=record.job.model_id, error=failure)
 
     def finish(self, outcome: Outcome, progress: Progress, cost: Cost) -> Status | None:
-        """Return the job's status, or None if the job has been deleted or has passed to another attempt."""
+        """Return the job's status, or None if the job has been deleted or has passed to another attempt.
+
+        It is still `running` if its account has no room for the results.
+        """
         status: Status | None = self.ledger.call(
             "finish",
             id=self.id,
@@ -98,10 +112,13 @@ class Attempt:
         )
         return status
 
-    def pause(self, progress: Progress, core_seconds: float) -> None:
-        self.ledger.call(
-            "pause", id=self.id, token=self.token, progress=progress.model_dump_json(), core_seconds=core_seconds
-        )
+    def abandon(self, record: Record) -> None:
+        """Have the janitor remove what this attempt wrote and no record names."""
+        self.ledger.call("abandon", id=self.id, token=self.token, home=record.home)
+
+    def pause(self, progress: Progress, core_seconds: float, stored: int = 0) -> None:
+        told = {"progress": progress.model_dump_json(), "core_seconds": core_seconds, "stored": stored}
+        self.ledger.call("pause", id=self.id, token=self.token, **told)
 
     def hand_back(self) -> None:
         self.ledger.call("hand_back", id=self.id, token=self.token)

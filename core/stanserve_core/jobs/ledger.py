@@ -105,8 +105,11 @@ class Ledger:
 
 
 def account_name(owner: str) -> str:
-    """Return the name under which users know an owner. A named account's owner is its name after an @."""
-    return owner.removeprefix("@")
+    """Return the name under which users know an owner. A named account's owner is its name after an @.
+
+    If the name was another account's before, a # and a number follow.
+    """
+    return owner.removeprefix("@").partition("#")[0]
 
 
 def _shown_by_both(fields: Fields) -> dict[str, Any]:

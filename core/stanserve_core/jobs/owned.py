@@ -13,6 +13,7 @@ from stanserve_common.jobs import ENDED, Batch, Spec
 from stanserve_common.problems import Problem, StanserveError, clip
 from stanserve_core.jobs.ledger import FORMAT_VERSION, Fields, Ledger, batch_record, job_record
 from stanserve_core.jobs.records import BUILD, Record, Registration
+from stanserve_core.store.artifacts import account_full
 
 # Longer than any upload to the artifact store takes.
 _RESERVATION_MS = 3600 * 1000
@@ -177,6 +178,8 @@ class OwnedJobs:
                 time.sleep(0.1)
         if "full" in reply:
             raise self._queue_full()
+        if "no_storage" in reply:
+            raise account_full()
         if "missing" in reply:
             raise not_found("job", reply["missing"])
         if "late" in reply:

@@ -103,6 +103,11 @@ class ArtifactStore:
             except FileNotFoundError:
                 return 0
 
+    def names(self, prefix: str) -> set[str]:
+        """Return the names of the objects under a prefix."""
+        with _reached():
+            return {key.removeprefix(f"{prefix}/") for key in self._place.keys(prefix)}
+
     def delete(self, prefix: str) -> None:
         """Remove everything under a prefix. If anything stays, the rest is still removed before this raises."""
         with self._changing():

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import re
 import threading
 import tomllib
@@ -111,6 +112,7 @@ class Accounts:
         self._seen = self._file_state()
         self._adopted: dict[str, str] = {}
         self._is_published = False
+        self.is_file_ok = True
         try:
             self._load()
         except StanserveError as error:
@@ -129,8 +131,13 @@ class Accounts:
     def all(self) -> dict[str, Account]:
         """Return by name every account that has a key or has ever had work."""
         owners = [owner for owner in self._ledger.call("owners") if owner not in self._adopted]
-        known = (*map(self.of_owner, owners), *self._by_digest.values(), *(self.of_owner(f"@{n}") for n in self._terms))
+        known = (*map(self.of_owner, owners), *self._by_digest.values(), *map(self._named, self._terms))
         return {account.name: account for account in known}
+
+    def _named(self, name: str) -> Account:
+        """A name that was given up in a renaming gets a new owner, by the rule of lua/2_turns.lua."""
+        owners = (f"@{name}#{number}" if number > 1 else f"@{name}" for number in itertools.count(1))
+        return self.of_owner(next(owner for owner in owners if owner not in self._adopted))
 
     def of_owner(self, owner: str) -> Account:
         owner = self._adopted.get(owner, owner)
@@ -157,6 +164,16 @@ class Accounts:
                 with suppress(StanserveError):  # While Redis is away, the keys are in force all the same.
                     self._publish()
 
+    def follow(self) -> None:
+        """Refresh, and learn of adoptions by other APIs, whose copies of the file may change at other times."""
+        self.refresh()
+        known = self._adopted
+        if (adopted := dict(self._ledger.call("adopted"))) != known:
+            with self._loading:
+                if self._adopted is known:
+                    self._adopted = adopted
+                    self._index()
+
     def _file_state(self) -> tuple[int, ...]:
         with suppress(OSError):
             if self._settings.accounts:
@@ -165,7 +182,12 @@ class Accounts:
         return ()
 
     def _load(self) -> None:
-        self._terms = read_accounts(self._settings)
+        try:
+            self._terms = read_accounts(self._settings)
+        except StanserveError:
+            self.is_file_ok = False
+            raise
+        self.is_file_ok = True
         if self._terms:
             logs.info("accounts.loaded", count=len(self._terms))
             with suppress(OSError):
@@ -173,15 +195,14 @@ class Accounts:
                 Folder(str(self._settings.data_dir)).put("", {_LAST_GOOD: copy})
 
     def _publish(self) -> None:
-        named = {f"@{name}": terms for name, terms in self._terms.items()}
-        digests = {key.removeprefix("sha256:"): account for account, terms in named.items() for key in terms.keys}
-        adopted = self._ledger.call(
-            "set_accounts",
-            max_slots={name: terms.max_slots for name, terms in named.items() if terms.max_slots},
-            max_storage={name: str(int(t.max_storage)) for name, t in named.items() if t.max_storage is not None},
-            keys={owner: account for digest, account in digests.items() for owner in _owners_of_key(digest)},
-        )
-        self._adopted = dict(adopted)
+        accounts = {}
+        for name, terms in self._terms.items():
+            limits = {"max_slots": terms.max_slots, "max_storage": terms.max_storage}
+            accounts[name] = {
+                "limits": {limit: str(int(most)) for limit, most in limits.items() if most is not None},
+                "keys": [owner for key in terms.keys for owner in _owners_of_key(key.removeprefix("sha256:"))],
+            }
+        self._adopted = dict(self._ledger.call("set_accounts", accounts=accounts))
         self._index()
         self._is_published = True
 
@@ -191,5 +212,5 @@ class Accounts:
             first, second = _owners_of_key(digest := digest_of(key.get_secret_value().encode()))
             by_digest[digest] = Account((second if first in self._adopted else first,))
         for name, terms in self._terms.items():
-            by_digest |= dict.fromkeys((key.removeprefix("sha256:") for key in terms.keys), self.of_owner(f"@{name}"))
+            by_digest |= dict.fromkeys((key.removeprefix("sha256:") for key in terms.keys), self._named(name))
         self._by_digest = by_digest

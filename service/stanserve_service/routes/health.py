@@ -1,11 +1,12 @@
 """For operators: liveness, readiness, workers, usage and metrics."""
 
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from stanserve_common.problems import StanserveError
 from stanserve_core.jobs import metrics
@@ -23,6 +24,7 @@ class Health(BaseModel):
 
 class WorkerList(BaseModel):
     workers: list[WorkerInfo]
+    unfinished_jobs: int = Field(description="All accounts' queued and running jobs, to scale the workers by.")
 
 
 @router.get("/healthz")
@@ -46,10 +48,23 @@ def ready(caller: CurrentCaller) -> Health:
     return Health()
 
 
+@router.get("/readyz/api")
+def api_ready(caller: CurrentCaller) -> Health:
+    """This API reaches Redis and the store, whether or not there are workers. For a load balancer."""
+    caller.service.ledger.call("workers")
+    try:
+        caller.service.store.probe()
+    except StanserveError as error:
+        if error.problem.code != "storage_full":  # Results can still be read, and deleted to make room.
+            raise
+    return Health()
+
+
 @router.get("/v1/workers")
 def list_workers(caller: CurrentCaller) -> WorkerList:
     """One entry for each `stanserve worker` heard from in the last 5 s."""
-    return WorkerList(workers=metrics.live_workers(caller.service.ledger))
+    figures = metrics.read(ledger := caller.service.ledger)
+    return WorkerList(workers=metrics.live_workers(ledger), unfinished_jobs=int(figures["queued"] + figures["running"]))
 
 
 def _visible_usage(caller: Caller) -> list[AccountUsage]:
@@ -68,14 +83,14 @@ def get_usage(caller: CurrentCaller) -> Usage:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(caller: CurrentCaller) -> Response:
-    """The whole deployment's figures, and this API's requests and disks, for Prometheus."""
-    service = caller.service
-    snapshot = prometheus.Snapshot(
-        metrics.read(service.ledger),
-        metrics.live_workers(service.ledger),
-        _visible_usage(caller),
-        service.store.free_space(),
-        {gate.what.replace(" ", "_"): len(gate.places) for gate in service.gates},
-    )
-    text = generate_latest(snapshot) + generate_latest(service.http_metrics)
+    """The whole deployment's figures, and this API's own, for Prometheus. Without Redis, only the latter."""
+    service, shared, free_space = caller.service, b"", {}
+    with suppress(StanserveError):
+        figures, workers = metrics.read(service.ledger), metrics.live_workers(service.ledger)
+        shared = generate_latest(prometheus.SharedFigures(figures, workers, _visible_usage(caller)))
+    with suppress(StanserveError):
+        free_space = service.store.free_space()
+    transfers = {gate.what.replace(" ", "_"): len(gate.places) for gate in service.gates}
+    own = prometheus.OwnFigures(bool(shared), service.accounts.is_file_ok, free_space, transfers)
+    text = shared + generate_latest(own) + generate_latest(service.http_metrics)
     return Response(text, media_type="text/plain; version=0.0.4")

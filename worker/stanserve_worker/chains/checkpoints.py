@@ -23,6 +23,7 @@ from stanserve_worker.watch import Watch, retry_until_reachable
 _INTERVAL_SECONDS = 5
 _LARGEST_SHARE_OF_TIME = 0.03
 _PIECE_BYTES = 2**24
+_Retry = Callable[[Callable[[], bool]], bool]
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class CheckpointStore:
         self._prefix = record.checkpoints
         self._manifest_name = record.checkpoint
         self._saved = _Manifest(build=build)
-        self._superseded: set[str] = set()
+        self._no_room: StanserveError | None = None  # Why the latest save failed, if it was for that.
         self._due = time.monotonic() + _INTERVAL_SECONDS
         self._saving: threading.Thread | None = None
         self._carried: list[LocalFile] = []
@@ -104,7 +105,6 @@ class CheckpointStore:
             manifest = _Manifest.model_validate_json(self._get(name))
         except ValidationError:
             raise UnusableCheckpoint("its checkpoint could not be read") from None
-        self._superseded = manifest.objects()
         if not can_resume(manifest.build, self._saved.build):
             raise UnusableCheckpoint("its checkpoint is from another build of the service, or another processor")
         return manifest
@@ -126,6 +126,8 @@ class CheckpointStore:
         """Save before the attempt ends. At a shutdown, this waits a little for Redis, which may be restarting."""
         self.settle()
         self._prepare(snapshot, lambda act: retry_until_reachable(act, self._watch.grace_period()))()
+        if self._no_room and self._watch.orders.should_pause:  # It would lose its work at every turn.
+            raise self._no_room
 
     def settle(self) -> None:
         if self._saving:
@@ -139,7 +141,7 @@ class CheckpointStore:
                 raise
             raise UnusableCheckpoint("its checkpoint is missing from the store") from None
 
-    def _prepare(self, snapshot: Snapshot, retry: Callable[[Callable[[], bool]], bool]) -> Callable[[], None]:
+    def _prepare(self, snapshot: Snapshot, retry: _Retry) -> Callable[[], None]:
         """Open the files now, since the chains may replace them, and return the function that saves them."""
         snapshot = replace(snapshot, files=[*snapshot.files, *self._carried])
         opened, began, spent = ExitStack(), time.monotonic(), self._watch.spent
@@ -149,21 +151,31 @@ class CheckpointStore:
             with opened:
                 try:
                     if snapshot.work > self._saved.work:
-                        self._save(snapshot, sources, lambda name: retry(lambda: self._attempt.save(name, spent)))
+                        self._save(snapshot, sources, spent, retry)
+                    self._no_room = None
                 except Exception as error:  # The job can do without, and the next save tries again.
-                    logs.warning("checkpoint.failed", job=self._attempt.id, reason=type(error).__name__)
+                    reason = type(error).__name__
+                    if isinstance(error, StanserveError):
+                        reason = error.problem.code
+                        self._no_room = error if reason == "storage_full" else None
+                    logs.warning("checkpoint.failed", job=self._attempt.id, reason=reason)
             self._due = began + max(_INTERVAL_SECONDS, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)
 
         return save
 
-    def _save(self, snapshot: Snapshot, sources: Sequence[BinaryIO], commit: Callable[[str], bool]) -> None:
-        manifest = _Manifest(build=self._saved.build, state=snapshot.state, work=snapshot.work)
+    def _stored_so_far(self, file: LocalFile) -> _StoredFile:
+        earlier = self._saved.files.get(file.path.name)
+        is_same = earlier is not None and earlier.version == file.version
+        return earlier.model_copy(deep=True) if earlier and is_same else _StoredFile(version=file.version)
+
+    def _save(self, snapshot: Snapshot, sources: Sequence[BinaryIO], spent: float, retry: _Retry) -> None:
+        files = {file.path.name: self._stored_so_far(file) for file in snapshot.files}
+        added = len(snapshot.state) + sum(file.size - files[file.path.name].size for file in snapshot.files)
+        if not retry(lambda: self._attempt.announce_checkpoint(added)):
+            return
         pending: dict[str, bytes] = {}
         for file, source in zip(snapshot.files, sources, strict=True):
-            earlier = self._saved.files.get(file.path.name)
-            is_same = earlier is not None and earlier.version == file.version
-            stored = earlier.model_copy(deep=True) if earlier and is_same else _StoredFile(version=file.version)
-            manifest.files[file.path.name] = stored
+            stored = files[file.path.name]
             source.seek(stored.size)
             while content := source.read(min(_PIECE_BYTES, file.size - stored.size)):
                 pending[name := secrets.token_hex(6)] = content
@@ -172,15 +184,17 @@ class CheckpointStore:
                 if sum(map(len, pending.values())) >= _PIECE_BYTES:
                     self._store.put(self._prefix, pending)
                     pending = {}
-        name = f"{secrets.token_hex(6)}.json"
-        self._store.put(self._prefix, pending | {name: manifest.model_dump_json().encode()})
+        manifest = _Manifest(build=self._saved.build, state=snapshot.state, work=snapshot.work, files=files)
+        name, text = f"{secrets.token_hex(6)}.json", manifest.model_dump_json().encode()
+        self._store.put(self._prefix, pending | {name: text})
 
-        if commit(name):
-            unwanted = (
-                {*self._superseded, *self._saved.objects(), self._manifest_name or name} - manifest.objects() - {name}
-            )
-            self._saved, self._manifest_name, self._superseded = manifest, name, set()
+        # If the attempt is still current after this listing, nothing in it is a later attempt's.
+        found, own = self._store.names(self._prefix), {name, *manifest.objects()}
+        size = len(text) + sum(stored.size for stored in files.values())
+        if retry(lambda: self._attempt.save(name, spent, size)):
+            unwanted = found - own
+            self._saved, self._manifest_name = manifest, name
         else:
-            unwanted = {name, *manifest.objects()} - self._saved.objects()
-        with suppress(StanserveError):  # The whole prefix goes when the job ends.
+            unwanted = own - self._saved.objects()
+        with suppress(StanserveError):  # The next save removes them, or the end of the job.
             self._store.remove(self._prefix, unwanted)

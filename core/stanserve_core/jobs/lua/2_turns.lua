@@ -117,24 +117,80 @@ local function all_owners()
   return call('HKEYS', key('waiting_by_owner'))
 end
 
+-- The owner under which a named account files its work. A name that was given up in a renaming gets a new
+-- one. accounts/directory.py has the same rule.
+local function owner_of_name(name)
+  local owner, number = '@' .. name, 1
+  while call('HEXISTS', key('adopted'), owner) == 1 do
+    number = number + 1
+    owner = '@' .. name .. '#' .. number
+  end
+  return owner
+end
+
+local function adopt(account, owner)
+  local owners = call('SMEMBERS', key('adopted_by', owner))
+  call('DEL', key('adopted_by', owner))
+  table.insert(owners, owner)
+  for _, each in ipairs(owners) do
+    call('HSET', key('adopted'), each, account)
+    call('SADD', key('adopted_by', account), each)
+  end
+end
+
+-- An account whose name has gone, and whose keys that are left all belong to one other, has been renamed.
+-- `holders` gives the account of each key, and `present` has every account of the file.
+local function follow_renamings(holders, present)
+  local heirs = {}
+  for digest, earlier in pairs(read(key('key_holders')) or {}) do
+    local holder = holders[digest]
+    if present[earlier] or account_of(earlier) ~= earlier then
+      call('HDEL', key('key_holders'), digest)
+    elseif holder then
+      heirs[earlier] = (heirs[earlier] == nil or heirs[earlier] == holder) and holder
+    end
+  end
+  for earlier, heir in pairs(heirs) do
+    local secret = heir and call('HGET', key('webhook_secrets'), earlier)
+    if secret then
+      call('HSETNX', key('webhook_secrets'), heir, secret)
+    end
+    if heir then
+      adopt(heir, earlier)
+    end
+  end
+  for digest, holder in pairs(holders) do
+    call('HSET', key('key_holders'), digest, holder)
+  end
+end
+
+function op.adopted()
+  return read(key('adopted')) or {}
+end
+
 -- Sets the accounts' limits, and has each adopt the work of its keys. Returns who has adopted whom.
 function op.set_accounts(a)
-  for _, name in ipairs({ 'max_slots', 'max_storage' }) do
-    local earlier = call('HKEYS', key(name))
-    call('DEL', key(name))
-    if next(a[name]) then
-      write(key(name), a[name])
+  local holders, present = {}, {}
+  for _, account in ipairs(call('HKEYS', key('max_slots'))) do
+    unpark(account)
+  end
+  call('DEL', key('max_slots'))
+  call('DEL', key('max_storage'))
+  for name, terms in pairs(a.accounts) do
+    local account = owner_of_name(name)
+    present[account] = true
+    for limit, most in pairs(terms.limits) do
+      call('HSET', key(limit), account, most)
     end
-    for _, account in ipairs(earlier) do
-      unpark(account)
+    for _, owner in ipairs(terms.keys) do
+      holders[owner] = account
+      if call('HEXISTS', key('waiting_by_owner'), owner) == 1 and account_of(owner) == owner then
+        adopt(account, owner)
+      end
     end
   end
-  for owner, account in pairs(a.keys) do
-    if call('HEXISTS', key('waiting_by_owner'), owner) == 1 and call('HSETNX', key('adopted'), owner, account) == 1 then
-      call('SADD', key('adopted_by', account), owner)
-    end
-  end
-  return read(key('adopted')) or {}
+  follow_renamings(holders, present)
+  return op.adopted()
 end
 
 function op.owners()
@@ -166,4 +222,8 @@ local function storage_left(owner)
   return most and most - total(account, function(each)
     return tonumber(call('HGET', key('storage'), each) or 0)
   end) or nil
+end
+
+local function may_store(owner, bytes)
+  return bytes <= 0 or bytes <= (storage_left(owner) or bytes)
 end

@@ -1,7 +1,7 @@
 -- Every change of a job's status goes through `move`, which keeps indexes and counts in step.
 
 local ENDED = { succeeded = true, failed = true, canceled = true }
--- A worker that was running a deleted job may write for a moment more, so its files are removed twice.
+-- A worker whose job is canceled or deleted may write for a moment more, so its files are removed twice.
 local SECOND_REMOVAL_MS = 15000
 
 -- An item's record holds only what is particular to it, and is read with what its batch has in common.
@@ -30,11 +30,31 @@ local function throw_away(prefix)
   call('ZADD', key('trash'), now, prefix)
 end
 
--- An attempt that was lost may have stored part of a checkpoint that it never reported.
+local function count_stored(kind, record, bytes)
+  call('HINCRBY', key(kind, record.id), 'stored', bytes)
+  call('HINCRBY', key('storage'), record.owner, bytes)
+end
+
+-- Sets the size of a part of a job's files that is replaced as it runs: `checkpoint_bytes` or `result_bytes`.
+local function count_part(job, part, bytes)
+  local added = bytes - (job[part] or 0)
+  if added ~= 0 then
+    job[part] = bytes
+    call('HSET', key('job', job.id), part, bytes)
+    count_stored('job', job, added)
+  end
+end
+
+local function checkpoints_of(job)
+  return job.home .. '/checkpoint-' .. job.id
+end
+
+-- Workers of earlier releases stored checkpoints without announcing them, and may have been lost meanwhile.
 local function drop_checkpoint(job)
-  if job.checkpoint or tonumber(job.attempt) > 1 then
+  if job.checkpoint_bytes or job.checkpoint or tonumber(job.attempt) > 1 then
     call('HDEL', key('job', job.id), 'checkpoint', 'spent')
-    throw_away(job.home .. '/checkpoint-' .. job.id)
+    count_part(job, 'checkpoint_bytes', 0)
+    throw_away(checkpoints_of(job))
   end
 end
 
@@ -45,14 +65,24 @@ local function pin(home, change)
   end
 end
 
-local function count_stored(kind, record, bytes)
-  call('HINCRBY', key(kind, record.id), 'stored', bytes)
-  call('HINCRBY', key('storage'), record.owner, bytes)
+-- Retention is the same for any kind of record that has `ended`, and may have a `retention` of its own. The
+-- operator's counts from the scores of `ended`, so that changing it affects what is already stored.
+local function start_retention(name)
+  local ended, retention = unpack(call('HMGET', key(name), 'ended', 'retention'))
+  call('ZADD', key('ended'), ended, name)
+  if retention then
+    call('ZADD', key('expiring'), ended + retention, name)
+  end
+end
+
+local function stop_retention(name)
+  call('ZREM', key('ended'), name)
+  call('ZREM', key('expiring'), name)
 end
 
 local function end_record(kind, id, owner)
   call('HSET', key(kind, id), 'ended', now)
-  call('ZADD', key('ended'), now, kind .. ':' .. id)
+  start_retention(kind .. ':' .. id)
   if call('HEXISTS', key(kind, id), 'webhook') == 1 then
     call('HSET', key(kind, id), 'delivery', '{}')
     call('ZADD', key('webhooks', owner), now, kind .. ':' .. id)
@@ -61,7 +91,7 @@ end
 
 local function reopen_record(kind, id, owner)
   call('HDEL', key(kind, id), 'ended', 'delivery')
-  call('ZREM', key('ended'), kind .. ':' .. id)
+  stop_retention(kind .. ':' .. id)
   call('ZREM', key('webhooks', owner), kind .. ':' .. id)
 end
 
@@ -161,6 +191,9 @@ local function add_job(job, common, number)
 end
 
 local function cancel(job)
+  if job.status == 'running' and job.checkpoint_bytes then
+    call('ZADD', key('trash'), now + SECOND_REMOVAL_MS, checkpoints_of(job) .. '/')
+  end
   if not ENDED[job.status] then
     move(job, 'canceled')
     drop_checkpoint(job)
@@ -168,12 +201,15 @@ local function cancel(job)
 end
 
 local function retry(job, timeout)
+  -- Its next checkpoint goes to the same place, and replaces whatever is still there.
+  call('ZREM', key('trash'), checkpoints_of(job))
+  call('ZREM', key('trash'), checkpoints_of(job) .. '/')
   write(key('job', job.id), { lost = 0, spent = 0, retried = now, timeout = timeout })
   move(job, 'queued')
 end
 
 local function remove_record(kind, record)
-  call('HINCRBY', key('storage'), record.owner, 0 - (record.stored or 0))
+  call('HINCRBY', key('storage'), record.owner, 0 - (call('HGET', key(kind, record.id), 'stored') or 0))
   reopen_record(kind, record.id, record.owner)
   call('DEL', key(kind, record.id))
   if record.idempotency then

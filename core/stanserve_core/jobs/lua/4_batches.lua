@@ -65,7 +65,7 @@ end
 local function retry_items(batch)
   local ids = {}
   for _, job in ipairs(items(batch, batch.retrying, batch.retrying + ITEMS_AT_ONCE - 1)) do
-    if job.status == 'failed' then
+    if job.status == 'failed' or job.status == 'canceled' then
       retry(job, batch.retry_timeout)
       ids[#ids + 1] = job.id
     end
@@ -100,8 +100,10 @@ end
 -- Queues a single job, or holds it back while its refits are still to be done.
 local function join_or_await(job)
   local batch = job.refits and read(key('batch', job.refits))
-  if batch and not batch.hidden and (batch.retrying or not batch.ended) then
+  if batch then
     call('HSET', key('batch', batch.id), 'awaited_by', job.id)
+  end
+  if batch and not batch.hidden and (batch.retrying or not batch.ended) then
     call('HSET', key('job', job.id), 'is_held', 1)
   else
     join(job.lane, { job.id }, job.batch and 0)

@@ -54,6 +54,8 @@ local function refusal(a)
     return { missing = a.fit }
   elseif not has_room(a, a.count) then
     return { full = true }
+  elseif not may_store(a.owner, a.stored) then
+    return { no_storage = true }
   end
 end
 
@@ -160,7 +162,7 @@ end
 
 function op.retry_batch(a)
   local batch = owned('batch', a)
-  if batch and not has_room(a, tonumber(batch.failed or 0)) then
+  if batch and not has_room(a, (batch.failed or 0) + (batch.canceled or 0)) then
     return { full = true }
   elseif batch then
     note_work(batch, { retrying = 0, retry_timeout = a.timeout })

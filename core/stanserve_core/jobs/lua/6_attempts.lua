@@ -15,7 +15,8 @@ end
 
 local function with_limits(job)
   if job then
-    job.slots, job.storage_left = allowance(account_of(job.owner), 0), storage_left(job.owner)
+    local left = storage_left(job.owner) -- A job's results take the place of its checkpoint.
+    job.slots, job.storage_left = allowance(account_of(job.owner), 0), left and left + (job.checkpoint_bytes or 0)
   end
   return with_common(job)
 end
@@ -32,6 +33,7 @@ function op.claim(a)
   end
   if job.token then
     throw_away(job.home .. '/' .. job.token)
+    count_part(job, 'result_bytes', 0)
   end
   move(job, 'running')
   call('HDEL', key('job', a.id), 'paused', 'charged', 'makes_room_for')
@@ -77,8 +79,20 @@ function op.beat(a)
   return { should_pause = job.makes_room_for ~= nil, slots = allowance(account_of(job.owner), 0) }
 end
 
+-- Called before any of a checkpoint is stored, so that no file is ever unknown to the record, or uncounted.
+function op.announce_checkpoint(a)
+  local job = running(a)
+  local fits = job and may_store(job.owner, a.bytes)
+  if fits then
+    count_part(job, 'checkpoint_bytes', (job.checkpoint_bytes or 0) + a.bytes)
+  end
+  return job and { fits = fits }
+end
+
 function op.save(a)
-  if running(a) then
+  local job = running(a)
+  if job then
+    count_part(job, 'checkpoint_bytes', a.bytes)
     write(key('job', a.id), { checkpoint = a.manifest, spent = a.spent, saved_by = a.token, lost = 0 })
     return true
   end
@@ -93,15 +107,21 @@ function op.mark_model(a)
   end
 end
 
--- Returns the job's status if this attempt's files are the job's, and nothing if they are nobody's.
+-- Returns the job's status if this attempt's files are the job's, and nothing if they are nobody's. If other
+-- jobs have taken the room for its results meanwhile, the job is still running.
 function op.finish(a)
   local job = held(a)
   if job then
     charge(job, a.core_seconds)
   end
-  if job and job.status == 'running' then
+  if job and job.status == 'canceled' then
+    count_part(job, 'result_bytes', a.stored)
+  elseif job and job.status == 'running' then
+    if a.status == 'succeeded' and not may_store(job.owner, a.stored - (job.checkpoint_bytes or 0)) then
+      return job.status
+    end
     call('HSET', key('job', a.id), 'outcome', a.outcome, 'progress', a.progress)
-    count_stored('job', job, a.stored)
+    count_part(job, 'result_bytes', a.stored)
     move(job, a.status)
     if not a.keep_checkpoint then
       drop_checkpoint(job)
@@ -114,9 +134,21 @@ function op.finish(a)
   return job and job.status
 end
 
+-- An attempt that is no longer wanted has stopped writing. The janitor removes what no record names.
+function op.abandon(a)
+  local job = read(key('job', a.id))
+  if not job or job.token ~= a.token then
+    throw_away(a.home .. '/' .. a.token)
+  end
+  if not job or (ENDED[job.status] and not job.checkpoint) then
+    throw_away(checkpoints_of(a))
+  end
+end
+
 function op.pause(a)
   local job = running(a)
   if job then
+    count_part(job, 'result_bytes', a.stored)
     charge(job, a.core_seconds)
     move(job, 'queued')
     write(key('job', a.id), { paused = 1, progress = a.progress })

@@ -2,20 +2,58 @@
 
 -- A build is seen only as its model's status, so its own record need not last.
 local BUILD_RECORD_MS = 3600 * 1000
+-- Calls of a webhook are given up long before this, unless no API makes any.
+local LONGEST_OWED_MS = 7 * 86400 * 1000
+-- Each kind of record that can expire, or be deleted by label or age, and what deletes one.
+local DELETE = { job = delete_job, batch = delete_batch }
+
+local function owes_webhook(name, record)
+  return call('ZSCORE', key('webhooks', record.owner), name) and now < record.ended + LONGEST_OWED_MS
+end
+
+-- A batch of refits goes with the job that it is for.
+local function is_awaited(record)
+  return record.awaited_by and call('EXISTS', key('job', record.awaited_by)) == 1
+end
 
 function op.expire(a)
-  local due = call('ZRANGE', key('ended_builds'), '-inf', now - BUILD_RECORD_MS, 'BYSCORE', 'LIMIT', 0, 100)
-  if #due == 0 and a.retention then
-    due = call('ZRANGE', key('ended'), '-inf', now - a.retention, 'BYSCORE', 'LIMIT', 0, 100)
+  local function before(index, time)
+    local names = time and call('ZRANGE', key(index), '-inf', time, 'BYSCORE', 'LIMIT', 0, 100) or {}
+    return #names > 0 and names
   end
+  local due = before('ended_builds', now - BUILD_RECORD_MS)
+    or before('expiring', now)
+    or before('ended', a.retention and now - a.retention)
+    or {}
   for _, name in ipairs(due) do
-    if name:sub(1, 4) == 'job:' then
-      delete_job(read(key(name)))
-    else
-      delete_batch(read(key(name)))
+    local record = read(key(name))
+    stop_retention(name)
+    if record and owes_webhook(name, record) then
+      call('ZADD', key('expiring'), record.ended + LONGEST_OWED_MS, name)
+    elseif record and not is_awaited(record) then
+      DELETE[name:match('^%a+')](record)
     end
   end
   return #due
+end
+
+-- Of some records, returns the ids of those that are deleted, and how many are still in use.
+function op.delete_ended(a)
+  local deleted, kept = {}, 0
+  for _, id in ipairs(a.ids) do
+    local record = owned(a.kind, { id = id, owners = a.owners })
+    if record and now - (record.ended or record.created) >= a.older_than then
+      if not record.ended or record.retrying or owes_webhook(a.kind .. ':' .. id, record) or is_awaited(record) then
+        kept = kept + 1
+      else
+        deleted[#deleted + 1] = id
+        if not a.dry_run then
+          DELETE[a.kind](record)
+        end
+      end
+    end
+  end
+  return { deleted = deleted, kept = kept }
 end
 
 local function may_be_emptied(prefix)
@@ -87,6 +125,9 @@ function op.settle_webhook(a)
       call('ZADD', key('webhooks', a.owner), now + a.again_in, a.name)
     else
       call('ZREM', key('webhooks', a.owner), a.name)
+      call('HINCRBY', key('metrics'), 'webhooks:' .. cjson.decode(a.delivery).status, 1)
+      stop_retention(a.name)
+      start_retention(a.name)
     end
   end
 end
@@ -114,6 +155,10 @@ function op.metrics()
   local found = read(key('metrics')) or {}
   found.queued = call('ZCARD', key('waiting'))
   found.running = call('ZCARD', key('leases'))
+  found.webhooks_owed = 0
+  for _, owner in ipairs(all_owners()) do
+    found.webhooks_owed = found.webhooks_owed + call('ZCARD', key('webhooks', owner))
+  end
   found.oldest_wait = (now - (call('ZRANGE', key('waiting'), 0, 0, 'WITHSCORES')[2] or now)) / 1000
   return found
 end
