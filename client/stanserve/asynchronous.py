@@ -176,6 +176,7 @@ class AsyncClient(_Twin[Client]):
     fit = _awaited(Client.fit)
     batch = _awaited(Client.batch)
     jobs = _awaited(Client.jobs)
+    delete = _awaited(Client.delete)
     usage = _awaited(Client.usage)
     # These take an AsyncFit in place of a Fit, which their own types cannot say.
     run: Callable[..., Coroutine[Any, Any, AsyncFit]] = _awaited(Client.run)

@@ -58,7 +58,7 @@ class Batch:
         self._post("cancel")
 
     def retry(self, timeout: float | None = None) -> "Batch":
-        """Queue the failed items again."""
+        """Queue the failed and canceled items again."""
         self._post("retry", timeout=timeout)
         return self
 

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from stanserve.errors import StanWarning
 from stanserve.fit import Fit
 from stanserve.programs import ModelSource, model_fields
 from stanserve.requests import Reading, Request, describe
+from stanserve.serialising import as_duration
 from stanserve.sources import Columns, DataSource
 from stanserve.transport import Transport
 from stanserve_common import jobs as records
@@ -152,6 +154,22 @@ class Client:
     def jobs(self, **filters: str | Sequence[str] | None) -> Iterator[Fit]:
         """Newest first. The filters are `status`, `model`, `batch`, `fit` and `label` ("name=value")."""
         return map(self._fit, self.transport.listed("jobs", **filters))
+
+    def delete(
+        self,
+        *,
+        label: str | Sequence[str] | None = None,
+        older_than: float | str | timedelta | None = None,
+        status: str | None = None,
+        dry_run: bool = False,
+    ) -> records.Deletion:
+        """Delete the jobs and batches that have ended and match every filter, or in a dry run only count them.
+
+        Give `label` ("name=value"), or `older_than` (seconds, "30d" or a timedelta, since they ended), or both.
+        """
+        age = None if older_than is None else as_duration(older_than)
+        found = self.transport.json("DELETE", "/v1/work", label=label, older_than=age, status=status, dry_run=dry_run)
+        return records.Deletion.model_validate(found)
 
     def usage(self) -> dict[str, Any]:
         """Return the account's core-seconds, storage and limits."""

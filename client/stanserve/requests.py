@@ -12,13 +12,14 @@ from stanserve.fit import Fit
 from stanserve.formula_tables import TableReader, is_formula
 from stanserve.new_rows import NewRows
 from stanserve.programs import ModelSource, model_fields, program_fields
+from stanserve.serialising import as_duration
 from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
 from stanserve_common.models import ModelDocument
 
 # Keyword arguments that are fields of the request. Any other is an option of the method.
 _FIELDS = (
-    *("method", "seed", "variables", "keep_draws", "timeout", "labels", "webhook", "dims", "coords"),
+    *("method", "seed", "variables", "keep_draws", "timeout", "retention", "labels", "webhook", "dims", "coords"),
     *("family", "link", "priors", "prior_only", "drop_missing"),
 )
 
@@ -49,6 +50,8 @@ class Request:
 
     def __init__(self, transport: Transport, model: ModelSource | Fit, how: Reading, arguments: dict[str, Any]) -> None:
         fields = {name: value for name in _FIELDS if (value := arguments.pop(name, None)) is not None}
+        if "retention" in fields:
+            fields["retention"] = as_duration(fields["retention"])
         if isinstance(fields.get("variables"), str):
             fields["variables"] = [fields["variables"]]
         subject: dict[str, Any]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from stanserve.errors import InvalidData
@@ -15,6 +16,11 @@ class _Unsendable(Exception):
         super().__init__()
         self.type_name = type(value).__name__
         self.holds_times = holds_times
+
+
+def as_duration(value: float | str | timedelta) -> float | str:
+    """Return a duration as the service reads it: seconds, or text such as "30d"."""
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def to_json(request: Any) -> str:

@@ -1,5 +1,6 @@
 """Jobs and batches, as users see them."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -36,6 +37,7 @@ class Spec(BaseModel):
     variables: list[str] | None = Field(None, description="The outputs kept; null for all.")
     keep_draws: bool = True
     timeout: float = Field(description="Seconds that it may run, not counting the queue or a build.")
+    retention: float | None = absent_when_none("Seconds that it is kept once ended, if the request said so.")
     labels: dict[str, str] = {}
     fit: str | None = Field(None, description="The job whose draws this one uses.")
     refits: str | None = absent_when_none("For K-fold cross-validation: the batch that it waits for.")
@@ -112,8 +114,22 @@ class Batch(BaseModel):
     method: str
     seed: int
     options: dict[str, Any]
+    retention: float | None = absent_when_none("Seconds that it is kept once ended, if the request said so.")
     labels: dict[str, str]
     warnings: list[Notice]
     created_at: datetime
     ended_at: datetime | None
     links: Links
+
+    def has_labels(self, wanted: Iterable[str]) -> bool:
+        """Say whether it has all of these, each given as name=value."""
+        return {f"{name}={value}" for name, value in self.labels.items()}.issuperset(wanted)
+
+
+class Deletion(BaseModel):
+    """What was deleted by label or age, or in a dry run what would be."""
+
+    dry_run: bool
+    counts: dict[str, int] = Field(description="By kind: `job` and `batch`. A batch's items are not counted.")
+    ids: list[str] = Field(description="The first 1,000.")
+    kept: int = Field(description="How many matched but have not ended, owe a webhook, or serve another job.")

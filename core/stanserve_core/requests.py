@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from stanserve_common.problems import clip, invalid_request, suggestion
 from stanserve_core.documents import Document, Positive, Seed
 from stanserve_core.options import METHODS
+from stanserve_core.settings import Seconds
 from stanserve_modelling.regression.families import FAMILIES
 
 
@@ -79,6 +80,7 @@ class JobRequest(Document):
     variables: list[str] | None = Field(None, description="The outputs to keep; all by default.")
     keep_draws: bool = Field(True, description="False keeps only the summary.")
     timeout: Positive | None = Field(None, description="Seconds, not counting the queue or a build.")
+    retention: Seconds | None = Field(None, description="How long to keep it once ended: seconds, or such as `7d`.")
     labels: Labels = Field({}, description="Your own names and values, to find jobs by.")
     webhook: str | None = Field(None, max_length=2048, description="A URL to call when the job or batch ends.")
 

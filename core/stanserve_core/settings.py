@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt, SecretStr, TypeAdapter
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stanserve_core.host import usable_cores, usable_memory
 
 MIB = 2**20
 GIB = 2**30
+_USUAL_PORT = 8000
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -23,11 +24,30 @@ def _read_duration(value: object) -> object:
     return value
 
 
+def _without_service_link(value: object) -> object:
+    """Kubernetes sets STANSERVE_PORT=tcp://address:port in every pod beside a Service named stanserve."""
+    return _USUAL_PORT if isinstance(value, str) and value.startswith("tcp://") else value
+
+
 def _split_list(value: object) -> object:
     return [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
 
 
 Duration = Annotated[timedelta, BeforeValidator(_read_duration), Field(ge=timedelta(0))]
+_DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
+
+
+def _read_seconds(value: object) -> object:
+    try:
+        return _DURATION.validate_python(value).total_seconds() if isinstance(value, str) else value
+    except (ValueError, OverflowError):
+        raise ValueError("give seconds, or a duration such as 15m, 12h, 30d or P30D") from None
+
+
+# A duration in a request, of up to a century.
+Seconds = Annotated[
+    float, Field(ge=0, le=36525 * 86400), BeforeValidator(_read_seconds, json_schema_input_type=float | str)
+]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 HostAndPort = Annotated[str, Field(pattern=r"^([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?$"), AfterValidator(str.lower)]
 
@@ -38,7 +58,7 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_without_service_link)] = _USUAL_PORT
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_list)] = []
     # A TOML file. A link to it is followed anew each time, since tools replace a file by changing such a link.
     accounts: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None

@@ -59,7 +59,7 @@ def create_app(service: Service) -> ASGIApp:
     app.add_middleware(Access, service.settings, service.accounts)
     routers = [
         routes.router
-        for routes in (jobs, results, predictions, programs, models, batches, compare, tables, health, page)
+        for routes in (jobs, results, predictions, programs, models, batches, compare, tables, housekeeping, health, page)
     ]
     for router in routers:
         app.include_router(router)

@@ -36,7 +36,7 @@ class Service:
         self.library = intake.library
         self.accounts = Accounts(self.settings, self.ledger)
         self.uploads = Uploads(intake)
-        self.downloads = Downloads(self.store)
+        self.downloads = Downloads(self.store, self.settings.scratch_dir)
         self.plot_pool = Helpers(1, self.settings.request_memory)
         self.plots = Gate("plots", self.store, most=2, most_each=1)
         self.predictors = Predictors(intake, self.uploads.helpers)

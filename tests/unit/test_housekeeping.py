@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from stanserve_common.problems import StanserveError
+from stanserve_core.jobs.deleting import Choice, delete_ended
 from unit.test_ledger import account, add_batch, add_job, finish, ledger, pytestmark, server, submission, take
 
 __all__ = ["ledger", "pytestmark", "server"]
@@ -110,3 +111,17 @@ def test_a_canceled_batch_goes_on_with_the_items_that_had_not_succeeded(ledger):
     for _ in range(149):
         finish(take(ledger)[0])
     assert (jobs.batch(id).status, storage(ledger)) == ("succeeded", 10 + 150 * 5)
+
+
+def test_deleting_goes_through_many_pages_and_spares_other_accounts_and_unfinished_work(ledger):
+    jobs, other = account(ledger), account(ledger, "b")
+    for _ in range(30):
+        jobs.cancel_job(add_job(jobs)), jobs.cancel_job(add_job(jobs)), jobs.cancel_batch(add_batch(jobs, 2))
+    theirs, waiting = other.cancel_job(add_job(other)).job.id, add_job(jobs)
+    assert delete_ended(jobs, Choice(["team=a"], 3600, None), dry_run=False).ids == []
+    assert delete_ended(jobs, Choice(["team=b"], 0, None), dry_run=False).ids == []
+    assert delete_ended(jobs, Choice([], 0, "failed"), dry_run=False).ids == []
+    planned, done = (delete_ended(jobs, Choice(["team=a"], 0, None), dry_run=each) for each in (True, False))
+    assert (done.counts, done.kept, done.ids) == ({"job": 60, "batch": 30}, 1, planned.ids)
+    assert [record.job.id for record in jobs.jobs([], 10, None)[0]] == [waiting]
+    assert other.job(theirs) and storage(ledger) == 10

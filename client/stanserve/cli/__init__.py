@@ -7,14 +7,14 @@ from typing import cast
 
 import typer
 
-from stanserve.cli import checking, fitting, inspecting, previewing, server
+from stanserve.cli import checking, deleting, fitting, inspecting, previewing, server
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 _OWN = (
     *(fitting.fit, fitting.batch, checking.effects, checking.predict, checking.compare),
-    *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, inspecting.models),
+    *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, deleting.delete, inspecting.models),
     *(previewing.families, previewing.priors),
 )
 for use in _OWN:

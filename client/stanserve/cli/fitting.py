@@ -44,6 +44,7 @@ Chains = Annotated[int | None, typer.Option(show_default="4")]
 Variables = Annotated[str | None, typer.Option(help="The outputs to keep, separated by commas.")]
 Label = Annotated[list[str] | None, typer.Option(help="As name=value. Repeatable.")]
 Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
+Retention = Annotated[str | None, typer.Option(help="How long the service keeps it once ended, such as 7d.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc, .json or CmdStan's .zip.")]
 Derive = Annotated[list[str] | None, typer.Option(help="Add a row for an expression, as 'a - b'. Repeatable.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
@@ -59,6 +60,7 @@ _PLAIN_FLAGS = (
     "seed",
     "chains",
     "timeout",
+    "retention",
 )
 _DATA_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".xlsx")
 
@@ -140,6 +142,7 @@ def fit(
     variables: Variables = None,
     label: Label = None,
     timeout: Timeout = None,
+    retention: Retention = None,
     derive: Derive = None,
     draws: Draws = None,
     plot: Plot = None,
@@ -213,6 +216,7 @@ def batch(
     variables: Variables = None,
     label: Label = None,
     timeout: Timeout = None,
+    retention: Retention = None,
     keep_draws: Annotated[bool, typer.Option(help="Keep each item's draws on the service.")] = True,
     output: Annotated[Path | None, typer.Option(help="Save the table, as .csv, .parquet or .json.")] = None,
     url: Url = None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Id = Annotated[str, typer.Argument(help="A job's or a batch's id.")]
 
 
-def _find(client: "Client", id: str) -> "Fit | Batch":
+def find(client: "Client", id: str) -> "Fit | Batch":
     try:
         return client.fit(id)
     except NotFound as no_job:
@@ -98,7 +98,7 @@ def show(
 
     with connected(url, as_json) as client:
         check_outputs(draws, plot)
-        found = _find(client, id)
+        found = find(client, id)
         if (save_program or save_data) and not isinstance(found, Fit):
             raise invalid_request("Each of a batch's jobs has its own data. Give a job's id.")
         if isinstance(found, Fit) and save_program:
@@ -118,15 +118,15 @@ def show(
 def cancel(id: Id, url: Url = None, as_json: Json = False) -> None:
     """Cancel a job or a batch."""
     with connected(url, as_json) as client:
-        found = _find(client, id)
+        found = find(client, id)
         found.cancel()
         _state(found, as_json)
 
 
 def retry(id: Id, timeout: Timeout = None, url: Url = None, as_json: Json = False) -> None:
-    """Queue a failed job again, or the failed items of a batch."""
+    """Queue a failed job again, or the failed and canceled items of a batch."""
     with connected(url, as_json) as client:
-        _state(_find(client, id).retry(timeout), as_json)
+        _state(find(client, id).retry(timeout), as_json)
 
 
 def models(

@@ -85,6 +85,7 @@ def _made_fields(new: Submission) -> dict[str, Any]:
     fields: dict[str, Any] = {"id": new.id, "spec": new.spec.model_dump_json()}
     fields |= {"webhook": new.webhook} if new.webhook else {}
     fields |= {"refits": new.spec.refits} if new.spec.refits else {}
+    fields |= {} if new.spec.retention is None else {"retention": str(round(1000 * new.spec.retention))}
     if new.items:
         return fields | {"labels": _text(_label_indexes(new.spec.labels))}
     if new.spec.method == BUILD:
@@ -190,7 +191,7 @@ class OwnedJobs:
         made: Fields = reply["made"]
         return made
 
-    def _search(
+    def search(
         self, indexes: Sequence[str], limit: int, cursor: int | None, unbatched: bool = False
     ) -> tuple[list[str], str | None]:
         """Return a page of the ids that are in all the indexes, newest first, and the cursor of the next."""
@@ -218,7 +219,7 @@ class OwnedJobs:
         self, filters: Sequence[tuple[str, str]], limit: int, cursor: int | None, *, unbatched: bool = False
     ) -> tuple[list[Record], str | None]:
         """Return a page, newest first. A filter is a `status`, `model`, `batch`, `fit` or `label`, and its value."""
-        ids, following = self._search(
+        ids, following = self.search(
             [f"{name}:{value}" for name, value in filters] or ["jobs"], limit, cursor, unbatched
         )
         return [job_record(fields) for fields in self.ledger.read("job", ids)], following
@@ -262,7 +263,7 @@ class OwnedJobs:
         """Return a page, newest first. If few are wanted, it may be short although more follow."""
         found: list[Batch] = []
         for _ in range(_MOST_SEARCHES):
-            ids, following = self._search(["batches"], limit - len(found), cursor)
+            ids, following = self.search(["batches"], limit - len(found), cursor)
             found += filter(is_wanted, map(batch_record, self.ledger.read("batch", ids)))
             if following is None or len(found) == limit:
                 break
@@ -304,7 +305,7 @@ class OwnedJobs:
         return Registration(home=fields["home"], status=status, error=error, builder=fields["builder"])
 
     def model_ids(self, limit: int, cursor: int | None) -> tuple[list[str], str | None]:
-        return self._search(["models"], limit, cursor)
+        return self.search(["models"], limit, cursor)
 
     def delete_model(self, id: str) -> list[str]:
         return list(self._existing("model", "delete_model", id))

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from stanserve_common import parsing
 from stanserve_common.jobs import Batch, Job, Spec
-from stanserve_common.problems import StanserveError
+from stanserve_common.problems import StanserveError, invalid_request
 from stanserve_core.documents import validate
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.ledger import Ledger, connect
@@ -19,6 +19,7 @@ from stanserve_core.programs.analysis import ConfinedStanc
 from stanserve_core.programs.library import Entry, Library
 from stanserve_core.programs.setup import Stan
 from stanserve_core.requests import BatchRequest, JobRequest, ModelRequest
+from stanserve_core.settings import Settings
 from stanserve_core.sources.base import Holdings
 from stanserve_core.store.artifacts import ArtifactStore, account_full
 from stanserve_modelling.programs.models import Model
@@ -31,6 +32,13 @@ class Sent:
     owners: Sequence[str]
     body: bytes = b""
     idempotency_key: str | None = None
+
+
+def check_retention(retention: float | None, settings: Settings) -> None:
+    if retention == 0:
+        raise invalid_request("retention is 0, which leaves no time to read the result. Leave it out for the longest.")
+    if retention and settings.retention is not None and retention > (most := settings.retention.total_seconds()):
+        raise invalid_request(f"retention is {retention:.10g} seconds, but this service keeps work for {most:.10g}.")
 
 
 class Intake:
@@ -108,7 +116,10 @@ class Intake:
     def _plan(self, jobs: OwnedJobs, request: JobRequest) -> Plan:
         stanc = ConfinedStanc(self.stan.confinement)
         holdings = Holdings(stanc, self.store, self.library, jobs, self.settings.max_batch_items)
-        return Planner(self.settings, holdings).plan(request)
+        check_retention(request.retention, self.settings)
+        plan = Planner(self.settings, holdings).plan(request)
+        plan.spec.retention = request.retention  # Not its refits', which go when it has ended.
+        return plan
 
     def _stage_batch(self, jobs: OwnedJobs, plan: Plan) -> Submission:
         spec, items, own_data = make_items(plan.spec, plan.inputs.jobs, self.store.require_small)

@@ -68,10 +68,8 @@ def list_batches(caller: CurrentCaller, query: Annotated[WorkPage, Query()]) -> 
     """Newest first."""
 
     def is_wanted(batch: Batch) -> bool:
-        has_labels = {f"{name}={value}" for name, value in batch.labels.items()}.issuperset(query.labels)
-        return (
-            has_labels and query.status in (None, batch.status) and query.model in (None, batch.model, batch.model_id)
-        )
+        has_model = query.model in (None, batch.model, batch.model_id)
+        return has_model and batch.has_labels(query.labels) and query.status in (None, batch.status)
 
     batches, following = caller.overseen(query.account).batches(query.limit, query.cursor, is_wanted)
     return caller.reply(BatchList(batches=batches, next=following))
@@ -91,7 +89,7 @@ def cancel_batch(id: str, caller: CurrentCaller) -> Response:
 
 @router.post("/{id}/retry", response_model=Batch)
 async def retry_batch(id: str, caller: CurrentCaller, wait: Wait, query: Annotated[RetryQuery, Query()]) -> Response:
-    """Queue the failed items again, with their own data and seeds."""
+    """Queue the failed and canceled items again, with their own data and seeds."""
     timeout = query.timeout and check_timeout(query.timeout, caller.service.settings)
     caller.service.store.require_room()
     return caller.reply(await _settled(caller, await run_in_threadpool(caller.jobs.retry_batch, id, timeout), wait))

@@ -28,10 +28,7 @@ class Page(Parameters):
     cursor: int | None = Field(None, ge=0, le=2**53, description="The `next` of the page before.")
 
 
-class WorkPage(Page):
-    account: str | None = Field(None, description="For an admin, whose lists otherwise hold every account's work.")
-    status: Status | None = None
-    model: str | None = Field(None, description="A name or an id.")
+class ByLabel(Parameters):
     label: list[Annotated[str, Field(pattern=r"^[^=:]+[=:]")]] = Field(
         [], max_length=32, description="`name=value`. Repeat it to require several."
     )
@@ -39,6 +36,12 @@ class WorkPage(Page):
     @property
     def labels(self) -> list[str]:
         return [re.sub("[=:]", "=", label, count=1) for label in self.label]
+
+
+class WorkPage(ByLabel, Page):
+    account: str | None = Field(None, description="For an admin, whose lists otherwise hold every account's work.")
+    status: Status | None = None
+    model: str | None = Field(None, description="A name or an id.")
 
 
 class RetryQuery(Parameters):

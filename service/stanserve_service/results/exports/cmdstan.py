@@ -52,10 +52,10 @@ def stream(fit: Fit, draws: Draws, scratch: Path) -> Iterator[bytes]:
         for chain, slabs in groupby(draws.slabs(layout.variables, scratch, warmup=True), lambda slab: slab[0]):
             name, tuning = f"{stem}_{chain + 1}", tunings[chain] if tunings else None
             config = _config(job, layout.draws, stem, chain + 1)
-            archive.writestr(f"{name}_config.json", orjson.dumps(config, option=orjson.OPT_INDENT_2))
+            _add_json(archive, f"{name}_config.json", config)
             if tuning:
                 usual = {key: value for key, value in tuning.items() if key != "low_rank"}
-                archive.writestr(f"{name}_metric.json", orjson.dumps(usual, option=orjson.OPT_INDENT_2))
+                _add_json(archive, f"{name}_metric.json", usual)
             with archive.open(f"{name}.csv", "w", force_zip64=is_huge) as file:
                 file.write("".join([*(f"# {line}\n" for line in _comments(config)), header, "\n"]).encode())
                 for _, first, slab in slabs:
@@ -69,6 +69,12 @@ def stream(fit: Fit, draws: Draws, scratch: Path) -> Iterator[bytes]:
                     yield sink.drain()
                 file.write(_elapsed(timings[chain]))
     yield sink.drain()
+
+
+def _add_json(archive: zipfile.ZipFile, name: str, document: object) -> None:
+    """Not `writestr`, which stamps the time of day, so that the ranges of two downloads would not fit together."""
+    with archive.open(name, "w") as file:
+        file.write(orjson.dumps(document, option=orjson.OPT_INDENT_2))
 
 
 def _config(job: Job, draws: int, stem: str, chain: int) -> dict[str, Any]:
