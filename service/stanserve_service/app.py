@@ -18,6 +18,7 @@ from stanserve_service.routes import (
     batches,
     compare,
     health,
+    housekeeping,
     jobs,
     models,
     openapi,
@@ -59,7 +60,19 @@ def create_app(service: Service) -> ASGIApp:
     app.add_middleware(Access, service.settings, service.accounts)
     routers = [
         routes.router
-        for routes in (jobs, results, predictions, programs, models, batches, compare, tables, housekeeping, health, page)
+        for routes in (
+            jobs,
+            results,
+            predictions,
+            programs,
+            models,
+            batches,
+            compare,
+            tables,
+            housekeeping,
+            health,
+            page,
+        )
     ]
     for router in routers:
         app.include_router(router)
