@@ -1,9 +1,10 @@
 """Faults that only show under stress. Each case starts a service of its own in a folder, and asserts."""
 
+import socket
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-from harness import COIN, SHORT, Api, Redis, Service, eventually, figures, free_port
+from harness import COIN, SHORT, Api, Redis, Service, eventually, figures
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.paths import Toolchain
 
@@ -90,8 +91,10 @@ def a_renamed_account_keeps_its_work(folder):
 
 
 def retention_waits_for_a_webhook(folder):
-    silent = f"127.0.0.1:{free_port()}"
-    with Service(folder, retention="0.5s", webhook_hosts=silent, slots=1) as service:
+    with socket.socket() as refusing, ExitStack() as stack:
+        refusing.bind(("127.0.0.1", 0))
+        silent = f"127.0.0.1:{refusing.getsockname()[1]}"
+        service = stack.enter_context(Service(folder, retention="0.5s", webhook_hosts=silent, slots=1))
         api, request = service.api, COIN | {"options": SHORT, "webhook": f"http://{silent}/"}
         owed = [api.create("jobs", request), api.create("batches", request | {"items": [{}]})]
         for work in owed:

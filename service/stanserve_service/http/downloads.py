@@ -101,7 +101,7 @@ class Download(Response):
         most = math.inf if asks_for_part(asked) else _MEASURED_BYTES if export.size <= _MEASURED_WORK else 0
         with (
             closing(self._pieces(export.chunks)) as pieces,
-            SpooledTemporaryFile(2 * _PIECE, dir=self._downloads.scratch_dir) as spool,
+            SpooledTemporaryFile(2 * _PIECE, dir=str(self._downloads.scratch_dir)) as spool,
         ):
             etag = await anyio.to_thread.run_sync(self._gather, pieces, spool, most)
             length, part = spool.tell(), None
@@ -112,7 +112,8 @@ class Download(Response):
             if part:
                 self.status_code, self.headers["Content-Range"] = 206, f"bytes {part[0]}-{part[-1]}/{length}"
             elif part is not None:
-                return await _refuse_range(length, send)
+                await _refuse_range(length, send)
+                return
             await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
             starts = (part or range(length))[::_PIECE]
             spool.seek(starts.start)
