@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import alone
 import comparisons
 import formulas
+import hosts
 import sampler
 import scale
 import sides
@@ -34,7 +35,7 @@ PARTS = {
         *(formulas.rstanarm, formulas.many_rows),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),
-        *(alone.control, alone.prediction, alone.footprint),
+        *(alone.control, alone.prediction, alone.footprint, hosts.hosts),
     )
 }
 

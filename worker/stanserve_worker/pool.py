@@ -21,7 +21,7 @@ import scipy.special  # noqa: F401 - Loaded before forking, so that no consumer'
 
 from stanserve_common.problems import StanserveError
 from stanserve_core import host, logs
-from stanserve_core.jobs import metrics
+from stanserve_core.jobs import metrics, presence
 from stanserve_core.jobs.janitor import Janitor
 from stanserve_core.jobs.ledger import Ledger, connect, redis_url
 from stanserve_core.jobs.records import WorkerInfo
@@ -141,8 +141,9 @@ def _housekeeping(settings: Settings, executables: Executables, vitals: list[Vit
     Janitor(settings, ledger, store).start(
         executables.tidy, lambda: remove_superseded(executables.runtime), check_store
     )
-    leaving = False
+    leaving, sign = False, presence.show(settings)
     while True:
+        sign.touch()
         hung = "Its processes are not responding." if all(each.is_silent for each in vitals) else None
         now = {"slots_in_use": sum(each.slots_in_use for each in vitals), "problem": info.problem or hung}
         with suppress(StanserveError):
