@@ -27,7 +27,7 @@ stanserve_fit <- function(model, data = list(), ..., family = NULL, link = NULL,
   request$coords[names(coords)] <- coord_lists(coords)
   fit <- submit(client, c(request, Filter(length, more)), variables, list(...))
   fit$call <- match.call()
-  if (!is.null(request$formula)) fit$data <- with_orders(formula_columns(fit$job$formula, data), request$coords, attr(data, "row.names"))
+  if (!is.null(request$formula)) fit$data <- with_orders(formula_columns(request$formula, data), request$coords, attr(data, "row.names"))
   if (wait) stanserve_wait(fit, progress) else fit
 }
 

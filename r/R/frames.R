@@ -31,7 +31,7 @@ whole_data <- function(fit) {
 
 # A column that is taken out of a dot is empty, and drops no row.
 are_fitted <- function(data) {
-  is_missing <- function(column) is.na(column) | (is.character(column) & !nzchar(trimws(column)))
+  is_missing <- function(column) as.vector(is.na(column)) | (is.character(column) & !nzchar(trimws(column)))
   !Reduce(`|`, Filter(Negate(all), lapply(data, is_missing)), logical(nrow(data)))
 }
 
