@@ -58,7 +58,7 @@ model {
     y ~ normal(mu[1] + theta[group] + top[other], sigma[1]);
   } else if (form == 9) {
     to_vector(z) ~ std_normal();
-    y ~ normal(slopes * mu + rows_dot_product((diag_pre_multiply(tau, L) * z)'[group], slopes), sigma[1]);
+    y ~ normal(slopes * mu + rows_dot_product(transpose(diag_pre_multiply(tau, L) * z)[group], slopes), sigma[1]);
   } else if (form == 11) {
     r ~ multi_normal_cholesky(append_row(mu, b), diag_pre_multiply(tau, L));
     vector[n] fitted = rep_vector(0, n);
