@@ -13,7 +13,7 @@ from timing import US, Table, alternate, assert_agree, figure, heading, line, me
 from workloads import SCHOOLS, Work, make_work
 
 _MOST_RUNS = 4
-# Each is written in the form that suits its data least.
+# The centred ones have little data for each group, and the non-centred ones much.
 _AS_WRITTEN = {
     "centred means": hierarchies.data("centred"),
     "a variance, and a predictor of the groups": hierarchies.data("variance"),

@@ -1,4 +1,4 @@
-// Forms of tests/programs/hierarchies.stan, each in the other parameterisation, which suits its data.
+// Forms of tests/programs/hierarchies.stan, each non-centred if it is centred there, and centred if it is not.
 data {
   int form, n, J, K, M;
   array[n] int group, other, count;
