@@ -1,17 +1,19 @@
 """How throughput follows the number of worker hosts, and what each job costs Redis."""
 
 import os
+import time
 from contextlib import ExitStack
 
 import numpy as np
 
-from harness import COIN, Redis, Service, eventually
+from harness import COIN, ENDLESS, Redis, Service, eventually
 from stanserve_core.settings import Settings
 from stanserve_core.toolchain.paths import Toolchain
 from timing import figure, heading, line, spread, timed
 from workloads import SCHOOLS
 
 _HOSTS = (1, 2, 4)
+_WATCHED_SECONDS = 6
 _FIT = {"model": "hierarchical_normal", "data": SCHOOLS.data}
 _TINY = COIN | {"keep_draws": False, "options": {"chains": 1, "iter_warmup": 50, "iter_sampling": 50, "effort": 1}}
 
@@ -30,6 +32,23 @@ def _memory(client):
 def _run_batch(api, request, count):
     batch = api.wait(api.create("batches", request | {"items": [{}] * count}))
     assert batch["status"] == "succeeded"
+
+
+def _standing_costs(api, client, count):
+    """What Redis does each second for hosts that are idle, and then for jobs that only go on running."""
+
+    def each_second():
+        before, (seconds, _) = _effort(client), timed(time.sleep, _WATCHED_SECONDS)
+        return (_effort(client) - before) / seconds
+
+    idle = each_second()
+    batch = api.create("batches", ENDLESS | {"items": [{}] * count})
+    eventually(lambda: api.now(batch)["counts"]["running"] == count)
+    busy = each_second()
+    api.cancel(batch)
+    heading("each second", "Redis processor (ms)", "network (B)", "log (B)")
+    line("an idle host or API", *map(figure, idle / (count + 1)))
+    line("a running job", *map(figure, (busy - idle) / count))
 
 
 def hosts(bench):
@@ -57,3 +76,4 @@ def hosts(bench):
                 rates = [jobs / timed(_run_batch, api, request, jobs)[0] for _ in range(rounds)]
                 costs = np.append(_effort(redis.client) - effort, _memory(redis.client) - memory) / (rounds * jobs)
                 line(name, count, min(count, len(cores)), spread(rates), *map(figure, costs))
+        _standing_costs(api, redis.client, max(_HOSTS))
