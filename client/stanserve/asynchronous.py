@@ -128,6 +128,8 @@ class AsyncFit(_Twin[Fit]):
     to_cmdstanpy = _awaited(Fit.to_cmdstanpy)
     save_draws = _awaited(Fit.save_draws)
     save_plot = _awaited(Fit.save_plot)
+    save_report = _awaited(Fit.save_report)
+    checks = _awaited(Fit.checks)
     code = _awaited(Fit.code)
     save_program = _awaited(Fit.save_program)
     save_data = _awaited(Fit.save_data)

@@ -14,12 +14,13 @@ from stanserve.errors import ConvergenceWarning, Error, JobCanceled, JobFailed, 
 from stanserve.formula_tables import TableReader
 from stanserve.predicting import USUAL_LEVEL
 from stanserve.programs import ModelSource
+from stanserve.reporting import Report, Reporting
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
 from stanserve_common.jobs import ENDED, Job, Status
 from stanserve_common.predictions import MOST_ROWS
 from stanserve_common.problems import Notice
-from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation, Summary
+from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +55,7 @@ def plot_format(path: Path) -> str:
     return format_of(path, _PLOT_FORMATS)
 
 
-class Fit(CmdstanpyResults):
+class Fit(Reporting, CmdstanpyResults):
     """Asking for a result waits for the job."""
 
     def __init__(
@@ -148,9 +149,12 @@ class Fit(CmdstanpyResults):
         return f"{self.wait().job.links['self']}/{part}"
 
     @functools.cached_property
-    def report(self) -> Summary:
-        """The whole summary document, which also has `estimates` and `log_prob` for those methods."""
-        return Summary.model_validate_json(self._transport.content(self._result("summary")))
+    def report(self) -> Report:
+        """The whole summary document, which also has `estimates` and `log_prob` for those methods.
+
+        `fit.report(path)` is `fit.save_report(path)`.
+        """
+        return self._report()
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -226,10 +230,11 @@ class Fit(CmdstanpyResults):
         self._transport.save(self._result("draws"), Path(path), format=draws_format(Path(path)), warmup=inc_warmup)
 
     def save_plot(self, path: str | os.PathLike[str], kind: str = "trace", variables: str | Sequence[str] = ()) -> None:
-        """Save a trace, density, rank, pairs, forest or ppc plot, as .png or .svg."""
-        if kind == "ppc" and not (self.job.formula or self.job.fit) and self.job.model and self.job.variables is None:
-            self.generate().save_plot(path, kind, variables)  # A shipped model makes replicates only on demand.
-            return
+        """Save a plot as .png or .svg.
+
+        The kinds are trace, density, rank, pairs, forest, ppc and residuals, and for a formula also effect,
+        coefficients and groups.
+        """
         self._transport.save(
             self._result(f"plots/{kind}"), Path(path), format=plot_format(Path(path)), variables=variables
         )

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Kind = Literal["trace", "density", "rank", "pairs", "forest", "ppc"]
+Kind = Literal["trace", "density", "rank", "pairs", "forest", "ppc", "residuals", "effect", "coefficients", "groups"]

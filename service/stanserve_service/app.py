@@ -16,6 +16,7 @@ from stanserve_service.http.replies import explain_errors
 from stanserve_service.http.webhooks import Deliverer
 from stanserve_service.routes import (
     batches,
+    checks,
     compare,
     health,
     housekeeping,
@@ -63,6 +64,7 @@ def create_app(service: Service) -> ASGIApp:
         for routes in (
             jobs,
             results,
+            checks,
             predictions,
             programs,
             models,

@@ -7,15 +7,17 @@ from typing import cast
 
 import typer
 
-from stanserve.cli import checking, deleting, fitting, inspecting, previewing, server
+from stanserve.cli import checking, deleting, fitting, inspecting, previewing, reporting, server
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 _OWN = (
     *(fitting.fit, fitting.batch, checking.effects, checking.predict, checking.compare),
+    *(reporting.check, reporting.report),
     *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, deleting.delete, inspecting.models),
     *(previewing.families, previewing.priors),
+    *(reporting.check, reporting.report),
 )
 for use in _OWN:
     app.command(rich_help_panel="Using it")(use)

@@ -25,6 +25,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     NOT_CONVERGED = 3
     UNAVAILABLE = 4
+    MISFIT = 5
     INTERRUPTED = 130
 
 

@@ -8,33 +8,21 @@ import scipy
 
 from stanserve_common.problems import Notice, listed
 from stanserve_common.summary import Evaluation, Row, finite_or_none
+from stanserve_modelling.diagnostics.importance import leave_one_out
 from stanserve_modelling.outputs.layout import Floats, Layout
 
 
 def pointwise(log_lik: Floats, efficiency: float | None) -> dict[str, Floats]:
     """Each observation's terms. Without the draws' relative efficiency, only those for held-out data."""
-    log_count = math.log(log_lik.shape[1])
     with np.errstate(all="ignore"):
-        found = {"density": scipy.special.logsumexp(log_lik, axis=1) - log_count}
+        top = np.nan_to_num(log_lik.max(axis=1), neginf=0, posinf=0)
+        shifted = log_lik - top[:, None]
+        found = {"density": top + np.log(np.exp(shifted, out=shifted).mean(axis=1))}
         if efficiency is not None:
-            found["cv"] = scipy.special.logsumexp(-log_lik, axis=1) - log_count
+            found["loo"], plain, found["pareto_k"] = leave_one_out(log_lik, efficiency)
+            found["cv"] = -plain
             found["variance"] = log_lik.var(axis=1)
-            smoothed = [_smoothed_weights(row, efficiency) for row in log_lik]
-            found["loo"] = scipy.special.logsumexp(log_lik + np.array([weights for weights, _ in smoothed]), axis=1)
-            found["pareto_k"] = np.array([k for _, k in smoothed])
     return found
-
-
-def _smoothed_weights(log_lik: Floats, efficiency: float) -> tuple[Floats, float]:
-    from arviz_stats.base import array_stats  # It loads much of SciPy, which only this method needs.
-
-    if not np.isfinite(log_lik).all():
-        return np.full_like(log_lik, np.nan), math.inf
-    try:
-        weights, k = array_stats.psislw(log_lik, r_eff=efficiency)
-    except ValueError:  # The largest weights are all equal, so there is no tail to smooth.
-        return -log_lik - scipy.special.logsumexp(-log_lik), math.nan
-    return weights, float(k)
 
 
 def totals(points: dict[str, Floats]) -> Evaluation:

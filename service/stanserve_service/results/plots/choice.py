@@ -31,12 +31,15 @@ class Chosen:
     omitted: dict[str, int]  # For each column that has some, how many of the draws shown are infinite or NaN.
 
 
-def choose(draws: Draws, kind: Kind, asked: Sequence[str]) -> Chosen:
+def choose(draws: Draws, kind: Kind, asked: Sequence[str], usual: Sequence[int] = ()) -> Chosen:
+    """`usual` has the columns to show if none is asked for, in place of the parameters."""
     layout = draws.layout
     names = [name for variable in layout.variables for name in variable.column_labels()]
     wanted = pick(draws, asked)
     if wanted:
         places = list(dict.fromkeys(place for each in wanted for place in each.columns))
+    elif usual:
+        places = list(usual)
     else:
         # Small parameters first: those are a model's scales and means, and the large ones its local effects.
         own = [v for v in layout.variables if v.role == "parameter" and v.shape.width and not v.is_hidden]

@@ -4,7 +4,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -19,7 +20,7 @@ from stanserve_modelling.outputs.layout import Floats
 from stanserve_service.results.plots.choice import Chosen
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Red is kept for divergences.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#555555")
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#555555")
 _DIVERGENT = "#D50000"
 _CAUTION = "#9A3B00"
 _MOST_POINTS = 4000
@@ -28,12 +29,50 @@ _RANK_BINS = 20
 
 def draw_columns(figure: Figure, kind: Kind, chosen: Chosen) -> None:
     _KINDS[kind](figure, chosen)
-    if notes := list(_notes(chosen)):
-        figure.suptitle("\n".join(notes), fontsize="small", color="#555555")
+    caption(figure, *_notes(chosen))
+
+
+def caption(figure: Figure, *notes: str) -> None:
+    if any(notes):
+        figure.suptitle("\n".join(filter(None, notes)), fontsize="small", color="#555555")
+
+
+def panels(figure: Figure, count: int, *, small: bool = False) -> list[Axes]:
+    across = 2 if count == 4 else min(3, count)
+    down, (width, height) = math.ceil(count / across), (3.6, 2.9) if small else (4.8, 3.7)
+    figure.set_size_inches(max(7.2, width * across), height * down + 0.6)
+    return [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def label_levels(axes: Axes, levels: Sequence[str]) -> None:
+    """Put levels along the bottom, at their places."""
+    ticks = range(0, len(levels), math.ceil(len(levels) / 30))
+    labels = [levels[each] if len(levels[each]) <= 24 else f"{levels[each][:23]}…" for each in ticks]
+    is_crowded = len(labels) * (1 + max(map(len, labels))) > 36
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+    axes.set_xticks(ticks, labels, **(slant if is_crowded else {}))
+    axes.set_xlim(-0.6, len(levels) - 0.4)
+
+
+def scatter(axes: Axes, x: Floats, y: Floats, *, jitter: float = 0, colour: str = COLOURS[-1]) -> None:
+    x = x + jitter * np.random.default_rng(0).uniform(-1, 1, len(x))
+    axes.scatter(x, y, 12 if len(x) < 500 else 6, colour, alpha=0.45 if len(x) < 500 else 0.25, lw=0, rasterized=True)
+
+
+def binned(x: Floats, y: Floats, weights: Floats, *, is_factor: bool) -> tuple[Floats, Floats]:
+    """Return the means of x and y in each level, or in a few bins that hold about as many rows each."""
+    count = int(np.clip(math.sqrt(len(x)) / 2, 3, 12))
+    is_few = is_factor or len(np.unique(x)) <= count
+    keys = x if is_few else np.quantile(x, np.arange(1, count) / count).searchsorted(x)
+    bins = np.unique(keys, return_inverse=True)[1]
+    sizes = np.bincount(bins, weights)
+    return np.bincount(bins, weights * x) / sizes, np.bincount(bins, weights * y) / sizes
 
 
 def render(draw: Callable[[Figure], None], format: str, caution: str | None) -> bytes:
     matplotlib.rcParams["text.parse_math"] = False  # A label with dollar signs is text.
+    matplotlib.rcParams["date.converter"] = "concise"
+    matplotlib.rcParams["svg.hashsalt"] = "stanserve"  # The same plot is then the same file.
     warnings.filterwarnings("ignore", "Glyph")
     figure = Figure(layout="constrained", dpi=110)
     with np.errstate(all="ignore"):
@@ -49,7 +88,7 @@ def render(draw: Callable[[Figure], None], format: str, caution: str | None) -> 
             [*legend.values()], [*legend], loc="outside lower center", ncols=6, frameon=False, fontsize="small"
         )
     picture = io.BytesIO()
-    figure.savefig(picture, format=format)
+    figure.savefig(picture, format=format, metadata={"Date": None} if format == "svg" else None)
     return picture.getvalue()
 
 
@@ -77,8 +116,8 @@ def _scaled_columns(chosen: Chosen, first: int) -> Iterator[tuple[str, Floats]]:
 
 def _chains(values: Floats) -> Iterator[tuple[Floats, dict[str, object]]]:
     for number, chain in enumerate(values):
-        label = f"chain {number + 1}" if 1 < len(values) <= len(_COLOURS) else None
-        yield chain, {"color": _COLOURS[number % len(_COLOURS)], "label": label}
+        label = f"chain {number + 1}" if 1 < len(values) <= len(COLOURS) else None
+        yield chain, {"color": COLOURS[number % len(COLOURS)], "label": label}
 
 
 def _panels(figure: Figure, chosen: Chosen) -> Iterator[tuple[Axes, Floats]]:
@@ -118,7 +157,7 @@ def _curve(axes: Axes, values: Floats) -> None:
     axes.set_yticks([])
     distinct = np.unique(known)
     if len(distinct) <= 20 and len(known):
-        axes.vlines(distinct, 0, [np.mean(known == value) for value in distinct], color=_COLOURS[0], linewidth=4)
+        axes.vlines(distinct, 0, [np.mean(known == value) for value in distinct], color=COLOURS[0], linewidth=4)
     elif len(known):
         # The outermost draws of a heavy tail would squeeze the rest into a spike.
         low, lower, upper, high = np.quantile(known, [0.001, 0.25, 0.75, 0.999])
@@ -168,7 +207,7 @@ def _pairs(figure: Figure, chosen: Chosen) -> None:
             if row == column:
                 _curve(axes, x.reshape(1, -1))
             else:
-                axes.scatter(x.ravel()[::step], y.ravel()[::step], 3, _COLOURS[0], alpha=0.25, lw=0, rasterized=True)
+                axes.scatter(x.ravel()[::step], y.ravel()[::step], 3, COLOURS[0], alpha=0.25, lw=0, rasterized=True)
                 if divergent.any():
                     axes.scatter(x[divergent], y[divergent], 9, _DIVERGENT, lw=0, label="divergence", rasterized=True)
             axes.set(xlabel=x_name if row == count - 1 else "", ylabel=y_name if column == 0 else "")
@@ -178,17 +217,21 @@ def _forest(figure: Figure, chosen: Chosen) -> None:
     count = len(chosen.columns)
     figure.set_size_inches(7.5, 0.26 * count + 1.4)
     axes = figure.add_subplot()
-    shares = [0.025, 0.25, 0.5, 0.75, 0.975]
     columns = [values[:, chosen.warmup :] for values in chosen.columns.values()]
     exponent = _exponent(np.array([np.fmax.reduce(np.abs(values), axis=None) for values in columns]))
     known = [values[~np.isnan(values)] / 10.0**exponent for values in columns]
-    quantiles = [np.quantile(values if len(values) else np.nan, shares) for values in known]
-    low, lower, median, upper, high = np.array(quantiles).T
     axes.set_xlabel(f"value / 1e{exponent}" if exponent else "")
-    axes.hlines(range(count), low, high, color=_COLOURS[0], linewidth=1.2, label="95% interval")
-    axes.hlines(range(count), lower, upper, color=_COLOURS[0], linewidth=4, label="50% interval")
+    intervals(axes, list(chosen.columns), known)
+
+
+def intervals(axes: Axes, labels: Sequence[str], columns: Iterable[Floats]) -> None:
+    count, shares = len(labels), [0.025, 0.25, 0.5, 0.75, 0.975]
+    quantiles = [np.quantile(values if len(values) else np.nan, shares) for values in columns]
+    low, lower, median, upper, high = np.array(quantiles).T
+    axes.hlines(range(count), low, high, color=COLOURS[0], linewidth=1.2, label="95% interval")
+    axes.hlines(range(count), lower, upper, color=COLOURS[0], linewidth=4, label="50% interval")
     axes.plot(median, range(count), "o", color="white", markeredgecolor="black", markersize=5, label="median")
-    axes.set_yticks(range(count), chosen.columns)
+    axes.set_yticks(range(count), labels)
     axes.set_ylim(count - 0.5, -0.5)
     axes.grid(axis="x", color="#e5e5e5")
     axes.set_axisbelow(True)
