@@ -63,11 +63,12 @@ def test_a_port_in_use_is_explained(service, tmp_path):
 
 
 def test_every_example_in_the_openapi_document_works(api):
-    tried = 0
+    tried, fit = 0, api.run(formula="y ~ x", table={"x": [1, 2, 3, 4], "y": [2, 3, 7, 8]})
     for path, operations in api.read("/openapi.json")["paths"].items():
         content = operations.get("post", {}).get("requestBody", {}).get("content", {})
         for example in content.get("application/json", {}).get("examples", {}).values():
-            reply = api.send_json(path.format(id="bernoulli"), example["value"], Prefer="wait=60")
+            id = fit["id"] if path.startswith("/v1/jobs") else "bernoulli"
+            reply = api.send_json(path.format(id=id), example["value"], Prefer="wait=60")
             assert reply.is_success and reply.json().get("status", "ready") in ("succeeded", "ready")
             tried += 1
     assert tried >= 6
