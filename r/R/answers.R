@@ -15,3 +15,9 @@ stanserve_effects <- function(fit, of = NULL, kind = "difference", by = NULL, ne
   )
   stanserve_wait(submit(fit$client, request, NULL, c(options, list(...))))
 }
+
+stanserve_checks <- function(fit, outcome = NULL) {
+  fit <- stanserve_wait(fit)
+  reply <- send(fit$client, job_route(fit, "checks"), query = as_object(list(outcome = outcome)))
+  httr2::resp_body_json(reply, simplifyVector = TRUE)
+}

@@ -5,7 +5,7 @@ INFORMATIVE <- c(
   "old_syntax", "prior_only", "prior_sensitive", "rows_dropped", "stanc", "started_again", "summaries_held",
   "table_read", "unused_data"
 )
-FIELDS <- c("method", "seed", "keep_draws", "timeout", "webhook", "prior_only", "drop_missing")
+FIELDS <- c("method", "seed", "keep_draws", "timeout", "retention", "webhook", "prior_only", "drop_missing")
 
 stanserve_fit <- function(model, data = list(), ..., family = NULL, link = NULL, priors = NULL, columns = NULL,
                           inputs = list(), variables = NULL, dims = NULL, coords = NULL, labels = NULL, wait = TRUE,

@@ -33,7 +33,7 @@ stanserve_job(id, client = stanserve_client())
 \item{data}{A data frame, or a list of a model's inputs. In a list, a factor becomes its codes. For a formula, the
   baseline is R's. Contrasts that do more than choose a baseline, as an ordered factor's do, are refused.}
 \item{...}{Options, such as \code{chains} and \code{adapt_delta}, and the fields \code{seed}, \code{method},
-  \code{timeout}, \code{keep_draws}, \code{webhook}, \code{prior_only} and \code{drop_missing}.}
+  \code{timeout}, \code{retention}, \code{keep_draws}, \code{webhook}, \code{prior_only} and \code{drop_missing}.}
 \item{family, link}{For a formula: names, or a family object of R's or brms's, such as \code{binomial("probit")}.}
 \item{drop_missing}{Whether to leave out the rows that lack a value.}
 \item{priors}{For a formula, by label, term or class: \code{c(wt = "normal(0, 1)")}.}

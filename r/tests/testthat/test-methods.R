@@ -98,3 +98,9 @@ test_that("marginaleffects and emmeans agree with what they make of glm", {
   expect_equal(nrow(marginaleffects::avg_comparisons(herd)), 3)
   expect_equal(nrow(marginaleffects::predictions(herd, newdata = marginaleffects::datagrid(alcgp = unique))), 4)
 })
+
+test_that("the checks find counts that spread too much for their family", {
+  found <- stanserve_checks(stanserve_fit(breaks ~ tension, warpbreaks, family = poisson, seed = 1))
+  expect_true("spread" %in% found$checks$name[!found$checks$passed])
+  expect_true(stanserve_checks(stanserve_fit(breaks ~ tension, warpbreaks, family = "negbinomial", seed = 1))$passed)
+})

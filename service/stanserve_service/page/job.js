@@ -8,6 +8,7 @@ import { update } from "./state.js";
 import { isPriorOnly, standing, statistic, time, title, verdict } from "./words.js";
 
 const PLOTS = ["trace", "density", "rank", "pairs", "forest", "ppc"];
+const FORMULA_PLOTS = ["residuals", "effect", "coefficients", "groups"];
 const FILES = { csv: "csv", parquet: "parquet", netcdf: "nc", json: "json", cmdstan: "zip" };
 const STATISTICS = ["mean", "mcse_mean", "sd", "q2.5", "q25", "q50", "q75", "q97.5", "ess_bulk", "ess_tail", "r_hat"];
 const MOST_ROWS = 500;
@@ -27,7 +28,7 @@ const Progress = ({ progress }) => html`
 
 const Plots = ({ job, plot }) => html`
   <div class="buttons">
-    ${PLOTS.map((kind) => html`<button aria-pressed=${kind === plot.kind} onClick=${() => drawPlot(kind, plot.variables)}>${kind}</button>`)}
+    ${[...PLOTS, ...(job.formula && !job.fit ? FORMULA_PLOTS : [])].map((kind) => html`<button aria-pressed=${kind === plot.kind} onClick=${() => drawPlot(kind, plot.variables)}>${kind}</button>`)}
     <input aria-label="Variables to plot" placeholder="Variables, such as mu,theta[2]" onChange=${(event) => drawPlot(plot.kind, event.target.value)} />
   </div>
   ${plot.url
