@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stanserve_common.checks import Estimate
 from stanserve_common.problems import Notice, absent_when_none, listed
 
 _ROW = re.compile(rb'\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}')
@@ -135,7 +136,11 @@ class Evaluation(BaseModel):
     pareto_k: list[float | None] | None = Field(None, description="Null where all draws weigh the same.")
     elpd_kfold: float | None = absent_when_none("With `folds`: from refits that each left one fold out.")
     elpd_kfold_se: float | None = absent_when_none("Its standard error.")
-    pointwise_elpd_kfold: list[float | None] | None = absent_when_none("By observation.")
+    pointwise_elpd_kfold: list[float | None] | None = absent_when_none("By observation; null if it is in no fold.")
+    scheme: Literal["random", "group", "time"] | None = absent_when_none("How the rows were dealt into folds.")
+    pointwise_fold: list[int] | None = absent_when_none("From 1; 0 for the early rows that are only trained on.")
+    pointwise_group: list[int] | None = absent_when_none("With `group`: each row's, from 1.")
+    r_squared: Estimate | None = absent_when_none("For a formula: Bayesian R-squared, of the fitted rows.")
 
 
 class Density(BaseModel):

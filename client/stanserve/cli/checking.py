@@ -85,12 +85,16 @@ def predict(
 def compare(
     ids: Annotated[list[str], typer.Argument(help="The ids of fits of the same observations.")],
     folds: Annotated[int | None, typer.Option(help="For formulas: refit without each of so many folds.")] = None,
+    group: Annotated[str | None, typer.Option(help="Leave out whole groups of this column of the formulas.")] = None,
+    time: Annotated[str | None, typer.Option(help="Predict forward along this column of the formulas.")] = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Cross-validate fits, and rank them by how well they predict."""
     with connected(url, as_json) as client:
-        evaluations = [client.submit(client.fit(id).wait(), method="evaluate", folds=folds) for id in ids]
+        evaluations = [
+            client.submit(client.fit(id).wait(), method="evaluate", folds=folds, group=group, time=time) for id in ids
+        ]
         found = client.transport.json("GET", "/v1/compare", jobs=",".join(each.wait().id for each in evaluations))
     if as_json:
         print(json.dumps(found))

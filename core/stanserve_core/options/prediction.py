@@ -6,8 +6,11 @@ from pydantic import Field
 
 from stanserve_common.problems import clip, invalid_request
 from stanserve_core.documents import PositiveCount
+from stanserve_core.jobs import inputs
 from stanserve_core.options.base import Context, Options
 from stanserve_core.results.fits import Fit
+from stanserve_modelling.regression.folds import Scheme
+from stanserve_modelling.regression.stored import Stored
 
 # Pareto smoothing fits a tail of a fifth of the draws, and needs five in it.
 _FEWEST_DRAWS = 25
@@ -50,6 +53,23 @@ class EvaluateOptions(Options):
     folds: Annotated[PositiveCount, Field(ge=2, le=1000)] | None = Field(
         None, description="For a fit of a formula: cross-validate by fitting again without each of so many folds."
     )
+    group: str | list[str | float | bool | None] | None = Field(
+        None, description="Keep each group in one fold, and predict it as a new one: a column's name, or its values."
+    )
+    time: str | list[str | float | None] | None = Field(
+        None, description="Predict each fold from earlier times alone: a column's name, or its values."
+    )
+
+    def scheme(self, seed: int) -> Scheme:
+        return Scheme(folds=self.folds, seed=seed, group=self.group, time=self.time)
+
+    def _folds(self, fit: Fit) -> int | None:
+        """Return their number, which by default depends on how many groups or times there are."""
+        if self.group is None and self.time is None:
+            return self.folds
+        if not fit.job.formula or None not in (self.group, self.time):
+            raise invalid_request("Give one of options.group and options.time, and only for a fit of a formula.")
+        return int(self.scheme(0).deal(Stored.of(inputs.load(fit.store, fit.record)[1])).max()) + 1
 
     def resolve(self, context: Context) -> Self:
         declared = context.model.outputs.get(self.log_lik)
@@ -69,11 +89,12 @@ class EvaluateOptions(Options):
                 "Some items have `data`, which is taken as held out, and some have none, which asks for "
                 "cross-validation. Send them as two batches."
             )
-        if self.folds and (held_out or self.log_lik != "log_lik"):
-            raise invalid_request("options.folds cross-validates a fit on its own rows, and takes no other options.")
+        folds = self._folds(_require_fit(context))
+        if folds and (held_out or self.log_lik != "log_lik"):
+            raise invalid_request("Folds cross-validate a fit on its own rows, so they take neither data nor log_lik.")
         if not held_out and layout.chains * layout.draws < _FEWEST_DRAWS:
             raise invalid_request(f"Cross-validation needs a fit with at least {_FEWEST_DRAWS} draws.")
-        return self.model_copy(update={"held_out": held_out})
+        return self.model_copy(update={"held_out": held_out, "folds": folds})
 
     def variables(self, context: Context) -> list[str]:
         return [self.log_lik]

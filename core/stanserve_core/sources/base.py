@@ -22,6 +22,7 @@ from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction.observations import Observations, observations
+from stanserve_modelling.regression.folds import Scheme
 
 # An item's labels, and the work of checking its own data. That is put off so that a batch can name every fault.
 Pending = tuple[dict[str, str], Callable[[], Completed]]
@@ -108,7 +109,7 @@ class Source(ABC):
     def check_extension(self, request: JobRequest, model: Model, fit: Fit, fitted: Data) -> Inputs:
         """Raise unless all that a request says of its model and its data is as in the fit."""
 
-    def refits(self, fit: Fit, folds: int, seed: int) -> Inputs | None:
+    def refits(self, fit: Fit, scheme: Scheme) -> Inputs | None:
         """Return the jobs that fit the model again without each fold, if it can tell its rows apart."""
         return None
 

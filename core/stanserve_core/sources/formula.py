@@ -31,6 +31,7 @@ from stanserve_modelling.programs.prediction.observations import Fingerprint, Ke
 from stanserve_modelling.regression import parts, preparing, tables
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.fitting.program import model_of
+from stanserve_modelling.regression.folds import Scheme
 from stanserve_modelling.regression.posterior import replicates
 from stanserve_modelling.regression.posterior.effects.averages import Effects, Plan, planned
 from stanserve_modelling.regression.posterior.effects.changes import Question, require_columns
@@ -42,6 +43,7 @@ from stanserve_modelling.regression.stored import STORED, Regression, Stored
 
 # The lines of a job's input that it is prepared from.
 _REGRESSION, _TABLE, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".table", ".drop_missing", ".levels", ".fold"
+_SCHEME = ".scheme"
 _EFFECTS = ".effects"  # A line that is prepared.
 
 
@@ -136,17 +138,23 @@ class Formula(Source):
         common = {name: line for name, line in fitted.items() if name != _TABLE}
         return Inputs(common, [({}, lambda: Completed({}, {}, []))], [PRIOR_ONLY] * stored.regression.prior_only)
 
-    def refits(self, fit: Fit, folds: int, seed: int) -> Inputs:
+    def refits(self, fit: Fit, scheme: Scheme) -> Inputs:
         jobs: list[Pending] = [
-            ({"fold": str(fold + 1)}, functools.partial(Completed, _lines(fold=[fold, folds, seed]), {}, []))
-            for fold in range(folds)
+            (
+                {"fold": str(fold + 1)},
+                functools.partial(Completed, _lines(fold=[fold, scheme.folds, scheme.seed]), {}, []),
+            )
+            for fold in range(scheme.folds or 0)
         ]
-        return Inputs({}, jobs, needs_preparing=True, rewritten=model_of(_shape_of(fit)))
+        common = _lines(scheme=scheme.model_dump(include={"group", "time"}))
+        return Inputs(common, jobs, needs_preparing=True, rewritten=model_of(_shape_of(fit)))
 
     def prepare(self, preparation: Preparation) -> Completed:
         job, data, work = preparation.job, preparation.data, preparing.Work(preparation.tick, preparation.require_cells)
         if _FOLD in data:
-            return preparing.prepare_fold(preparation.fitted(), *read(data, _FOLD), work=work)
+            number, folds, seed = read(data, _FOLD)
+            scheme = Scheme(folds=folds, seed=seed, **read(data, _SCHEME) if _SCHEME in data else {})
+            return preparing.prepare_fold(preparation.fitted(), number, scheme, work=work)
         table, drop_missing = Columns(**read(data, _TABLE)) if _TABLE in data else None, read(data, _DROP_MISSING)
         if job.method == EffectsOptions.method:
             fitted, question = Stored.of(preparation.fitted()), Question(**preparation.task.options)

@@ -1,7 +1,7 @@
 """Predictive measures over arrays of [observation, draw] log likelihoods."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import scipy
@@ -37,10 +37,6 @@ def totals(points: dict[str, Floats]) -> Evaluation:
         found.waic_loss = finite_or_none(points["variance"].mean() - density.mean())
         found.elpd_loo = finite_or_none(points["loo"].sum())
         found.elpd_loo_se = finite_or_none(standard_error(points["loo"]))
-        if "kfold" in points:
-            found.elpd_kfold = finite_or_none(points["kfold"].sum())
-            found.elpd_kfold_se = finite_or_none(standard_error(points["kfold"]))
-            found.pointwise_elpd_kfold = list(map(finite_or_none, points["kfold"]))
         found.p_loo = finite_or_none((density - points["loo"]).sum())
     found.pointwise_elpd_loo = list(map(finite_or_none, points["loo"]))
     found.pareto_k = list(map(finite_or_none, points["pareto_k"]))
@@ -62,8 +58,10 @@ def stacking_weights(elpd: Floats) -> Floats:
     return np.asarray(found.x / found.x.sum())
 
 
-def standard_error(terms: Floats) -> float:
-    """Return the standard error of the sum of the pointwise values, dividing by n - 1 as R's loo does."""
+def standard_error(terms: Floats, groups: Sequence[int] | None = None) -> float:
+    """Return the standard error of the terms' sum, dividing by n - 1 as R's loo does. A group, from 1, counts once."""
+    if groups is not None:
+        terms = np.bincount(groups, terms)[1:].astype(float)
     return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import orjson
 
 from stanserve_common.formulas import terms
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
-from stanserve_modelling.diagnostics.predictive import fold_of_each_row
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data
@@ -24,6 +24,7 @@ from stanserve_modelling.regression.fitting.priors import Priors
 from stanserve_modelling.regression.fitting.program import model_of
 from stanserve_modelling.regression.fitting.rows import rows_data
 from stanserve_modelling.regression.fitting.slots import Slots
+from stanserve_modelling.regression.folds import Scheme
 from stanserve_modelling.regression.outcome import values_of
 from stanserve_modelling.regression.stored import Regression, Stored
 from stanserve_modelling.regression.tables import Table
@@ -85,13 +86,15 @@ def prepare_prediction(
     )
 
 
-def prepare_fold(fitted: Data, number: int, folds: int, seed: int, *, work: Work) -> Completed:
+def prepare_fold(fitted: Data, number: int, scheme: Scheme, *, work: Work) -> Completed:
     """Return a refit's data. It keeps the whole fit's priors, guesses and levels."""
     stored = Stored.of(fitted)
-    coded = stored.code(on_size=work.on_size)
-    if folds > (count := len(coded.frame)):
-        raise invalid_request(f"options.folds is {folds}, but the fit has only {count} rows.")
-    is_out = fold_of_each_row(count, folds, seed) == number
+    fold = scheme.deal(stored)
+    if scheme.kind == "time":  # What comes after this fold is neither fitted nor predicted.
+        is_kept = fold <= number
+        stored.table = {name: list(compress(cells, is_kept)) for name, cells in stored.kept_table().items()}
+        stored.dropped, fold = [], fold[is_kept]
+    coded, is_out = stored.code(on_size=work.on_size), fold == number
     stored.held_out = np.flatnonzero(is_out).tolist()
     inputs = rows_data(coded, np.flatnonzero(~is_out & (not stored.regression.prior_only)))
     if stored.format_version < 4:

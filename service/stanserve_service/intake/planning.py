@@ -82,7 +82,9 @@ class Planner:
             has_own_program=bool(fit and request.program is not None),
             rewritten=inputs.rewritten,
         )
-        refits = _refits(basis, spec, fit) if fit and spec.options.get("folds") else None
+        refits = None
+        if fit and isinstance(options, EvaluateOptions) and options.folds:
+            refits = _refits(basis, spec, fit, options)
         return Plan(basis.entry, spec, task, inputs, earlier.record if earlier else None, refits)
 
     def _require_capacity(self, options: Options) -> None:
@@ -107,9 +109,9 @@ class Planner:
                 raise StanserveError("too_large", str(error)) from None
 
 
-def _refits(basis: Basis, spec: Spec, fit: Fit) -> Plan:
+def _refits(basis: Basis, spec: Spec, fit: Fit, asked: EvaluateOptions) -> Plan:
     """Plan a batch that fits the model again without each fold, with the options that the fit asked for."""
-    if (inputs := basis.source.refits(fit, spec.options["folds"], spec.seed)) is None:
+    if (inputs := basis.source.refits(fit, asked.scheme(spec.seed))) is None:
         raise invalid_request("options.folds cross-validates a fit of a formula. For a program, refit it yourself.")
     if isinstance(basis.request, BatchRequest) or fit.job.method != "sample":
         raise invalid_request("options.folds is for a single job, and for a fit of method sample.")

@@ -1,11 +1,13 @@
 """Ranks evaluated fits by their expected log predictive density."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from stanserve_common.problems import Notice, absent_when_none, invalid_request
+from stanserve_common.problems import Notice, absent_when_none, invalid_request, listed
+from stanserve_common.summary import Evaluation
 from stanserve_core.jobs.owned import OwnedJobs
 from stanserve_core.results.fits import Fit
 from stanserve_core.store.artifacts import ArtifactStore
@@ -46,10 +48,31 @@ def _evaluation(jobs: OwnedJobs, store: ArtifactStore, id: str) -> Fit:
     raise invalid_request(f'Job {id} has not been evaluated. Submit {{"method": "evaluate", "fit": "{id}"}} first.')
 
 
-def _terms(evaluated: Fit) -> list[float | None]:
+def _measures(evaluated: Fit) -> Evaluation:
     found = evaluated.summary.without_rows().evaluation
     assert found is not None
+    return found
+
+
+def _require_same_scheme(measures: Sequence[Evaluation]) -> None:
+    """Random folds all estimate one thing, however they fell. Groups and times say what is being predicted."""
+    if len(schemes := {each.scheme or "random" for each in measures}) > 1:
+        raise invalid_request(
+            f"These were cross-validated in unlike ways ({listed(sorted(schemes))}). Evaluate them alike."
+        )
+    if (
+        schemes != {"random"}
+        and len({tuple(each.pointwise_group or each.pointwise_fold or ()) for each in measures}) > 1
+    ):
+        raise invalid_request(
+            f"These were cross-validated with different options.{schemes.pop()}. Evaluate them alike."
+        )
+
+
+def _terms(evaluated: Fit, found: Evaluation) -> list[float | None]:
     terms = found.pointwise_elpd_kfold or found.pointwise_elpd_loo or found.log_predictive_density
+    if found.pointwise_fold:
+        terms = list(compress(terms, found.pointwise_fold))
     if None in terms:
         raise invalid_request(f"Job {evaluated.job.id} gives some observation no probability, so it cannot be ranked.")
     return terms
@@ -61,8 +84,10 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
         raise invalid_request("Some of these were evaluated on held-out data and some not. Compare one kind.")
     if len({each.job.options.get("folds") for each in evaluated}) > 1:
         raise invalid_request("These were not all cross-validated with the same options.folds. Evaluate them alike.")
-    terms = [_terms(each) for each in evaluated]
-    require_comparable(confinement, evaluated, list(map(len, terms)))
+    measures = list(map(_measures, evaluated))
+    terms, groups = list(map(_terms, evaluated, measures)), measures[0].pointwise_group
+    require_comparable(confinement, evaluated, [each.observations for each in measures])
+    _require_same_scheme(measures)
 
     elpd = np.array(terms, dtype=float)
     order, weights = np.argsort(-elpd.sum(axis=1), kind="stable"), stacking_weights(elpd)
@@ -78,9 +103,9 @@ def compare(jobs: OwnedJobs, store: ArtifactStore, confinement: Confinement, ids
                 family=job.family,
                 labels=job.labels,
                 elpd=elpd[index].sum(),
-                elpd_se=standard_error(elpd[index]),
+                elpd_se=standard_error(elpd[index], groups),
                 elpd_diff=gap.sum(),
-                elpd_diff_se=standard_error(gap),
+                elpd_diff_se=standard_error(gap, groups),
                 weight=weights[index],
                 warnings=job.warnings,
             )

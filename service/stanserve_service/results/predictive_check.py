@@ -34,9 +34,12 @@ class Subject:
         return inputs.load(self.fit.store, self.fit.record)
 
     @functools.cached_property
+    def stored(self) -> Stored | None:
+        return Stored.of(self.input[1]) if STORED in self.input[1] else None
+
+    @functools.cached_property
     def formula(self) -> checking.Fitted | None:
-        data = self.input[1]
-        return checking.Fitted(Stored.of(data), self.fit.draws) if STORED in data else None
+        return checking.Fitted(self.stored, self.fit.draws) if self.stored else None
 
     def regression(self, purpose: str) -> checking.Fitted:
         """Return the fit of a formula, with all that its outcomes are worked out from."""

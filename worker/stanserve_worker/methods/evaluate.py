@@ -4,9 +4,12 @@ import numpy as np
 
 from stanserve_common.problems import StanserveError
 from stanserve_common.summary import Diagnostics, Summary
+from stanserve_core.jobs import inputs
 from stanserve_core.options.prediction import EvaluateOptions
 from stanserve_modelling.diagnostics import predictive
-from stanserve_worker.methods.folds import held_out_densities
+from stanserve_modelling.regression.posterior.checking import Fitted, explained_share
+from stanserve_modelling.regression.stored import Stored
+from stanserve_worker.methods.folds import add_folds
 from stanserve_worker.methods.replay import replay
 from stanserve_worker.workspace import Result, Workspace
 
@@ -28,11 +31,14 @@ def run(options: EvaluateOptions, workspace: Workspace) -> Result:
         )
     )
     points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if options.folds:
-        points["kfold"], doubts = held_out_densities(workspace, variable.shape.width)
-        warnings += doubts
-    elif not options.held_out:
+    evaluation = predictive.totals(points)
+    if fit.job.formula and not options.held_out:
+        stored = Stored.of(workspace.watch.retry_until_reachable(lambda: inputs.load(fit.store, fit.record))[1])
+        evaluation.r_squared = explained_share(Fitted(stored, fit.draws))
+        if options.folds:
+            warnings += add_folds(evaluation, workspace, options.scheme(workspace.job.seed), stored)
+    if not (options.folds or options.held_out):
         remedy = 'Evaluate with "options": {"folds": 10}' if fit.job.formula else "Refit without each of them"
         warnings += predictive.pareto_warnings(points["pareto_k"], variable.column_labels(), draws.layout.rows, remedy)
     found = Diagnostics(approximate=fit.job.method != "sample")
-    return Result(Summary(diagnostics=found, warnings=warnings, evaluation=predictive.totals(points)))
+    return Result(Summary(diagnostics=found, warnings=warnings, evaluation=evaluation))
