@@ -21,3 +21,9 @@ stanserve_checks <- function(fit, outcome = NULL) {
   reply <- send(fit$client, job_route(fit, "checks"), query = as_object(list(outcome = outcome)))
   httr2::resp_body_json(reply, simplifyVector = TRUE)
 }
+
+stanserve_report <- function(fit, file) {
+  fit <- stanserve_wait(fit)
+  writeBin(httr2::resp_body_raw(send(fit$client, job_route(fit, "report"))), file)
+  invisible(file)
+}

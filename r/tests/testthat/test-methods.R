@@ -100,7 +100,9 @@ test_that("marginaleffects and emmeans agree with what they make of glm", {
 })
 
 test_that("the checks find counts that spread too much for their family", {
-  found <- stanserve_checks(stanserve_fit(breaks ~ tension, warpbreaks, family = poisson, seed = 1))
+  fit <- stanserve_fit(breaks ~ tension, warpbreaks, family = poisson, seed = 1)
+  found <- stanserve_checks(fit)
+  expect_match(paste(readLines(stanserve_report(fit, tempfile()), warn = FALSE), collapse = ""), "tension[M]", fixed = TRUE)
   expect_true("spread" %in% found$checks$name[!found$checks$passed])
   expect_true(stanserve_checks(stanserve_fit(breaks ~ tension, warpbreaks, family = "negbinomial", seed = 1))$passed)
 })

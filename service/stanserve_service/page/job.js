@@ -46,7 +46,10 @@ function Results({ job, summary, plot }) {
     ${summary.diagnostics.tries?.map((each, index) => each.reason && html`<p class="quiet">Try ${index + 1}. ${each.reason}</p>`)}
     ${summary.variables.length > 0 && html`<${SummaryTable} rows=${summary.variables} />`}
     ${other && html`<pre>${JSON.stringify(other, (_, value) => (value?.length > 20 ? undefined : value), 1)}</pre>`}
-    <p><button onClick=${() => download(`jobs/${job.id}/summary?format=csv`, `${job.id}-summary.csv`)}>Download summary</button></p>
+    <p class="buttons">
+      <button onClick=${() => download(`jobs/${job.id}/summary?format=csv`, `${job.id}-summary.csv`)}>Download summary</button>
+      ${!job.fit && html`<button onClick=${() => download(`jobs/${job.id}/report`, `${job.id}.html`)}>Download report</button>`}
+    </p>
     ${plot && html`<${Plots} job=${job} plot=${plot} />`}`;
 }
 
