@@ -16,7 +16,7 @@ import rattler
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from harness import COIN, Redis, Service, eventually, listens, stanserve
+from harness import COIN, ENDLESS, Redis, Service, eventually, listens, stanserve
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}
 SLOW = COIN | {"seed": 1, "options": {"chains": 1, "iter_sampling": 300_000, "thin": 3000}}
@@ -113,6 +113,17 @@ def test_a_program_sent_to_one_api_runs_on_either_worker_and_is_read_from_the_ot
     assert kept()
     site.other.delete(batch["links"]["self"])
     assert kept() == []
+
+
+def test_a_bucket_holds_only_the_latest_checkpoint_and_all_of_it_is_counted(site):
+    before = site.one.read("/v1/usage")["storage"]
+    job = site.one.wait(site.one.submit(**ENDLESS, timeout=0.5))
+    site.one.post(job["links"]["retry"])
+    assert site.one.wait(job)["attempt"] == 2
+    kept = obstore.list(S3Store("fits"), f"site/jobs/{job['id']}").collect()
+    assert sum("checkpoint" in each["path"] and each["path"].endswith(".json") for each in kept) == 1
+    counted, home = site.one.read("/v1/usage")["storage"] - before, f"site/jobs/{job['id']}"
+    eventually(lambda: sum(each["size"] for each in obstore.list(S3Store("fits"), home).collect()) == counted)
 
 
 def test_a_job_waits_out_an_outage_of_the_store(site):
