@@ -117,6 +117,7 @@ def test_the_report_stands_alone_and_the_clients_save_it(service, api, shops, tm
         client.fit(fit["id"]).report(tmp_path / "a.html")
         assert client.fit(fit["id"]).report.diagnostics.chains == 4
     page = (tmp_path / "a.html").read_text()
+    assert "95% sure to be from" in page
     assert "week, per unit" in page and "sd(Intercept|shop)" in page and "Intercept|shop[" not in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"} and "<script" not in page
 

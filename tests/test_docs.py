@@ -20,6 +20,7 @@ EXAMPLES = {
     ("README.md", "sh"): r"(?s)tension\[L\].*Converged: yes.*theta.*Converged: yes",
     ("docs/api.md", "sh"): '"status":"succeeded"',
     ("docs/batches.md", "sh"): "south,True,theta",
+    ("docs/checks.md", "python"): "MISS  spread",
     ("docs/clients.md", "sh"): r"(?s)Converged: yes.*succeeded",
     ("docs/clients.md", "python"): r"(?s)True.*float64\(0\.8[56].*float64\(0\.98",
     ("docs/cmdstanpy.md", "python"): r"(?s)\(1000, 4, 8\) \(4000, 1\).*CmdStanMCMC \(4000,\)",
@@ -35,7 +36,7 @@ EXAMPLES = {
     ("docs/sampler.md", "sh"): "iter_warmup=1000",
     ("docs/sampler.md", "python"): r"^\d+ [5-9]\d\d\d\.",
     ("docs/tables.md", "sh"): r'(?s)A\[day,weight\].*"x":\[4.9,5.6\]',
-    ("docs/tutorial.md", "python"): r"(?s)Converged: yes.*poisson +-4[01]\.0 +11\.0.* 0\.0[678]\d*\n.*45\.0.*2[89]\.0",
+    ("docs/tutorial.md", "python"): r"(?s)Converged: yes.*much spread.*\nTrue.*poisson +-4[01]\.0.*\[L\] +-16\..*45\.0",
 }
 
 

@@ -174,13 +174,12 @@ def _shape(sample: Replicated) -> Iterator[Finding]:
         return
     if sample.kind != "count":
         skew = _of_residuals(sample, patterns.skewness, sample.weights)
-        said = f"than the model allows: their skewness is {skew.in_words('z.2f')}."
         yield _finding(
             sample,
             "skew",
             "The residuals are no more skewed than the model expects.",
-            right_skew=(skew.p_above, f"The residuals are more skewed to the right {said}"),
-            left_skew=(skew.p_below, f"The residuals are more skewed to the left {said}"),
+            right_skew=(skew.p_above, "The residuals are more skewed to the right than the model allows."),
+            left_skew=(skew.p_below, "The residuals are more skewed to the left than the model allows."),
         )
     tails = _of_residuals(sample, patterns.kurtosis, sample.weights)
     farthest = sample.y[np.abs(sample.layers[0].observed.mean(axis=1)).argmax()]

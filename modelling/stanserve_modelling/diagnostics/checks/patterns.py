@@ -10,6 +10,7 @@ from stanserve_modelling.diagnostics.checks.replicated import Places
 from stanserve_modelling.outputs.layout import Floats
 
 _MOST_LEVELS = 30
+_REACH = 2.5  # In mean distances from the median, which is 2 sd of a normal.
 
 
 def average(values: Any, weights: Floats) -> Floats:
@@ -21,6 +22,10 @@ def sd(values: Floats, weights: Floats) -> Floats:
 
 
 def skewness(values: Floats, weights: Floats) -> Floats:
+    """Far values are pulled in first, or heavy tails would pass for skew on whichever side has the farthest."""
+    values = values - np.median(values, axis=0)
+    reach = _REACH * average(np.abs(values), weights)
+    values = np.clip(values, -reach, reach)
     centred = values - average(values, weights)
     squares = centred * centred
     return np.asarray(average(squares * centred, weights) / average(squares, weights) ** 1.5)

@@ -1,14 +1,19 @@
 """The report's tables of numbers."""
 
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
+from stanserve_common.problems import StanserveError
 from stanserve_core.results.fits import Fit
 from stanserve_modelling.regression.coding.design import INTERCEPT
 from stanserve_modelling.regression.posterior.checking import Fitted
 from stanserve_modelling.regression.posterior.effects.averages import Question, average_effects
+from stanserve_modelling.regression.priors import Prior
 
 MOST_ROWS = 40
 _MOST_COLUMNS, _MOST_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 12, 10**8, 200, 4000
@@ -73,6 +78,8 @@ def estimates(fit: Fit, formula: Fitted | None) -> Table:
     notes = [f"{len(shown)} of {total:,} rows. The summary has them all."] * (len(shown) < total)
     if has_ratios := any(line.more for line in shown):
         notes.append(f"Each {ratio} is for one more unit, or against the first level, with the other terms held fixed.")
+    if has_ratios and any(":" in line.label for line in shown):
+        notes.append("A term that is in an interaction has its ratio where the other is 0, or at its first level.")
     return Table(shown, f"{ratio} (95% interval)" * has_ratios, notes)
 
 
@@ -89,6 +96,24 @@ def _plain_slopes(formula: Fitted) -> set[str]:
                 and not any(each.startswith(curves) for each in term.split(":"))
             ):
                 found.add(label)
+    return found
+
+
+def priors(given: Mapping[str, str], formula: Fitted | None) -> list[tuple[str, str, str]]:
+    """Return each prior with its range in words, unless a bound of its parameter may cut it short."""
+    unbounded = {label for linear in formula.coded.linears for label in linear.labelled.labels} if formula else set()
+    found = []
+    for label, text in given.items():
+        words = ""
+        with suppress(StanserveError):
+            prior = Prior.read(label, text, "positive")
+            if prior.kind == "exponential" and label != "nu":
+                words = f"95% sure to be below {-math.log(0.05) / prior.arguments[0]:.3g}"
+            elif prior.kind in ("normal", "student_t") and label in unbounded:
+                *freedom, centre, scale = prior.arguments
+                reach = scale * scipy.stats.t.ppf(0.975, *freedom or [math.inf])
+                words = f"95% sure to be from {_shown(centre, centre - reach, centre + reach)[1]}"
+        found.append((label, text, words))
     return found
 
 

@@ -46,6 +46,7 @@ def page(subject: Subject, policy: str) -> str:
         summary=(summary := fit.summary.without_rows()),
         warnings=list(dict.fromkeys(each.message for each in (*job.warnings, *summary.warnings))),
         estimates=estimates.estimates(fit, formula),
+        priors=estimates.priors(job.priors, formula),
         effects=effects,
         why_no_effects=why_no_effects,
         is_chance=bool(formula and (formula.coded.shape.family.has_trials or formula.kind == "categories")),
