@@ -9,6 +9,7 @@
 #include "model/prelude.hpp"
 // The prelude must come first.
 #include "model/memory.hpp"
+#include "model/regression.hpp"
 #include "replay.hpp"
 #include "segments.hpp"
 

@@ -13,6 +13,8 @@ STANSERVE_INLINE int isinf(double x) noexcept { return (x == HUGE_VAL) - (x == -
 #define STAN_MATH_REV_CORE_INIT_CHAINABLESTACK_HPP
 #include <stan/model/model_header.hpp>
 
+#include "likelihoods.hpp"
+
 namespace stanserve {
 
 // Starts each piece of a program's own output, so that it cannot pass for the sampler's.

@@ -27,6 +27,15 @@ _PRINT = re.compile(r"^(\s*)stan::math::stan_print\(\s*pstream__,", re.M)
 # Methods that are not worth the time that optimising for speed takes.
 _COLD = re.compile(r"^  (?=(?:unconstrain_array_impl|transform_inits_impl|get_dims|\w+_param_names)\()", re.M)
 _LOCATION = re.compile(r"""^(\s*\{?)" \(in '([^']*)', line (\d+), column .*"(,|\};)$""", re.M)
+# The calls that go to sampler/model/likelihoods.hpp, and `offsets + csr_matrix_times_vector(...)` as their intercept.
+_LIKELIHOOD = re.compile(
+    r"stan::math::(?=(?:(?:normal_id|neg_binomial_2_log)_glm|(?:bernoulli_logit|binomial_logit|poisson_log)(?:_glm)?)"
+    r"_lp[dm]f<)"
+)
+_SPARSE_INTERCEPT = re.compile(
+    r"(::quick::(?:binomial_logit_glm_lpmf<\s*\w+>\(\s*\w+,|(?!binomial)\w+_glm_lp[dm]f<\s*\w+>\()\s*\w+,\s*\w+,\s*)"
+    r"stan::math::(add\(\s*\w+,\s*)stan::math::(?=csr_matrix_times_vector\()"
+)
 _BASE_CLASS = re.compile(r"^using stan::model::model_base_crtp;", re.M)
 _PROFILES = re.compile(r"^(?=stan::math::profile_map profiles__;)", re.M)
 
@@ -43,6 +52,7 @@ def translate(
     cpp = _CPP_STRING.sub(lambda text: text[0].replace(_DISGUISE, ""), done.output)
     # A program may have no print, or no statement that can fail. `header_source` checks that these two still match.
     cpp = _PRINT.sub(r"\1::stanserve::print(pstream__,", cpp)
+    cpp = _with_quick_likelihoods(cpp)
     cpp = _LOCATION.sub(lambda found: _location(model, found), cpp)
     definition, entry = _rebased(_rewritten(_COLD, "  __attribute__((minsize)) ", cpp))
     ends = {unit: " ".join(parts).format("program___namespace::program__") for unit, parts in _DEFINITIONS.items()}
@@ -56,7 +66,15 @@ def header_source(common: str) -> str:
         _rewritten(pattern, "", common)
     name = "common___namespace::common__"
     uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts).format(name)
-    return f'#include "model/prelude.hpp"\n{_rebased(common)[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+    return f'#include "model/prelude.hpp"\n{_rebased(_with_quick_likelihoods(common))[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+
+
+def _with_quick_likelihoods(cpp: str) -> str:
+    quick = "::stanserve::quick::"
+    # A program may print these very words, so its strings are left alone.
+    pieces = re.split(f"({_CPP_STRING.pattern})", cpp)
+    pieces[::2] = (_SPARSE_INTERCEPT.sub(rf"\1{quick}\2{quick}", _LIKELIHOOD.sub(quick, code)) for code in pieces[::2])
+    return "".join(pieces)
 
 
 def _rewritten(pattern: re.Pattern[str], replacement: str, cpp: str) -> str:

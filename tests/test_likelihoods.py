@@ -1,0 +1,62 @@
+"""The quick forms of the regression likelihoods, with Stan's own functions as their oracle."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from harness import program
+
+KINDS = {"normal": 1, "normal ~": 2, "bernoulli glm": 3, "bernoulli": 4, "binomial glm": 5, "binomial ~": 6}
+KINDS |= {"poisson glm": 7, "poisson ~": 8, "negative binomial glm": 9}
+
+
+def request(kind, rows, is_by_row, **changes):
+    """The points run from the usual to where odds and rates are all but 0 or infinite."""
+    rng = np.random.default_rng(rows)
+    z = sparse.csr_array(rng.normal(size=(rows, 4)) * (rng.random((rows, 4)) < 0.5) + np.eye(rows, 4))
+    counts = rng.integers(2, size=rows) if kind in (3, 4) else np.round(rng.lognormal(1, 3, rows)).astype(int)
+    data = {
+        "N": rows,
+        "K": 3,
+        "E": 4,
+        "cells": z.nnz,
+        "kind": kind,
+        "is_by_row": is_by_row,
+        "X": rng.normal(size=(rows, 3)),
+    }
+    data |= {"counts": counts, "trials": counts + rng.integers(4, size=rows), "y": rng.normal(size=rows)}
+    data |= {"offsets": rng.normal(size=rows), "values": z.data, "columns": z.indices + 1, "starts": z.indptr + 1}
+    points = [
+        {"a": size, "b": (size * rng.normal(size=3)).tolist(), "u": (size * rng.normal(size=4)).tolist(), "s": scale}
+        for size, scale in ((1e-9, 1e-6), (0.3, 2), (5, 1e5), (30 if kind > 6 else 1e4, 0.1))
+    ]
+    data = {name: np.asarray(value).tolist() for name, value in data.items()} | changes
+    return {"program": program("likelihoods"), "data": data, "method": "log_prob", "options": {"params": points}}
+
+
+@pytest.mark.parametrize("rows", [1, 7, 1100])
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_the_density_and_its_gradient_are_stans(api, kind, rows):
+    ours, stans = (api.summary(api.run(**request(kind, rows, is_by_row)))["log_prob"] for is_by_row in (0, 1))
+    for one, other in zip(ours, stans, strict=True):
+        assert one["lp"] == pytest.approx(other["lp"], rel=1e-9, abs=1e-7)
+        gradient = np.hstack(
+            list(other["gradient"].values()) if isinstance(other["gradient"], dict) else other["gradient"]
+        )
+        # Beyond log odds of 20, Stan's own gradient is right only to 4e-9 a row.
+        assert np.hstack(one["gradient"]) == pytest.approx(
+            gradient, rel=1e-7, abs=1e-8 * rows + 1e-10 * np.abs(gradient).max()
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "said"),
+    [
+        (3, {"counts": [2] * 7}, "bernoulli_logit_glm_lpmf: Vector of dependent variables"),
+        (5, {"trials": [0] * 7}, "binomial_logit_glm_lpmf: Successes variable"),
+        (7, {"counts": [-1] * 7}, "poisson_log_glm_lpmf: Vector of dependent variables"),
+        (1, {"y": ["NaN"] * 7}, "normal_id_glm_lpdf: Vector of dependent variables"),
+    ],
+)
+def test_an_invalid_argument_gets_stans_own_message(api, kind, changes, said):
+    assert said in api.problem(**request(kind, 7, 0, **changes))["detail"]
