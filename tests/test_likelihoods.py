@@ -40,13 +40,9 @@ def test_the_density_and_its_gradient_are_stans(api, kind, rows):
     ours, stans = (api.summary(api.run(**request(kind, rows, is_by_row)))["log_prob"] for is_by_row in (0, 1))
     for one, other in zip(ours, stans, strict=True):
         assert one["lp"] == pytest.approx(other["lp"], rel=1e-9, abs=1e-7)
-        gradient = np.hstack(
-            list(other["gradient"].values()) if isinstance(other["gradient"], dict) else other["gradient"]
-        )
+        found, gradient = (np.hstack(list(each["gradient"].values())) for each in (one, other))
         # Beyond log odds of 20, Stan's own gradient is right only to 4e-9 a row.
-        assert np.hstack(one["gradient"]) == pytest.approx(
-            gradient, rel=1e-7, abs=1e-8 * rows + 1e-10 * np.abs(gradient).max()
-        )
+        assert found == pytest.approx(gradient, rel=1e-7, abs=1e-8 * rows + 1e-10 * np.abs(gradient).max())
 
 
 @pytest.mark.parametrize(

@@ -82,4 +82,4 @@ def test_a_damaged_checkpoint_raises_nothing_but_a_value_error(fields, rest):
 
 def test_a_rewrite_of_stancs_output_that_matches_nothing_stops_the_build():
     with pytest.raises(StanserveError, match="nothing matches"):
-        header_source("class common__ {};\nusing stan_model = common__;")
+        header_source({"common__": "class common__ {};\nusing stan_model = common__;"})

@@ -1,5 +1,6 @@
 """The runtime: what all models share, compiled once from sampler/, and the flags that they are all built with."""
 
+import functools
 import json
 import platform
 import re
@@ -17,6 +18,8 @@ from stanserve_core.toolchain.confinement import Confinement, Finished, Limits
 from stanserve_core.toolchain.paths import Toolchain
 from stanserve_modelling.cores import Cores
 from stanserve_modelling.programs.models import digest
+from stanserve_modelling.regression.fitting.program import model_of
+from stanserve_modelling.regression.shape import precompiled
 from stanserve_worker.building.translation import header_source
 
 _PACKAGE = Path(__file__).parents[1]
@@ -124,11 +127,17 @@ def compile_runtime(runtime: Runtime, confinement: Confinement, cores: Cores, ti
     _save_link_command(runtime, units, run)
 
 
+def _usual_formula() -> str:
+    """Return a formula's program with the parts that most others share, so that they are quicker to build."""
+    return model_of(next(shape for shape in precompiled() if shape.has_correlations)).source.program
+
+
 def _precompile_header(runtime: Runtime, run: Callable[..., Finished]) -> None:
     source = runtime.folder / "header.hpp"
-    source.write_text(
-        header_source(run(runtime.toolchain.stanc, "--name=common__", "--print-cpp", "model/common.stan").output)
-    )
+    (runtime.folder / "model/formula.stan").write_text(_usual_formula())
+    names = ("common", "formula")
+    stanc = functools.partial(run, runtime.toolchain.stanc, "--print-cpp")
+    source.write_text(header_source({f"{n}__": stanc(f"--name={n}__", f"model/{n}.stan").output for n in names}))
     compiler = [*runtime.compiler(), "-x", "c++-header", str(source)]
     # Copying a cache or an image layer changes time stamps, which must not invalidate the header.
     run(*compiler, "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", "-c", "-o", runtime.header)

@@ -1,7 +1,7 @@
 """Translates a model to the C++ that is compiled against sampler/model/prelude.hpp."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from stanserve_common.includes import DIRECTIVE_COMMENT_OR_STRING
 from stanserve_common.problems import StanserveError
@@ -60,13 +60,16 @@ def translate(
     return {unit: f"{bodies[unit]}\nnamespace stanserve {{ {end} }}\n" for unit, end in ends.items()}
 
 
-def header_source(common: str) -> str:
-    """Return what is precompiled, given stanc's C++ for sampler/model/common.stan."""
+def header_source(programs: Mapping[str, str]) -> str:
+    """Return what is precompiled, given stanc's C++ for some programs by name, of which the first is common.stan."""
     for pattern in (_PRINT, _LOCATION):
-        _rewritten(pattern, "", common)
-    name = "common___namespace::common__"
-    uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts).format(name)
-    return f'#include "model/prelude.hpp"\n{_rebased(_with_quick_likelihoods(common))[0]}\nnamespace stanserve::common {{ {uses} }}\n'
+        _rewritten(pattern, "", next(iter(programs.values())))
+    source = '#include "model/prelude.hpp"\n'
+    for name, cpp in programs.items():
+        uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts)
+        source += f"{_rebased(_with_quick_likelihoods(cpp))[0]}\n"
+        source += f"namespace stanserve::{name} {{ {uses.format(f'{name}_namespace::{name}')} }}\n"
+    return source
 
 
 def _with_quick_likelihoods(cpp: str) -> str:
