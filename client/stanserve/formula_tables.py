@@ -61,7 +61,7 @@ class TableReader:
                     columns.notes.append(f"{gap} Its part of the batch fails.")
         for note in columns.notes:
             warnings.warn(f"{data}: {note}", StanWarning, stacklevel=7)
-        return {"table": columns.cells, "coords": orders}
+        return {"table": columns.as_lists(), "coords": orders}
 
     def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:
         data = _by_name(data)

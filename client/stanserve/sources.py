@@ -122,10 +122,10 @@ def frame_table(frame: "pd.DataFrame") -> Table:
         detail = f"Data is a mapping of names to values, a DataFrame or a file's path, not a {type(frame).__name__}."
         raise StanserveError("invalid_data", detail)
     cells = frame.astype(object).where(frame.notna(), "")
-    rows = [(str(label), list(map(_frame_cell, row))) for label, *row in cells.itertuples(name=None)]
-    if not rows:
+    if not len(frame):
         raise StanserveError("invalid_data", "The table has no rows.")
-    return Table(list(map(cell_text, frame.columns)), rows)
+    columns: list[Sequence[str]] = [list(map(_frame_cell, own)) for _, own in cells.items()]
+    return Table(list(map(cell_text, frame.columns)), columns, list(map(str, frame.index)))
 
 
 def _frame_cell(value: object) -> str:

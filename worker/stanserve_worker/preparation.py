@@ -63,6 +63,8 @@ def prepare(
             added = Completed(lines, *_Notes.validate_json(lines[_NOTES]))
         else:
             added = _ask_source(resources, record, task, data, watch)
+            for name in [name for name, line in added.data.items() if name[0] == "." and data.get(name) == line]:
+                del added.data[name]  # The input has it, and a large table is stored once.
             content = inputs.encode_data(added.data | {_NOTES: _Notes.dump_json((added.priors, added.warnings))})
         (folder / inputs.PREPARED).write_bytes(content)
         checkpoints.carry(folder / inputs.PREPARED)

@@ -1,15 +1,16 @@
 """Reads the columns that a formula uses from a file, as numbers or as labels."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed, suggestion
+from stanserve_common.tables.cells import Cells, as_list, distinct, mapped
 from stanserve_common.tables.dates import ISO_DATE, OTHER_DATE, mostly, unclear_dates
 from stanserve_common.tables.reading import NoColumnFound, read_table
-from stanserve_common.tables.table import NO_NUMBER, Table, TimeText, as_number, encoding_advice, is_missing
+from stanserve_common.tables.table import NO_NUMBER, TRUTHS, Table, TimeText, as_number, encoding_advice, is_missing
 from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
 
 # Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
@@ -18,11 +19,14 @@ _NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^
 
 @dataclass(frozen=True)
 class Columns:
-    """A cell is a number, a label, or None where it is missing."""
+    """A cell is a number, a label, or None where it is missing. A column is a list, or is packed if it is long."""
 
-    cells: dict[str, list[Any]]
+    cells: Mapping[str, Cells]
     rows: Sequence[Any] | None = None  # What a message calls each row, if not by its place from 1.
     notes: list[str] = field(default_factory=list)
+
+    def as_lists(self) -> dict[str, list[Any]]:
+        return {name: as_list(cells) for name, cells in self.cells.items()}
 
 
 def lacks_column(name: str, known: Iterable[str]) -> StanserveError:
@@ -49,8 +53,10 @@ def placeholders(formula: Formula, names: Collection[str], count: int) -> dict[s
     return {name: [None] * count for name in formula.removed_columns() if name in names} if formula.has_dot else {}
 
 
-def column_names_in(content: bytes | str, formula: Formula, by: Sequence[str] = ()) -> list[str]:
-    return _read(content, formula, by, None).header
+def column_names_in(
+    content: bytes | str, formula: Formula, by: Sequence[str] = (), encoding: str | None = None
+) -> list[str]:
+    return _read(content, formula, by, encoding).header
 
 
 def _read(content: bytes | str, formula: Formula, by: Sequence[str], encoding: str | None) -> Table:
@@ -71,6 +77,7 @@ def read_columns(
     encoding: str | None = None,
 ) -> Columns:
     table = _read(content, formula, by, encoding)
+    del content  # A long file's bytes need not be held beside its cells.
     written, formula = formula, formula.for_table(table.header, by)
     wanted = list(dict.fromkeys([*formula.columns(), *by]))
     if written.has_dot:  # The dot is spelled out in the order of the columns.
@@ -85,22 +92,23 @@ def read_columns(
     labels = formula.label_columns() | (set(by) - set(formula.columns()))
     numeric = [name for name, cells in texts.items() if name not in labels and _holds_numbers(name, cells)]
     mark = decimal or table.decimal_mark(numeric)
-    require_no_unlabelled_total(table, numeric, mark)
     cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
-    if advice := encoding_advice(table.guessed_encoding, {c for name in texts.keys() - numeric for c in texts[name]}):
+    require_no_unlabelled_total(table, numeric, mark)
+    typed = (cell for name in texts.keys() - numeric for cell in distinct(texts[name]))
+    if table.guessed_encoding and (advice := encoding_advice(table.guessed_encoding, set(typed))):
         table.notes.append(advice.strip())
     cells |= {n: own for n, own in placeholders(written, table.header, len(table.rows)).items() if n not in cells}
-    return Columns(cells, [row for row, _ in table.rows], table.notes)
+    return Columns(cells, table.rows, table.notes)
 
 
-def typed_column(table: Table, name: str, decimal: str | None = None) -> list[Any]:
+def typed_column(table: Table, name: str, decimal: str | None = None) -> Cells:
     """Return one column as a formula would read it as a plain term."""
     if _holds_numbers(name, cells := table.cells(name)):
         return _numbers(table, name, decimal or table.decimal_mark([name]))
     return _labels(cells, decimal or ".")
 
 
-def _holds_numbers(name: str, cells: list[str]) -> bool:
+def _holds_numbers(name: str, cells: Sequence[str]) -> bool:
     """A column that is mostly numbers is taken as numbers, so that a slip in one cell cannot make a factor of it."""
     sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell not in NO_NUMBER]
     if mostly(ISO_DATE, sample):
@@ -115,23 +123,20 @@ def _holds_numbers(name: str, cells: list[str]) -> bool:
     return 2 * alike > len(sample)
 
 
-def _numbers(table: Table, name: str, mark: str) -> list[Any]:
+def _numbers(table: Table, name: str, mark: str) -> Cells:
     """A column of nothing but TRUE and FALSE is logical, as in R."""
-    place = table.header.index(name)
-    present = replace(table, rows=[row for row in table.rows if row[1][place] not in NO_NUMBER])
+    cells = table.cells(name)
+    if all(cell.lower() in TRUTHS for cell in distinct(cells) if cell not in NO_NUMBER):
+        return mapped(cells, lambda cell: None if cell in NO_NUMBER else bool(TRUTHS[cell.lower()]), bool)
     try:
-        numbers: list[Any] = present.numbers(name, mark)
+        return table.numbers(name, mark, NO_NUMBER)
     except StanserveError as error:
         raise invalid_data(f"{error} If the column holds labels, write factor({name}).") from None
-    if all(cells[place].lower() in ("true", "false") for _, cells in present.rows):
-        numbers = list(map(bool, numbers))
-    found = (number if number == number else None for number in numbers)
-    return [None if cells[place] in NO_NUMBER else next(found) for _, cells in table.rows]
 
 
-def _labels(cells: Collection[str], mark: str) -> list[Any]:
+def _labels(cells: Sequence[str], mark: str) -> Cells:
     """Keep labels as they are typed, so that 007 is not 7, but for the ways in which programs write one number."""
-    distinct = {*cells} - {*NO_NUMBER}
-    if distinct and all(as_number(cell, mark) is not None for cell in distinct):
-        return list(map({cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in distinct}.get, cells))
-    return [None if is_missing(cell) else str(cell) for cell in cells]
+    found = {*distinct(cells)} - {*NO_NUMBER}
+    if found and all(as_number(cell, mark) is not None for cell in found):
+        return mapped(cells, {cell: re.sub(r"\.0+$", "", cell.replace(",", ".")).upper() for cell in found}.get, str)
+    return mapped(cells, lambda cell: None if is_missing(cell) else str(cell), str)

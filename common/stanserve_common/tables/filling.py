@@ -49,7 +49,7 @@ class Recipe:
         require_no_labelled_total(table)
         used = {column: None for columns in sources.values() for column in columns}
         decimal = self.decimal or table.decimal_mark(used)
-        numbers = {column: table.numbers(column, decimal) for column in used}
+        numbers = {column: list(table.numbers(column, decimal)) for column in used}
         require_no_unlabelled_total(table, used, decimal)
         groups = table.groups(list(map(normal_text, self.by)))
 

@@ -1,17 +1,19 @@
 """Finds the table in a file as people save it. What is ambiguous is refused, and no row goes unmentioned."""
 
 import csv
-import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed
 from stanserve_common.tables import workbooks
-from stanserve_common.tables.decoding import decode
-from stanserve_common.tables.table import LabelText, Table, encoding_advice, normal_text
+from stanserve_common.tables.cells import Cells, places, take, without
+from stanserve_common.tables.decoding import as_utf8
+from stanserve_common.tables.splitting import LINE, Rows, Splitter
+from stanserve_common.tables.table import Table, encoding_advice, normal_text
 
-Rows = list[list[str]]
+# The start of a file decides its form. A longer file's columns are packed.
+START_BYTES = 2**18
 _TITLE_ROWS = 30
 _R_ASSIGNMENT = re.compile(r"""\s*+(#.*+\s*+)*+["'`]?[\w.]+["'`]?\s*<-""")
 # By default, R's write.table quotes every column's name and every row's.
@@ -25,11 +27,11 @@ def read_table(content: bytes | str, wanted: Collection[str], encoding: str | No
     If none are wanted in particular, it is the first that has the most words.
     """
     if isinstance(content, str):
-        table = _read_text(content.removeprefix("\ufeff"), wanted, None)
+        table = _read_text(content.removeprefix("\ufeff").encode(errors="replace"), wanted, None)
     elif workbooks.is_workbook(content):
         table = _read_workbook(content, wanted)
     else:
-        text, guessed_encoding = decode(content, encoding)
+        text, guessed_encoding = as_utf8(content, encoding)
         table = _read_text(text, wanted, guessed_encoding)
     _match_case(table, wanted)
     return table
@@ -63,7 +65,9 @@ def _read_workbook(content: bytes, wanted: Collection[str]) -> Table:
     return table
 
 
-def _read_text(text: str, wanted: Collection[str], guessed_encoding: str | None) -> Table:
+def _read_text(content: bytes, wanted: Collection[str], guessed_encoding: str | None) -> Table:
+    first_lines = [line[0].decode() for line in islice(LINE.finditer(content), _TITLE_ROWS)]
+    text = max("".join(first_lines), content[:START_BYTES].decode(errors="ignore"), key=len)
     if not text.strip():
         raise invalid_data("The file is empty. It needs a row of column names, and rows of data below it.")
     if _R_ASSIGNMENT.match(text):
@@ -71,16 +75,16 @@ def _read_text(text: str, wanted: Collection[str], guessed_encoding: str | None)
             "The file is in R's dump format, which is not read. Convert it to JSON: in R, use "
             'cmdstanr::write_stan_json(rstan::read_rdump("data.R"), "data.json").'
         )
-    first_lines = [line.rstrip("\r\n") for line in islice(io.StringIO(text, newline=""), _TITLE_ROWS)]
     from_r = _QUOTED_NAMES.match(text)
-    delimiter = from_r["delimiter"] if from_r else _delimiter(first_lines, wanted)
-    rows = _split(text, delimiter) if delimiter else []
+    delimiter = from_r["delimiter"] if from_r else _delimiter([line.rstrip("\r\n") for line in first_lines], wanted)
+    splitter = Splitter(content, delimiter or ",")
+    rows = splitter.rows(START_BYTES, _TITLE_ROWS) if delimiter else []
     if not delimiter or not _best_score(rows, wanted):
         first = clip(text.lstrip()[:200].splitlines()[0].strip(), 100)
         raise fills_nothing(wanted, f"The file starts with: {first}{encoding_advice(guessed_encoding, [first])}")
     if from_r and _has_row_names(rows):
         rows[0].insert(0, "")
-    table = _below_header(rows, wanted, delimiter)
+    table = _below_header(rows, wanted, splitter)
     table.guessed_encoding = guessed_encoding
     return table
 
@@ -98,20 +102,6 @@ def _delimiter(first_lines: list[str], wanted: Collection[str]) -> str | None:
         if delimiter != " " or {len(row) - len(rows[0]) for row in rows[1:]} in ({0}, {1}):
             scores[delimiter] = _best_score(rows, wanted)
     return max(scores, key=lambda delimiter: scores[delimiter]) if any(scores.values()) else None
-
-
-def _split(text: str, delimiter: str) -> Rows:
-    # The csv module does not say which cells had quotes, so a quoted NA is given a mark that no text has.
-    text, marks = re.subn(r'"(?<!"")(N/?A)"(?!")', '"\\1\0"', text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        return [list(map(_unmarked if marks else normal_text, row)) for row in reader]
-    except csv.Error as error:
-        raise invalid_data(f"Line {reader.line_num} of the file cannot be read: {error}.") from None
-
-
-def _unmarked(cell: str) -> str:
-    return LabelText(cell[:-1]) if cell in ("NA\0", "N/A\0") else normal_text(cell.replace("\0", ""))
 
 
 def _has_row_names(rows: Rows) -> bool:
@@ -139,35 +129,55 @@ def _match_case(table: Table, wanted: Collection[str]) -> None:
             table.notes.append(f"Took the column {column} as {name}.")
 
 
-def _below_header(rows: Rows, wanted: Collection[str], delimiter: str | None) -> Table:
-    """Make a table of the header and the rows below it. The rows of a workbook have no delimiter."""
+def _below_header(rows: Rows, wanted: Collection[str], rest: Splitter | None) -> Table:
+    """Make a table of the header and the rows below it. Text has a splitter, with any further rows."""
     best = _best_score(rows, wanted)
     start = next(number for number, row in enumerate(rows) if _score(row, wanted) == best)
-    table = Table(list(map(str, rows[start])), [], delimiter or ",")
-    if any(map(any, rows[:start])):
-        table.notes.append(f"Took row {start + 1} as the header, and skipped what is above it.")
-    while not any(rows[-1]):
+    header, delimiter, first = list(map(str, rows[start])), rest.delimiter if rest else None, start + 2
+    notes = [f"Took row {start + 1} as the header, and skipped what is above it."] * any(map(any, rows[:start]))
+
+    def as_columns(own: Rows, before: int) -> list[Sequence[str]]:
+        return _as_columns(own, len(header), first + before, delimiter)
+
+    while not (any(rows[-1]) or (rest and not rest.is_done)):
         rows.pop()
-    width, empty = len(table.header), []
+    columns = as_columns(rows[start + 1 :], 0)
+    if rest and not rest.is_done:
+        from stanserve_common.tables import blocks  # It loads Arrow.
+
+        columns = blocks.read_on(columns, rest, as_columns)
+    count, empty, last = len(columns[0]), _empty_rows(columns), []
+    while empty and empty[-1] == count - 1:
+        last.append(count := empty.pop())
+    if not count:
+        raise invalid_data("The table has a header, but no rows.")
+    if sum(map(bool, header)) == 1:  # In a table of one column, an empty row cannot be told from a missing value.
+        empty = []
+    if empty:
+        notes.append(f"Skipped the empty row {listed(str(first + place) for place in empty)}.")
+    names = without(range(first, first + count), empty)
+    for place, cells in enumerate(columns):  # One at a time, so that the table is never held twice.
+        columns[place] = without(cells, empty + last)
+    return Table(header, columns, names, delimiter or ",", notes)
+
+
+def _as_columns(rows: Rows, width: int, first: int, delimiter: str | None) -> list[Sequence[str]]:
     if width * len(rows) > max(workbooks.MOST_CELLS, 10 * sum(map(len, rows))):
         raise StanserveError("too_large", f"The header has {width:,} cells, but the rows below it are nearly empty.")
-    one_column = sum(map(bool, table.header)) == 1
-    for number, cells in enumerate(rows[start + 1 :], start + 2):
+    for number, cells in enumerate(rows, first):
         # In a workbook, a cell beyond the header is a remark that cannot have shifted the others.
         if delimiter and any(cells[width:]):
             raise invalid_data(
                 f"Row {number} has {len(cells)} cells, but the header has {width}. {_long_row_advice(delimiter)}"
             )
-        # In a table of one column, an empty row cannot be told from a missing value.
-        if any(cells) or one_column:
-            table.rows.append((str(number), cells[:width] + [""] * (width - len(cells))))
-        else:
-            empty.append(str(number))
-    if empty:
-        table.notes.append(f"Skipped the empty row {listed(empty)}.")
-    if not table.rows:
-        raise invalid_data("The table has a header, but no rows.")
-    return table
+    return [[cells[place] if place < len(cells) else "" for cells in rows] for place in range(width)]
+
+
+def _empty_rows(columns: Sequence[Cells]) -> list[int]:
+    empty = places(columns[0], "")
+    for cells in columns[1:]:
+        empty = empty and [empty[place] for place in places(take(cells, empty), "")]
+    return empty
 
 
 def _long_row_advice(delimiter: str) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed
+from stanserve_common.tables.cells import Cells, count_matching, is_packed
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_LAST_MARK = re.compile(r"([.,])[^.,]*$")
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 TRUTHS = {"true": 1.0, "false": 0.0}
 MISSING = ("", "NA", "N/A", "#N/A")
 NO_NUMBER = (*MISSING, "NaN", "nan", "NAN")
@@ -48,30 +48,30 @@ def is_missing(cell: str) -> bool:
     return cell in MISSING and not isinstance(cell, LabelText)
 
 
-def _empty_cell(row: str, column: str) -> StanserveError:
+def _empty_cell(row: object, column: str) -> StanserveError:
     return invalid_data(f"Row {row}, column {column} is empty. Stan has no missing values: fill or remove it.")
 
 
 @dataclass
 class Table:
     header: list[str]
-    rows: list[tuple[str, list[str]]]  # What to call each in a message, and its cells.
+    columns: list[Sequence[str]]
+    rows: Cells  # What to call each in a message.
     delimiter: str = ","
     notes: list[str] = field(default_factory=list)
     # The code page that the text was taken to be in, where the file does not say.
     guessed_encoding: str | None = None
 
-    def cells(self, column: str) -> list[str]:
+    def cells(self, column: str) -> Sequence[str]:
         if (count := self.header.count(column)) != 1:
             fault = "has no column" if count == 0 else "has more than one column"
             detail = f"The table {fault} {clip(column)}. Its columns are {listed(self.header, 20)}."
             raise invalid_data(detail + encoding_advice(self.guessed_encoding, self.header))
-        place = self.header.index(column)
-        return [cells[place] for _, cells in self.rows]
+        return self.columns[self.header.index(column)]
 
-    def texts(self, column: str) -> list[str]:
+    def texts(self, column: str) -> Sequence[str]:
         """Return a column's cells, of which none may be missing."""
-        for (row, _), cell in zip(self.rows, cells := self.cells(column), strict=True):
+        for row, cell in zip(self.rows, cells := self.cells(column), strict=True):
             if is_missing(cell):
                 raise _empty_cell(row, column)
         return cells
@@ -94,39 +94,57 @@ class Table:
             # Unlike casefold, lower keeps the different words Maße and Masse apart.
             if (first := spellings.setdefault(label.lower(), label)) != label:
                 raise invalid_data(
-                    f"Column {column} has the labels {clip(first)!r} (row {self.rows[groups[first][0]][0]}) and "
-                    f"{clip(label)!r} (row {self.rows[positions[0]][0]}), which differ only in case. Spell them alike "
+                    f"Column {column} has the labels {clip(first)!r} (row {self.rows[groups[first][0]]}) and "
+                    f"{clip(label)!r} (row {self.rows[positions[0]]}), which differ only in case. Spell them alike "
                     "if they are one group, or rename one if they are two."
                 )
         if advice := encoding_advice(self.guessed_encoding, groups):
             self.notes.append(advice.strip())
 
-    def numbers(self, column: str, decimal: str) -> list[float]:
-        numbers = []
-        for (row, _), text in zip(self.rows, self.cells(column), strict=True):
+    def numbers(self, column: str, decimal: str, missing: Collection[str] = ()) -> Cells:
+        """If any cells may be `missing`, they give None, and so does NaN."""
+        cells = self.cells(column)
+
+        def row_of(text: str) -> object:
+            return self.rows[cells.index(text) if is_packed(cells) else [id(each) for each in cells].index(id(text))]
+
+        def read(text: str) -> float | None:
+            if text in missing:
+                return None
             if isinstance(text, TimeText):
                 raise invalid_data(time_refusal(f"Column {column}"))
             if text in MISSING:
-                raise _empty_cell(row, column)
+                raise _empty_cell(row_of(text), column)
             if (number := as_number(text, decimal)) is None:
                 raise invalid_data(
-                    f"Row {row}, column {column} holds {clip(text)!r}, which is not a number. Use digits and "
+                    f"Row {row_of(text)}, column {column} holds {clip(text)!r}, which is not a number. Use digits and "
                     f"the decimal mark {decimal!r}, without units or thousands separators."
                 )
-            numbers.append(number)
-        return numbers
+            return None if missing and number != number else number
+
+        return cells.numbers(decimal, missing, read) if is_packed(cells) else list(map(read, cells))
 
     def decimal_mark(self, columns: Collection[str]) -> str:
-        """Work out the decimal mark from the cells of these columns."""
-        typed = (cell for column in columns for cell in self.cells(column) if not isinstance(cell, NumberText))
-        marked = [cell for cell in typed if "," in cell or "." in cell]
-        usual = "," if self.delimiter == ";" else "."
-        mark = max((usual, ".", ","), key=lambda mark: sum(_LAST_MARK.findall(cell) == [mark] for cell in marked))
-        if marked and mark != usual and all(map(_THOUSANDS.fullmatch, marked)):
+        """Work out the decimal mark from the cells of these columns: it is the last mark in most of them."""
+        usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
+        typed = [
+            cells if is_packed(cells) else [cell for cell in cells if not isinstance(cell, NumberText)]
+            for cells in map(self.cells, columns)
+        ]
+
+        def count(pattern: str) -> int:
+            return sum(count_matching(cells, pattern) for cells in typed)
+
+        if all(is_packed(cells) and not cells.may_hold(other) for cells in typed):
+            return usual
+        if (others := count(f"[{other}][^.,]*$")) <= (usuals := count(f"[{usual}][^.,]*$")):
+            return usual
+        if count(_THOUSANDS) == others + usuals:
+            example = next(cell for cells in typed for cell in cells if "," in cell or "." in cell)
             raise invalid_data(
-                f"{marked[0]} could be a decimal, or have a thousands separator. Say which mark is `decimal`."
+                f"{example} could be a decimal, or have a thousands separator. Say which mark is `decimal`."
             )
-        return mark
+        return other
 
 
 class TimeText(str):

@@ -2,45 +2,42 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from stanserve_common.problems import invalid_data
-from stanserve_common.tables.table import MISSING, Table, as_number
+from stanserve_common.tables.table import MISSING, NO_NUMBER, Table, as_number
 
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|average|mean):?", re.I)
 # With fewer rows than this, one column can add up by chance, so every column that is used must.
 _CONVINCING_ROWS = 5
 _LARGEST_ROUNDING = 0.02
+_COUNTED_ROWS = 1000
 
 
 def require_no_labelled_total(table: Table) -> None:
     """Refuse a last row that is called a total, in one of its cells or in a DataFrame's index."""
-    rows = [[name, *cells] for name, cells in table.rows]
-    for place, cell in enumerate(rows[-1]):
-        if _TOTAL.fullmatch(cell) and sum(cells[place] == cell for cells in rows) == 1:
+    for cells in (table.rows, *table.columns):
+        if isinstance(cell := cells[-1], str) and _TOTAL.fullmatch(cell) and cells.count(cell) == 1:
             raise invalid_data(
-                f"Row {rows[-1][0]} is labelled {cell!r}, so it looks like a total. Remove it, or relabel it."
+                f"Row {table.rows[-1]} is labelled {cell!r}, so it looks like a total. Remove it, or relabel it."
             )
 
 
 def require_no_unlabelled_total(table: Table, used: Collection[str], decimal: str) -> None:
     """Refuse a last row that lacks the label that the others have, and holds their sum in the columns used."""
-    columns = list(zip(*(cells for _, cells in table.rows), strict=True))
-    others = [cells for name, cells in zip(table.header, columns, strict=True) if name not in used]
+    others = [cells for name, cells in zip(table.header, table.columns, strict=True) if name not in used]
     if not _lacks_label(others, decimal):
         return
-    summed = [
-        name for name, cells in zip(table.header, columns, strict=True) if name in used and _adds_up(cells, decimal)
-    ]
+    summed = [name for name in table.header if name in used and _adds_up(table, name, decimal)]
     if summed and (len(summed) == len(used) or len(table.rows) >= _CONVINCING_ROWS):
         raise invalid_data(
-            f"Row {table.rows[-1][0]} has no label, and its {summed[0]} is the sum of the rows above, so it looks "
+            f"Row {table.rows[-1]} has no label, and its {summed[0]} is the sum of the rows above, so it looks "
             "like a total. Remove it, or give it a label if it is an observation."
         )
 
 
-def _lacks_label(columns: list[tuple[str, ...]], decimal: str) -> bool:
+def _lacks_label(columns: list[Sequence[str]], decimal: str) -> bool:
     """Return whether the last row is empty in the column that labels the rows, and has no text elsewhere."""
     if any(cells[-1] not in MISSING and as_number(cells[-1], decimal) is None for cells in columns):
         return False
@@ -48,22 +45,24 @@ def _lacks_label(columns: list[tuple[str, ...]], decimal: str) -> bool:
         # A label that spans several rows is written in the first of them only.
         if cells[0] not in MISSING and cells[-1] in MISSING:
             return True
-        if _counts_rows(cells, decimal):
+        if _counts_rows(cells[-_COUNTED_ROWS:], decimal):
             return False
     return False
 
 
-def _counts_rows(cells: tuple[str, ...], decimal: str) -> bool:
+def _counts_rows(cells: Sequence[str], decimal: str) -> bool:
     """Return whether a column rises in equal steps to its end, as row numbers and years do."""
     numbers = [number for cell in cells if (number := as_number(cell, decimal)) is not None]
     steps = {after - before for before, after in pairwise(numbers)}
     return len(numbers) == len(cells) and len(steps) == 1 and steps != {0}
 
 
-def _adds_up(cells: tuple[str, ...], decimal: str) -> bool:
+def _adds_up(table: Table, name: str, decimal: str) -> bool:
     """Return whether the last cell is the sum of the others, up to the rounding with which they are shown."""
-    numbers = [number for cell in cells if (number := as_number(cell, decimal)) is not None]
-    if len(numbers) < len(cells) or sum(map(bool, numbers[:-1])) < 2:
+    cells, numbers = table.cells(name), list(table.numbers(name, decimal, NO_NUMBER))
+    if None in numbers or sum(map(bool, numbers[:-1])) < 2:
+        return False
+    if not math.isclose(sum(numbers[:-1]), numbers[-1], rel_tol=_LARGEST_ROUNDING):
         return False
     # A spreadsheet adds the exact values, and saves each cell as it is shown.
     decimals = max(len(cell.partition(decimal)[2]) for cell in cells)

@@ -28,7 +28,7 @@ from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction.observations import Fingerprint, KeptRows, Observations
-from stanserve_modelling.regression import parts, preparing, tables
+from stanserve_modelling.regression import kept_tables, parts, preparing, tables
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.fitting.program import model_of
 from stanserve_modelling.regression.folds import Scheme
@@ -42,7 +42,7 @@ from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.stored import STORED, Regression, Stored
 
 # The lines of a job's input that it is prepared from.
-_REGRESSION, _TABLE, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".table", ".drop_missing", ".levels", ".fold"
+_REGRESSION, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".drop_missing", ".levels", ".fold"
 _SCHEME = ".scheme"
 _EFFECTS = ".effects"  # A line that is prepared.
 
@@ -54,7 +54,7 @@ class Averaging(ByRow):
     plan: bytes
 
     def effects(self, draws: Draws, scratch: Path, tick: Callable[[], None]) -> Effects:
-        stored, posterior = Stored.of({STORED: self.stored}), posterior_of(draws, scratch)
+        stored, posterior = Stored.of(self.stored), posterior_of(draws, scratch)
         return Plan.model_validate_json(self.plan).effects(posterior, stored, [self.seed], tick)
 
 
@@ -89,7 +89,7 @@ class Formula(Source):
                 for notice in (each for each in checked.warnings if each.code == "rows_dropped"):
                     notice.message = f"For {listed(map('='.join, labels.items()))}: {notice.message}"
                 return checked
-            return Completed(_table_line(part), {}, [])
+            return Completed(kept_tables.lines(part), {}, [])
 
         jobs = [(labels, functools.partial(check_part, labels, part)) for labels, part in split.tables]
         common |= _lines(levels=split.levels, drop_missing=request.drop_missing)
@@ -135,7 +135,7 @@ class Formula(Source):
             raise invalid_request(detail.format(listed(changed)))
         if request.table is not None and not stored.has_table(request.table, drop_missing=request.drop_missing):
             raise invalid_data(detail.format("table"))
-        common = {name: line for name, line in fitted.items() if name != _TABLE}
+        common = {name: line for name, line in fitted.items() if name != kept_tables.TABLE} | Stored.lines_in(fitted)
         return Inputs(common, [({}, lambda: Completed({}, {}, []))], [PRIOR_ONLY] * stored.regression.prior_only)
 
     def refits(self, fit: Fit, scheme: Scheme) -> Inputs:
@@ -155,7 +155,7 @@ class Formula(Source):
             number, folds, seed = read(data, _FOLD)
             scheme = Scheme(folds=folds, seed=seed, **read(data, _SCHEME) if _SCHEME in data else {})
             return preparing.prepare_fold(preparation.fitted(), number, scheme, work=work)
-        table, drop_missing = Columns(**read(data, _TABLE)) if _TABLE in data else None, read(data, _DROP_MISSING)
+        table, drop_missing = kept_tables.columns_in(data), read(data, _DROP_MISSING)
         if job.method == EffectsOptions.method:
             fitted, question = Stored.of(preparation.fitted()), Question(**preparation.task.options)
             plan, stored, notices = planned(fitted, question, table, drop_missing=drop_missing, on_size=work.on_size)
@@ -177,20 +177,20 @@ class Formula(Source):
 
     def computer(self, job: Job, data: Data) -> Computer | None:
         if _EFFECTS in data:
-            return Averaging(data[STORED], job.seed, data[_EFFECTS])
-        return ByRow(data[STORED], job.seed) if STORED in data else None
+            return Averaging(Stored.lines_in(data), job.seed, data[_EFFECTS])
+        return ByRow(Stored.lines_in(data), job.seed) if STORED in data else None
 
     def request_fields(self, job: Job, task: inputs.Task, data: Data, library: Library) -> dict[str, Any]:
         if STORED in data:
             stored = Stored.of(data)
-            table, drops = stored.table if stored.has_own_table else None, bool(stored.dropped)
+            table, drops = Columns(stored.table) if stored.has_own_table else None, bool(stored.dropped)
             fields = stored.regression.model_dump()
         elif _DROP_MISSING in data:
-            table, drops = read(data, _TABLE)["cells"] if _TABLE in data else None, read(data, _DROP_MISSING)
+            table, drops = kept_tables.columns_in(data), read(data, _DROP_MISSING)
             fields = {} if job.fit else read(data, _REGRESSION)
         else:
             raise StanserveError("conflict", "This is a refit for cross-validation. Repeat the job that asked for it.")
-        rows = {} if table is None else {"table": table} | ({"drop_missing": True} if drops else {})
+        rows = {} if table is None else {"table": table.as_lists()} | ({"drop_missing": True} if drops else {})
         return ({"fit": job.fit} if job.fit else fields) | rows
 
     def may_have_checks(self, layout: Layout) -> bool:
@@ -212,7 +212,7 @@ class Formula(Source):
             measure="probability" if family.domain.is_discrete else "density",
             trials=Fingerprint.of(outcome.trials) if family.has_trials else None,
             qualifiers={name: Fingerprint.of(values) for name, values in outcome.qualifiers().items()},
-            rows=KeptRows.of(stored.kept_table(), stored.dropped or (None if has_dropped else [])),
+            rows=KeptRows.of(Columns(stored.kept_table()).as_lists(), stored.dropped or (None if has_dropped else [])),
         )
 
 
@@ -239,12 +239,7 @@ def _require_kept(fit: Fit, names: list[str]) -> None:
 
 
 def _lines(**values: Any) -> Data:
-    """Unlike orjson, json keeps every number as it was sent, so that a worker can name one that is out of range."""
     return {f".{name}": json.dumps(value, separators=(",", ":")).encode() for name, value in values.items()}
-
-
-def _table_line(columns: Columns) -> Data:
-    return _lines(table={"cells": columns.cells, "rows": columns.rows})
 
 
 def _check_tables(request: JobRequest, formula: terms.Formula, *, needs_outcome: bool) -> Inputs:
@@ -270,4 +265,4 @@ def _check_table(table: tables.Table, formula: terms.Formula, request: JobReques
     columns, notices = tables.check(
         table, formula, regression, needs_outcome=needs_outcome, drop_missing=request.drop_missing
     )
-    return Completed(_table_line(columns), {}, notices)
+    return Completed(kept_tables.lines(columns), {}, notices)

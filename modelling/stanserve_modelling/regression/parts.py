@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
 from stanserve_common.formulas.syntax import Node
 from stanserve_common.problems import Notice, StanserveError, invalid_data
+from stanserve_common.tables.cells import Cells, take
+from stanserve_common.tables.packed import Packed
 from stanserve_common.tables.table import LabelText, Table, normal_text
 from stanserve_modelling.regression import tables
-from stanserve_modelling.regression.coding.frame import make_frame
-from stanserve_modelling.regression.coding.variables import Coding, Variables, labelled_by
+from stanserve_modelling.regression.coding.frame import distinct_cells, make_frame
+from stanserve_modelling.regression.coding.variables import Coding, Variables, combined, labelled_by
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.outcome import outcome_levels
 from stanserve_modelling.regression.stored import Regression
@@ -32,22 +35,22 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     used = tables.used_cells(whole, formula)
     if uneven := [name for name, own in used.items() if len(own) != len(keys.whole)]:
         raise invalid_data(f"Column {uneven[0]} has {len(used[uneven[0]])} values, but {by[0]} has {len(keys.whole)}.")
-    cells = ([*map(LabelText, row)] for row in zip(*keys.columns.values(), strict=True))
-    rows: Any = zip(keys.rows.tolist(), cells, strict=True)
-    groups = Table(list(keys.columns), list(rows)).groups(list(keys.columns))
-    if len(groups) > most:
-        raise StanserveError("too_large", f"A batch may have at most {most} items, but `by` makes {len(groups)}.")
-    places = sorted({*range(len(keys.whole))} - {*keys.dropped})
+    firsts, part = combined([distinct_cells(cells)[1] for cells in keys.columns.values()])
+    if len(firsts) > most:
+        raise StanserveError("too_large", f"A batch may have at most {most} items, but `by` makes {len(firsts)}.")
+    members = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
+    firsts.sort()
+    spelled: list[Sequence[str]] = [list(map(LabelText, cells[firsts])) for cells in keys.columns.values()]
+    groups = Table(list(keys.columns), spelled, keys.rows[firsts].tolist()).groups(list(keys.columns))
+    places, used = np.delete(np.arange(len(keys.whole)), keys.dropped), {n: _joined(own) for n, own in used.items()}
     parts = [
         (
             dict(zip(keys.columns, labels, strict=True)),
             Columns(
-                {name: [column[places[row]] for row in own] for name, column in used.items()},
-                keys.rows[own].tolist(),
-                whole.notes,
+                {name: take(cells, places[own]) for name, cells in used.items()}, keys.rows[own].tolist(), whole.notes
             ),
         )
-        for labels, own in groups.items()
+        for labels, own in zip(groups, (members[number] for number in part[firsts]), strict=True)
     ]
     frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
     variables = Variables(frame, Coding(), regression.coords)
@@ -58,3 +61,8 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     if categories := outcome_levels(formula, FAMILIES[regression.family], variables):
         levels[str(formula.outcome)] = categories
     return Parts(parts, levels, tables.dropped_notices(keys))
+
+
+def _joined(cells: Cells) -> Cells:
+    """Arrow would otherwise join a column's pieces again for each part."""
+    return Packed(cells.arrow.combine_chunks()) if isinstance(cells, Packed) else cells

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import orjson
 
 from stanserve_common.formulas import terms
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
+from stanserve_common.tables.cells import take
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data
@@ -92,7 +92,7 @@ def prepare_fold(fitted: Data, number: int, scheme: Scheme, *, work: Work) -> Co
     fold = scheme.deal(stored)
     if scheme.kind == "time":  # What comes after this fold is neither fitted nor predicted.
         is_kept = fold <= number
-        stored.table = {name: list(compress(cells, is_kept)) for name, cells in stored.kept_table().items()}
+        stored.table = {name: take(cells, np.flatnonzero(is_kept)) for name, cells in stored.kept_table().items()}
         stored.dropped, fold = [], fold[is_kept]
     coded, is_out = stored.code(on_size=work.on_size), fold == number
     stored.held_out = np.flatnonzero(is_out).tolist()

@@ -13,7 +13,9 @@ from stanserve_common.formulas.columns import Columns
 from stanserve_common.formulas.expressions import column_names
 from stanserve_common.formulas.new_rows import for_reading, per_trial
 from stanserve_common.problems import StanserveError, clip, invalid_request
+from stanserve_common.tables.cells import Cells, distinct, without
 from stanserve_modelling.programs.data import Data, read
+from stanserve_modelling.regression import kept_tables
 from stanserve_modelling.regression.coded import Coded, code_linears
 from stanserve_modelling.regression.coding.design import Coder
 from stanserve_modelling.regression.coding.frame import Frame, make_frame
@@ -58,7 +60,7 @@ class Stored(BaseModel):
     format_version: Literal[2, 3, 4] = 2
     regression: Regression
     coding: Coding
-    table: Any
+    table: Any  # Its columns. A large table is stored in a line of its own.
     dropped: list[int] = []  # The places, from 0, of the table's rows that were left out.
     has_own_table: bool = True  # False for a job that uses its fit's.
     has_groups: bool = True  # False for predictions that leave out the terms with a bar.
@@ -69,11 +71,25 @@ class Stored(BaseModel):
 
     @classmethod
     def of(cls, data: Data) -> Self:
-        return cls.model_validate(read(data, STORED))
+        stored = cls.model_validate(read(data, STORED))
+        if stored.table == kept_tables.TABLE:
+            stored.table = kept_tables.unpack(data[kept_tables.TABLE])
+        if isinstance(stored.history, str):
+            stored.history = kept_tables.unpack(stored.history)
+        return stored
+
+    @staticmethod
+    def lines_in(data: Data) -> Data:
+        """Return the lines that `of` reads."""
+        is_apart = data.get(kept_tables.TABLE, b"").startswith(b'"')
+        return {name: data[name] for name in (STORED, *[kept_tables.TABLE] * is_apart)}
 
     def line(self) -> Data:
-        tables = {"table": self.table, "history": self.history}
-        return {STORED: orjson.dumps(self.model_dump(exclude=set(tables)) | tables)}
+        is_apart = kept_tables.is_kept_packed(self.table or {})
+        table = kept_tables.TABLE if is_apart else kept_tables.as_json(self.table)
+        tables = {"table": table, "history": kept_tables.as_json(self.history)}
+        apart = {kept_tables.TABLE: kept_tables.pack(self.table)} if is_apart else {}
+        return {STORED: orjson.dumps(self.model_dump(exclude=set(tables)) | tables)} | apart
 
     @property
     def formula(self) -> terms.Formula:
@@ -99,11 +115,10 @@ class Stored(BaseModel):
         return self.model_copy(update={"has_groups": True, "is_per_trial": False}).code(self.history, drop_missing=True)
 
     def keep(self, frame: Frame) -> None:
-        self.table, self.dropped = frame.as_json(), frame.dropped
+        self.table, self.dropped = frame.as_table(), frame.dropped
 
-    def kept_table(self) -> dict[str, list[Any]]:
-        dropped = set(self.dropped)
-        return {name: [c for row, c in enumerate(cells) if row not in dropped] for name, cells in self.table.items()}
+    def kept_table(self) -> dict[str, Cells]:
+        return {name: without(cells, self.dropped) for name, cells in self.table.items()}
 
     def row_labels(self) -> list[str]:
         """Return what the rows that were kept are called, where their places no longer tell."""
@@ -113,7 +128,7 @@ class Stored(BaseModel):
     def has_table(self, table: Table, *, drop_missing: bool) -> bool:
         """Say whether a table gives the rows that were fitted."""
         frame, _ = self._frame(table, needs_outcome=True, drop_missing=drop_missing)
-        return {name: cells.tolist() for name, cells in frame.columns.items()} == self.kept_table()
+        return {name: cells.tolist() for name, cells in frame.columns.items()} == Columns(self.kept_table()).as_lists()
 
     def code(
         self,
@@ -172,9 +187,9 @@ class Stored(BaseModel):
         def are_known(names: list[str]) -> bool:
             own = [columns.cells.get(name) for name in names]
             return (
-                None not in own
+                all(cells is not None for cells in own)
                 if table is None
-                else all(cells and all(c is not None and c == c for c in cells) for cells in own)
+                else all(cells and all(c is not None and c == c for c in distinct(cells)) for cells in own)
             )
 
         has_outcome = (needs_outcome and table is not None) or are_known(formula.outcome_columns())

@@ -6,20 +6,24 @@ from typing import Any
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns, column_names_in, read_columns
 from stanserve_common.formulas.expressions import numeric_names
+from stanserve_common.formulas.files import TableFile
 from stanserve_common.problems import Notice, listed
+from stanserve_common.tables.cells import Cells, is_large, kinds
 from stanserve_common.tables.table import normal_text
 from stanserve_modelling.regression.coding.frame import Frame, make_frame
 from stanserve_modelling.regression.coding.variables import Coding, Variables
 from stanserve_modelling.regression.families.record import Family
 from stanserve_modelling.regression.outcome import read_outcome
 
-Table = dict[str, list[Any]] | str | Columns
+Table = dict[str, list[Any]] | str | Columns | TableFile
 _SIMPLE_OUTCOME = 16  # The most parts of an outcome that is worked out in one pass.
 
 
 def as_columns(table: Table, formula: terms.Formula, by: Sequence[str] = (), *, needs_outcome: bool = True) -> Columns:
     if isinstance(table, str):
         return read_columns(table, formula, by, needs_outcome=needs_outcome)
+    if isinstance(table, TableFile):
+        return table.columns(formula, by, needs_outcome=needs_outcome)
     return table if isinstance(table, Columns) else Columns(table)
 
 
@@ -27,11 +31,13 @@ def spelled_out(text: str, table: Table, by: Sequence[str] = ()) -> str:
     """Return a formula's text with its dot spelled out, so that it means the same for any later table."""
     if not (formula := terms.parse(text)).depends_on_table:
         return text
+    if isinstance(table, TableFile):
+        return terms.with_dot_expanded(text, table.names(formula, by), by)
     names = column_names_in(table, formula, by) if isinstance(table, str) else as_columns(table, formula).cells
     return terms.with_dot_expanded(text, names, by)
 
 
-def used_cells(columns: Columns, formula: terms.Formula) -> dict[str, list[Any]]:
+def used_cells(columns: Columns, formula: terms.Formula) -> dict[str, Cells]:
     wanted = set(formula.columns())
     return {name: cells for name, cells in columns.cells.items() if normal_text(name) in wanted}
 
@@ -48,7 +54,7 @@ def check(
     columns = as_columns(table, formula, needs_outcome=needs_outcome)
     used = used_cells(columns, formula)
     # Only the fit knows which of the new rows' columns hold labels.
-    texts = {normal_text(name) for name in used if not fitting and str in map(type, used[name])}
+    texts = {normal_text(name) for name in used if not fitting and str in kinds(used[name])}
     needed = formula.columns(with_outcome=needs_outcome)
     frame = make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
     if fitting:
@@ -63,6 +69,8 @@ def check(
         ):
             read_outcome(formula, fitting[0], Variables(frame, Coding(), fitting[1]))
     notices = [Notice(code="table_read", message=note) for note in columns.notes]
+    if fitting and is_large(used.values()):
+        used = frame.as_table()  # As the fit will keep it, so that it is stored once.
     # With no predictors, any column says how many rows are wanted.
     return Columns(used or {"": [None] * len(frame)}, columns.rows), notices + dropped_notices(frame)
 

@@ -21,7 +21,8 @@ _INSTEAD = "Send a sample of the rows, or submit the job, whose `priors` are tho
 
 def column_kinds(table: Table, names: list[str], decimal: str | None) -> dict[str, Any]:
     """A large table is judged by rows that are spread evenly through it."""
-    sample = replace(table, rows=table.rows[:: 1 + len(table.rows) * len(names) // _EXAMINED_CELLS])
+    step = 1 + len(table.rows) * len(names) // _EXAMINED_CELLS
+    sample = replace(table, columns=[cells[::step] for cells in table.columns], rows=table.rows[::step])
 
     def kind(name: str) -> ColumnPreview:
         try:

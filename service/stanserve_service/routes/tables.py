@@ -64,8 +64,8 @@ class _Reading:
         elif request.formula is not None:
             columns = self._columns(request.formula)
             if request.wants_priors:
-                return _preview(request, columns, {"table": columns.cells})
-            found = {"table": columns.cells, "notes": columns.notes}
+                return _preview(request, columns, {"table": columns.as_lists()})
+            found = {"table": columns.as_lists(), "notes": columns.notes}
         else:
             found = self._start()
         return orjson.dumps(found, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -85,7 +85,8 @@ class _Reading:
 
     def _start(self) -> dict[str, Any]:
         table = reading.read_table(self.content, (), self.request.encoding)
-        rows = [[clip(str(cell)) for cell in cells[:_SHOWN_COLUMNS]] for _, cells in table.rows[:_SHOWN_ROWS]]
+        shown = (cells[:_SHOWN_ROWS] for cells in table.columns[:_SHOWN_COLUMNS])
+        rows = [[clip(str(cell)) for cell in row] for row in zip(*shown, strict=True)]
         names = table.header[:_SHOWN_COLUMNS]
         return {"columns": names, "rows": rows, "notes": table.notes} | column_kinds(table, names, self.request.decimal)
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell
 from stanserve_common.problems import clip, invalid_data
+from stanserve_common.tables.cells import Cells, is_large, kinds
 from stanserve_common.tables.dates import ISO_DATE, ISO_MONTH, OTHER_DATE, as_days, mostly, unclear_dates
+from stanserve_common.tables.packed import Packed
 from stanserve_common.tables.table import NO_NUMBER, as_number, normal_text
 from stanserve_modelling.outputs.layout import Floats
 
@@ -68,15 +71,28 @@ class Frame:
             place = int(is_fine.argmin())
             raise invalid_data(f"In row {self.rows[place]}, {clip(subject)} is {values[place]:g}, but must be {rule}.")
 
-    def as_json(self) -> dict[str, list[Any]]:
-        """Return the whole table, with None in each missing cell."""
-        if not self.dropped:
-            return {name: values.tolist() for name, values in self.columns.items()}
-        table = {}
+    def as_table(self) -> dict[str, Cells]:
+        """Return the whole table, with None in each missing cell. A large one is packed."""
+        table: dict[str, Cells] = {}
+        is_packed = is_large(self.whole.columns.values())  # type: ignore[arg-type]
         for name, values in self.whole.columns.items():
-            kind = bool if self.columns[name].dtype == bool else lambda cell: cell
-            table[name] = [None if cell == "" or cell != cell else kind(cell) for cell in values.tolist()]
+            gaps = (values == "" if values.dtype == object else values != values) if self.dropped else None
+            values = values.astype(self.columns[name].dtype, copy=False)
+            if is_packed:
+                table[name] = Packed(pa.array(values, pa.string() if values.dtype == object else None, mask=gaps))
+            else:
+                table[name] = (values if gaps is None else np.where(gaps, np.array(None), values)).tolist()
         return table
+
+
+def distinct_cells(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.int64]]:
+    """Return a frame's column's distinct cells in the order in which they come, and each row's place among them."""
+    if is_large([range(len(values))]):
+        found, own = Packed(pa.array(values + 0.0 if values.dtype == float else values)).encoded()  # -0.0 is 0.0.
+        return found, own.astype(np.int64)
+    cells = values.tolist()
+    places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
 
 
 def label_of(value: Any) -> str:
@@ -99,7 +115,8 @@ def make_frame(table: Columns, needed: Sequence[str], labels: Collection[str], *
     first = next(iter([*needed, *cells]), None)
     if first is None or not (count := len(cells[first])):
         raise invalid_data("The table has no rows.")
-    rows = np.arange(1, count + 1) if table.rows is None else np.array(table.rows, dtype=object)
+    names = range(1, count + 1) if table.rows is None else table.rows
+    rows = np.arange(names.start, names.stop) if isinstance(names, range) else np.array(names, dtype=object)
     columns, is_whole = {}, np.ones(count, dtype=bool)
     for name in needed:
         if len(cells[name]) != count:
@@ -112,34 +129,46 @@ def make_frame(table: Columns, needed: Sequence[str], labels: Collection[str], *
         is_whole &= ~is_missing
     if not is_whole.any():
         raise invalid_data("Every row of the table has a missing value.")
-    kept = {name: values[is_whole] for name, values in columns.items()}
-    for name in needed:
-        if name not in labels and {type(None), bool} >= set(map(type, cells[name])):
-            kept[name] = kept[name].astype(bool)
     dropped = np.flatnonzero(~is_whole).tolist()
-    return Frame(kept, rows[is_whole], Frame(columns, rows) if dropped else None, dropped)
+    chosen = is_whole if dropped else slice(None)
+    kept = {name: values[chosen] for name, values in columns.items()}
+    for name in needed:
+        if name not in labels and kinds(cells[name]) == {bool}:
+            kept[name] = kept[name].astype(bool)
+    return Frame(kept, rows[chosen], Frame(columns, rows) if dropped else None, dropped)
 
 
-def _column(
-    name: str, cells: list[Any], rows: NDArray[Any], *, is_label: bool
+def _column(name: str, cells: Cells, rows: NDArray[Any], *, is_label: bool) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Return a column's values, and which are missing."""
+    if not isinstance(cells, Packed):
+        return _listed_column(name, cells, rows, is_label=is_label)
+    if cells.kind is float and not is_label:
+        return _finite(name, np.asarray(cells.arrow).astype(float, copy=False), rows)
+    found, places = cells.encoded()
+    values, is_missing = _listed_column(name, found, rows, is_label=is_label)  # Of one type, so no row is at fault.
+    return values[places], is_missing[places]
+
+
+def _listed_column(
+    name: str, cells: Cells, rows: NDArray[Any], *, is_label: bool
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds & {list, dict}:
+    types = kinds(cells)
+    if types & {list, dict}:
         place = next(place for place, cell in enumerate(cells) if isinstance(cell, list | dict))
         raise invalid_data(
             f"Row {rows[place]}, column {clip(name)} must be a number or a label, and not a container.", name
         )
-    if str in kinds and len(kinds) > 1:
+    if str in types and len(types) > 1:
         # Among numbers, NA is how R writes a missing one. Among labels, it is a label.
         has_labels = any(isinstance(cell, str) and cell not in NO_NUMBER for cell in cells)
         has_numbers = any(not isinstance(cell, str | None) and cell == cell for cell in cells)
         missing = NO_NUMBER if has_numbers and not (has_labels and is_label) else ()
         cells = [None if cell in missing or cell != cell else cell for cell in cells]
-        kinds = set(map(type, cells)) - {type(None)}
-    if str in kinds and len(kinds) > 1 and not is_label:
+        types = kinds(cells)
+    if str in types and len(types) > 1 and not is_label:
         place = next(place for place, cell in enumerate(cells) if isinstance(cell, str))
         raise invalid_data(f"Row {rows[place]}, column {clip(name)} holds {clip(cells[place])!r} among numbers.", name)
-    if str in kinds or is_label:
+    if str in types or is_label:
         spelled = {cell: "" if cell is None or cell != cell else label_of(cell) for cell in set(cells)}
         if max(map(len, spelled.values())) > _LONGEST_LABEL:
             raise invalid_data(f"Column {clip(name)} holds a label of more than {_LONGEST_LABEL} characters.", name)
@@ -149,5 +178,9 @@ def _column(
         numbers = np.array(cells, dtype=float)
     except OverflowError:
         numbers = np.array([math.inf if cell and abs(cell) > 1e308 else cell for cell in cells], dtype=float)
+    return _finite(name, numbers, rows)
+
+
+def _finite(name: str, numbers: Floats, rows: NDArray[Any]) -> tuple[Floats, NDArray[np.bool_]]:
     Frame({}, rows).require(~np.isinf(numbers), f"column {name}", numbers, "finite")
     return numbers, np.isnan(numbers)

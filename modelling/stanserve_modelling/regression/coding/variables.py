@@ -11,7 +11,7 @@ from stanserve_common.formulas.expressions import baseline_of, is_factor_call, i
 from stanserve_common.formulas.syntax import Node
 from stanserve_common.formulas.terms import Term
 from stanserve_common.problems import clip, invalid_data, listed, suggestion
-from stanserve_modelling.regression.coding.frame import Frame, label_of
+from stanserve_modelling.regression.coding.frame import Frame, distinct_cells, label_of
 from stanserve_modelling.regression.coding.levels import Spellings, in_order, joined, look_alikes
 from stanserve_modelling.regression.coding.numbers import Numbers
 from stanserve_modelling.regression.coding.record import Coding
@@ -19,6 +19,20 @@ from stanserve_modelling.regression.coding.record import Coding
 __all__ = ["Coding", "Integers", "Variables", "labelled_by"]
 
 Integers = NDArray[np.int64]
+
+
+def combined(codes: Sequence[Integers]) -> tuple[Integers, Integers]:
+    """Return the first row of each combination of some codes, in the codes' order, and each row's combination."""
+    places = np.zeros(count := len(codes[0]), dtype=np.int64)
+    for own in codes:  # NumPy finds distinct rows of a matrix far more slowly.
+        places = places * (own.max() + 1) + own
+        if places.max() < count:  # Then counting does what sorting would.
+            places = (np.cumsum(np.bincount(places) > 0) - 1)[places]
+        else:
+            places = np.unique(places, return_inverse=True)[1]
+    firsts = np.full(places.max() + 1, count)
+    np.minimum.at(firsts, places, np.arange(count))
+    return firsts, places
 
 
 class Variables(Numbers):
@@ -82,9 +96,7 @@ class Variables(Numbers):
             self._labels(variable) if known is None else self._spelt_as(variable, known.spellings[part])
             for part, variable in enumerate(term)
         ]
-        places = np.zeros(len(self.frame), dtype=np.int64)
-        for labels, own in read:  # NumPy finds distinct rows of a matrix far more slowly.
-            _, firsts, places = np.unique(places * len(labels) + own, return_index=True, return_inverse=True)
+        firsts, places = combined([own for _, own in read])
         combinations = np.column_stack([own[firsts] for _, own in read])
         found = [
             tuple(labels[place] for (labels, _), place in zip(read, row, strict=True)) for row in combinations.tolist()
@@ -111,12 +123,11 @@ class Variables(Numbers):
         """Return a variable's distinct labels, and each row's place among them."""
         source = labelled_by(variable)
         values = self.frame.columns[source.text] if source.kind == "name" else self.numbers(source)
-        cells = (values.astype(bool) if is_logical(source) else values).tolist()
-        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-        labels = list(map(label_of, places))
+        cells, places = distinct_cells(values.astype(bool) if is_logical(source) else values)
+        labels = list(map(label_of, cells))
         if self.is_fitting and variable.kind == "name" and variable.text not in self._orders:
             self._check_spellings(variable, labels)
-        return labels, np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+        return labels, places
 
     def _check_spellings(self, variable: Node, labels: list[str]) -> None:
         spellings: dict[str, str] = {}

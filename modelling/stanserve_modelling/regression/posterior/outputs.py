@@ -13,10 +13,12 @@ import orjson
 from stanserve_common.shapes import Shape
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Axis, Floats, Layout, Variable
+from stanserve_modelling.programs.data import Data
+from stanserve_modelling.regression import kept_tables
 from stanserve_modelling.regression.coding.variables import Integers
 from stanserve_modelling.regression.posterior.linear import Posterior, needed_outputs
 from stanserve_modelling.regression.posterior.outcomes import Outcomes
-from stanserve_modelling.regression.stored import STORED, Stored
+from stanserve_modelling.regression.stored import Stored
 
 BY_ROW = ("y_mean", "y_rep", "log_lik")
 _MOST_BYTES_IN_MEMORY = 2**28
@@ -44,17 +46,17 @@ def posterior_of(draws: Draws, scratch: Path, *, warmup: bool = False) -> Poster
 def joined_seed(seed: int, stored: Stored, posterior: Posterior) -> list[int]:
     """Jobs are often all given one seed. Their noise is still independent, since their data and draws join it."""
     first = [posterior.read(name)[:, 0].tobytes() for name in needed_outputs(stored.shape)[:2]]
-    table = orjson.dumps([stored.table, stored.held_out], option=orjson.OPT_SORT_KEYS)
+    table = orjson.dumps([kept_tables.fingerprint(stored.table), stored.held_out], option=orjson.OPT_SORT_KEYS)
     return [seed, int.from_bytes(hashlib.sha256(b"".join([table, *first])).digest()[:16])]
 
 
 @dataclass(frozen=True)
 class ByRow:
-    stored: bytes
+    stored: Data
     seed: int
 
     def outcomes(self, draws: Draws, scratch: Path, *, needs_outcome: bool, warmup: bool = False) -> Outcomes:
-        stored, posterior = Stored.of({STORED: self.stored}), posterior_of(draws, scratch, warmup=warmup)
+        stored, posterior = Stored.of(self.stored), posterior_of(draws, scratch, warmup=warmup)
         return Outcomes(
             posterior, stored, stored.code(needs_outcome=needs_outcome), joined_seed(self.seed, stored, posterior)
         )

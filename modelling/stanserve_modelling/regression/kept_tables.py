@@ -1,0 +1,76 @@
+"""A table in a job's stored lines: JSON if it is small, and otherwise a string that holds Arrow's stream in base64."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from stanserve_common.formulas.columns import Columns
+from stanserve_common.tables.cells import Cells, as_list, is_large, is_packed
+from stanserve_common.tables.packed import Packed
+from stanserve_modelling.programs.data import Data, read
+
+TABLE, _ROWS = ".table", ".rows"
+_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+def is_kept_packed(table: Mapping[str, Cells]) -> bool:
+    return is_large(table.values()) and all(map(is_packed, table.values())) and len({*map(len, table.values())}) == 1
+
+
+def pack(table: Mapping[str, Any]) -> bytes:
+    whole, sink = pa.table({name: cells.arrow for name, cells in table.items()}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, whole.schema, options=_WRITING) as writer:
+        writer.write_table(whole)
+    return b'"%s"' % base64.b64encode(sink.getvalue())
+
+
+def unpack(text: str | bytes) -> dict[str, Cells]:
+    """The quotes of a JSON string are skipped, as is anything else that is not base64."""
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    table = pa.ipc.open_stream(base64.b64decode(text), options=options).read_all()
+    return dict(zip(table.column_names, map(Packed, table.columns), strict=True))
+
+
+def as_json(table: Mapping[str, Cells] | None) -> Any:
+    """Return what orjson can write of a table."""
+    return table and (orjson.Fragment(pack(table)) if is_kept_packed(table) else Columns(table).as_lists())
+
+
+def fingerprint(table: Mapping[str, Any]) -> Any:
+    """Return what stands for a table in a seed."""
+    if not is_kept_packed(table):
+        return Columns(table).as_lists()
+    return {name: hashlib.sha256(_content(cells)).hexdigest() for name, cells in table.items()}
+
+
+def _content(cells: Packed) -> bytes:
+    """Unlike Arrow's own buffers, this depends on nothing but the cells."""
+    if cells.kind is float:
+        return np.asarray(cells.arrow).tobytes()
+    found, places = cells.encoded()
+    return orjson.dumps(found) + places.tobytes()
+
+
+def lines(columns: Columns) -> Data:
+    rows = columns.rows
+    if not is_kept_packed(columns.cells):
+        # Unlike orjson, json keeps every number as it was sent, so that a worker can name one that is out of range.
+        document = {"cells": columns.as_lists(), "rows": None if rows is None else as_list(rows)}
+        return {TABLE: json.dumps(document, separators=(",", ":")).encode()}
+    names = {"start": rows.start, "stop": rows.stop} if isinstance(rows, range) else rows and as_list(rows)
+    return {TABLE: pack(columns.cells), _ROWS: orjson.dumps(names)}
+
+
+def columns_in(data: Data) -> Columns | None:
+    if TABLE not in data:
+        return None
+    if not data[TABLE].startswith(b'"'):
+        return Columns(**read(data, TABLE))
+    rows = read(data, _ROWS)
+    return Columns(unpack(data[TABLE]), range(rows["start"], rows["stop"]) if isinstance(rows, dict) else rows)
