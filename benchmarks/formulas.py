@@ -1,17 +1,10 @@
-"""Formulas, from a table to a summary: beside rstanarm, and with ten times the rows."""
+"""Formulas, from a table to a summary: beside rstanarm."""
 
-import io
 import json
 import statistics
 import subprocess
 
-import numpy as np
-import pandas as pd
-from scipy import special
-
 from environments import r_environment
-from harness import Service
-from scale import peak_megabytes
 from timing import figure, heading, line, spread, timed
 
 # Each is a formula, its family, R's table, and rstanarm's function.
@@ -32,7 +25,7 @@ for (seed in 1:{rounds}) {{
 }}"""
 
 
-def _summary(api, **request):
+def summary_of(api, **request):
     job = api.send_json("/v1/jobs", request, Prefer="wait=60").json()
     return api.summary(job if job["status"] == "succeeded" else api.wait(job))
 
@@ -50,7 +43,7 @@ def rstanarm(bench):
         ).stdout
         theirs = [json.loads(each[6:]) for each in said.splitlines() if each.startswith("RESULT")]
         request = {"formula": formula, "family": family, "table": (bench.folder / "table.csv").read_text()}
-        ours = [timed(_summary, bench.service.api, **request, seed=seed) for seed in range(rounds)]
+        ours = [timed(summary_of, bench.service.api, **request, seed=seed) for seed in range(rounds)]
         # The priors differ a little, so the first slope need only agree roughly.
         slope, other = ours[0][1]["variables"][1], theirs[0]["rows"][1]
         assert abs(slope["mean"] - other["mean"]) < slope["sd"], (slope, other)
@@ -69,32 +62,3 @@ def rstanarm(bench):
             f"**{figure(ratios[-1])}**",
         )
     line("geometric mean", "", "", "", "", f"**{figure(statistics.geometric_mean(ratios))}**")
-
-
-def many_rows(bench):
-    heading("formula", "rows", "seconds", "reading the table (MB)", "worker (MB)", "converged")
-    for formula, family in (("y ~ a + b + (a | group)", "gaussian"), ("hit ~ a + b", "bernoulli")):
-        for rows in (bench.size(100_000), bench.size(1_000_000)):
-            rng = np.random.default_rng(1)
-            table = pd.DataFrame(rng.normal(size=(rows, 2)).round(4), columns=["a", "b"])
-            table["group"] = rng.integers(100, size=rows)
-            eta = (
-                table.a
-                + table.b / 2
-                + rng.normal(size=100)[table.group]
-                + rng.normal(0, 0.3, 100)[table.group] * table.a
-            )
-            table["y"], table["hit"] = rng.normal(eta).round(4), rng.binomial(1, special.expit(eta))
-            table.to_csv(text := io.StringIO(), index=False)
-            with Service(bench.folder / f"rows-{family}-{rows}", slots=bench.cores) as service:
-                seconds, found = timed(
-                    _summary, service.api, formula=formula, family=family, table=text.getvalue(), seed=1
-                )
-                peaks = map(peak_megabytes, (service.processes("api")[0].children(), service.processes("consumer")))
-                line(
-                    f"`{formula.replace('|', '&#124;')}`",
-                    f"{rows:,}",
-                    figure(seconds),
-                    *peaks,
-                    found["diagnostics"]["converged"],
-                )

@@ -16,6 +16,8 @@ import alone
 import comparisons
 import formulas
 import hosts
+import large_tables
+import outcome_kinds
 import sampler
 import scale
 import sides
@@ -32,7 +34,7 @@ PARTS = {
     for part in (
         *(sampler.trustworthy, sampler.efficiency, sampler.rewriting, sampler.thousands, sampler.large),
         *(sampler.threads, sampler.verdicts),
-        *(formulas.rstanarm, formulas.many_rows),
+        *(formulas.rstanarm, outcome_kinds.brms, large_tables.point_estimates),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),
         *(alone.control, alone.prediction, alone.footprint, hosts.hosts),

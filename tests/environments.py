@@ -52,6 +52,12 @@ def r_with_effects():
     return r_environment("r-effects", "r-collapse", "r-emmeans", "r-marginaleffects")
 
 
+def r_models():
+    """The same, with the packages whose fits are the families' oracles."""
+    return r_environment("r-models", "r-glmmtmb", "r-ordinal", "r-survival", "r-nnet")
+
+
 if __name__ == "__main__":
     r_with_effects()
+    r_models()
     arviz_1()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from environments import r_environment
+from environments import r_models
 from harness import labelled
 from outcomes import CASES, WEIGHTED
 
@@ -26,8 +26,7 @@ say <- function(...) cat(jsonlite::toJSON(list(...), digits = NA, auto_unbox = T
 
 def ask_r(folder, script):
     (folder / "fit.R").write_text(PRELUDE + script)
-    variables = r_environment("r-models", "r-glmmtmb", "r-ordinal", "r-survival", "r-nnet")
-    done = subprocess.run(["Rscript", "fit.R"], cwd=folder, env=variables, capture_output=True, text=True)
+    done = subprocess.run(["Rscript", "fit.R"], cwd=folder, env=r_models(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return list(map(json.loads, done.stdout.splitlines()))
 

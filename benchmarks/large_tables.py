@@ -1,0 +1,88 @@
+"""A whole posterior from a stored data set, beside R's point estimate of the same model."""
+
+import statistics
+import subprocess
+
+from environments import r_models
+from formulas import summary_of
+from harness import Service
+from scale import peak_megabytes
+from timing import figure, heading, line, timed
+
+_NORMALS = (
+    "set.seed(1); n <- {rows}; d <- data.frame(matrix(round(rnorm(n * {columns}), 4), n)); eta <- rowSums(d) / 4; "
+)
+
+
+def _simulated(rows, columns, outcome):
+    return "{" + _NORMALS.format(rows=rows, columns=columns) + f"d$y <- {outcome}; d}}"
+
+
+def _line(columns):
+    return "y ~ " + " + ".join(f"X{number + 1}" for number in range(columns))
+
+
+# Each is a formula, its family, R's table, and R's fit of the formula f.
+WORK = {
+    "VerbAgg": (
+        "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)",
+        "bernoulli",
+        "VerbAgg",
+        "glmer(f, d, binomial)",
+    ),
+    "InstEval": ("y ~ service + (1 | s) + (1 | d) + (1 | dept)", "gaussian", "InstEval", "lmer(f, d)"),
+    "logistic, 10 columns": (
+        _line(10),
+        "bernoulli",
+        _simulated(10**5, 10, "rbinom(n, 1, plogis(eta))"),
+        "glm(f, binomial, d)",
+    ),
+    "logistic, 5 columns": (
+        _line(5),
+        "bernoulli",
+        _simulated(10**6, 5, "rbinom(n, 1, plogis(eta))"),
+        "glm(f, binomial, d)",
+    ),
+    "negative binomial": (
+        _line(5),
+        "negbinomial",
+        _simulated(10**5, 5, "rnbinom(n, 2, mu = exp(1 + eta))"),
+        "glmmTMB(f, d, nbinom2)",
+    ),
+    "gamma": (_line(5), "gamma", _simulated(10**5, 5, "rgamma(n, 3, 3 / exp(eta))"), "glmmTMB(f, d, Gamma('log'))"),
+    "two smooths": (
+        "y ~ s(X1) + s(X2)",
+        "gaussian",
+        _simulated(10**5, 2, "rnorm(n, sin(2 * d$X1) + d$X2^2 / 4)"),
+        "gam(f, data = d, method = 'REML')",
+    ),
+}
+_SCRIPT = """suppressMessages({{library(lme4); library(glmmTMB); library(mgcv)}})
+d <- {table}; f <- {formula}; write.csv(d[all.vars(f)], "table.csv", row.names = FALSE)
+cat(replicate({rounds}, system.time(summary({fit}))[["elapsed"]]))"""
+
+
+def point_estimates(bench):
+    heading("work", "rows", "stanserve (s)", "converged", "gradients", "worker (MB)", "R", "its seconds", "ratio")
+    for number, (name, (formula, family, table, fit)) in enumerate(WORK.items()):
+        script = _SCRIPT.format(table=table, formula=formula, fit=fit, rounds=bench.rounds(3))
+        (bench.folder / "fit.R").write_text(script)
+        said = subprocess.run(["Rscript", "fit.R"], cwd=bench.folder, env=r_models(), capture_output=True, check=True)
+        theirs, content = statistics.median(map(float, said.stdout.split())), (bench.folder / "table.csv").read_bytes()
+        with Service(bench.folder / f"large-{number}", slots=bench.cores) as service:
+            stored = service.api.post("/v1/datasets", content=content, headers={"Content-Type": "text/csv"}).json()
+            request = {"formula": formula, "family": family, "dataset": stored["id"]}
+            summary_of(service.api, **request, method="optimize", options={"iter": 1}, seed=0)  # A build is not timed.
+            runs = [timed(summary_of, service.api, **request, seed=seed) for seed in range(1, 1 + bench.rounds(3))]
+            ours, found = statistics.median(seconds for seconds, _ in runs), [each["diagnostics"] for _, each in runs]
+            line(
+                name,
+                f"{stored['rows']:,}",
+                figure(ours),
+                f"{sum(each['converged'] for each in found)} of {len(found)}",
+                figure(statistics.median(each["gradients"] for each in found)),
+                peak_megabytes(service.processes("consumer")),
+                f"`{fit.partition('(')[0]}`",
+                figure(theirs),
+                f"**{figure(ours / theirs)}**",
+            )
