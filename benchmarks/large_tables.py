@@ -9,19 +9,18 @@ from harness import Service
 from scale import peak_megabytes
 from timing import figure, heading, line, timed
 
-_NORMALS = (
-    "set.seed(1); n <- {rows}; d <- data.frame(matrix(round(rnorm(n * {columns}), 4), n)); eta <- rowSums(d) / 4; "
-)
-
 
 def _simulated(rows, columns, outcome):
-    return "{" + _NORMALS.format(rows=rows, columns=columns) + f"d$y <- {outcome}; d}}"
+    """Return R's code for a table of standard normal columns and an outcome."""
+    table = f"set.seed(1); n <- {rows}; d <- data.frame(matrix(round(rnorm(n * {columns}), 4), n))"
+    return f"{{{table}; eta <- rowSums(d) / 4; d$y <- {outcome}; d}}"
 
 
 def _line(columns):
     return "y ~ " + " + ".join(f"X{number + 1}" for number in range(columns))
 
 
+_COIN, _CURVES = "rbinom(n, 1, plogis(eta))", "rnorm(n, sin(2 * d$X1) + d$X2^2 / 4)"
 # Each is a formula, its family, R's table, and R's fit of the formula f.
 WORK = {
     "VerbAgg": (
@@ -31,18 +30,8 @@ WORK = {
         "glmer(f, d, binomial)",
     ),
     "InstEval": ("y ~ service + (1 | s) + (1 | d) + (1 | dept)", "gaussian", "InstEval", "lmer(f, d)"),
-    "logistic, 10 columns": (
-        _line(10),
-        "bernoulli",
-        _simulated(10**5, 10, "rbinom(n, 1, plogis(eta))"),
-        "glm(f, binomial, d)",
-    ),
-    "logistic, 5 columns": (
-        _line(5),
-        "bernoulli",
-        _simulated(10**6, 5, "rbinom(n, 1, plogis(eta))"),
-        "glm(f, binomial, d)",
-    ),
+    "logistic, 10 columns": (_line(10), "bernoulli", _simulated(10**5, 10, _COIN), "glm(f, binomial, d)"),
+    "logistic, 5 columns": (_line(5), "bernoulli", _simulated(10**6, 5, _COIN), "glm(f, binomial, d)"),
     "negative binomial": (
         _line(5),
         "negbinomial",
@@ -53,7 +42,7 @@ WORK = {
     "two smooths": (
         "y ~ s(X1) + s(X2)",
         "gaussian",
-        _simulated(10**5, 2, "rnorm(n, sin(2 * d$X1) + d$X2^2 / 4)"),
+        _simulated(10**5, 2, _CURVES),
         "gam(f, data = d, method = 'REML')",
     ),
 }

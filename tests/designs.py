@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
+from outcomes import CASES
+
 
 def binary(rng, eta, **columns):
     return columns | {"y": rng.binomial(1, expit(eta))}
@@ -88,6 +90,17 @@ def outliers(rng):
     return {"x": x, "y": 2 * x + rng.standard_t(2, 60)}
 
 
+def extreme(name, rows, changes, *labels):
+    """Return one of the families' cases, with some true values changed."""
+    case = CASES[name]
+    truth = case.truth | changes
+
+    def simulate(rng):
+        return {column: np.array(cells) for column, cells in case.table(rng, rows, truth).items()}
+
+    return case.formula, case.family, {label: truth[label] for label in labels}, simulate
+
+
 # Each has a formula, a family, the true values by label, and a function that draws a table.
 DESIGNS = {
     "ordinary logistic": ("y ~ x + z", "bernoulli", {"x": 0.8, "z": 0}, ordinary),
@@ -107,4 +120,19 @@ DESIGNS = {
     "steep within groups": ("y ~ x + (1 | g)", "bernoulli", {"x": 1.5, "sd(Intercept|g)": 6}, thresholds),
     "one large group": ("y ~ (1 | g)", "gaussian", {"Intercept": 0, "sd(Intercept|g)": 20}, one_large_group),
     "skewed, with outliers": ("y ~ x", "student", {"x": 2}, outliers),
+    "nine in ten censored": extreme("weibull, right-censored", 300, {"Intercept": 4, "shape": 1}, "Intercept", "x"),
+    "steeply changing spread": extreme(
+        "gamma, with a formula for its shape", 100, {"shape~Intercept": 4, "shape~x": 2}, "shape~x"
+    ),
+    "steep ratings": extreme(
+        "cumulative, with groups", 150, {"x": 6, "threshold[1|2]": -6, "threshold[3|4]": 5}, "x", "threshold[1|2]"
+    ),
+    "a rare category": extreme(
+        "categorical", 300, {"train~Intercept": -4, "train~x": -1.5}, "train~Intercept", "train~x"
+    ),
+    "mostly extra zeros": extreme("zero_inflated_negbinomial", 200, {"Intercept": 6, "zi": 0.9}, "Intercept", "x"),
+    "rare, steep costs": extreme("hurdle_lognormal", 200, {"x": 4, "hu": 0.92}, "x", "sigma"),
+    "nearly all ones, truncated": extreme("poisson, truncated", 200, {"Intercept": -2}, "Intercept", "x"),
+    "six studies": extreme("gaussian, with standard errors", 6, {"sd(Intercept|study)": 3}, "x", "sd(Intercept|study)"),
+    "a slow series": extreme("gaussian, autoregressive with gaps", 100, {"ar[1]": 0.95}, "Intercept", "ar[1]"),
 }

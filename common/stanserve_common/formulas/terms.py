@@ -36,9 +36,9 @@ class Predictor:
     varying: list[Varying]
     smooths: list[Smooth]
 
-    def variables(self, *, groups: bool = True) -> list[Node]:
+    def variables(self) -> list[Node]:
         """Return what its terms and smooths are made of, without offsets and grouping columns."""
-        sides = [self.fixed, *(each.terms for each in self.varying if groups)]
+        sides = [self.fixed, *(each.terms for each in self.varying)]
         smoothed = [node for each in self.smooths for node in (each.variable, each.by) if node]
         return [variable for side in sides for term in side.terms for variable in term] + smoothed
 
@@ -52,15 +52,15 @@ class Formula:
     has_dot: bool = False  # If so, its terms are not known until `for_table`.
     text: str = field(default="", compare=False)
 
-    def variables(self, *, groups: bool = True) -> list[Node]:
-        return [variable for each in self.predictors.values() for variable in each.variables(groups=groups)]
+    def variables(self) -> list[Node]:
+        return [variable for each in self.predictors.values() for variable in each.variables()]
 
     def offsets(self) -> list[Node]:
         return [offset for each in self.predictors.values() for offset in each.offsets]
 
-    def groupings(self, *, groups: bool = True) -> list[Node]:
-        """Return the variables that tell groups apart. Without `groups`, only those of ar() are left."""
-        varying = [each for predictor in self.predictors.values() for each in predictor.varying if groups]
+    def groupings(self) -> list[Node]:
+        """Return the variables that tell groups apart."""
+        varying = [each for predictor in self.predictors.values() for each in predictor.varying]
         return [*(variable for each in varying for variable in each.group), *(self.ar.group if self.ar else ())]
 
     def without_groups(self) -> "Formula":
@@ -71,10 +71,10 @@ class Formula:
         """Return the columns that an observed outcome takes."""
         return column_names([self.outcome, *self.additions.of_outcome()])
 
-    def columns(self, *, with_outcome: bool = True, groups: bool = True) -> list[str]:
+    def columns(self, *, with_outcome: bool = True) -> list[str]:
         """Return the names of the table's columns that it uses."""
         outcome, added = ([self.outcome], self.additions.of_outcome()) if with_outcome else ([], [])
-        right = [*self.variables(groups=groups), *self.offsets(), *self.groupings(groups=groups)]
+        right = [*self.variables(), *self.offsets(), *self.groupings()]
         return column_names([*outcome, *right, *self.additions.of_rows(), *added, self.ar.time if self.ar else None])
 
     def label_columns(self) -> set[str]:

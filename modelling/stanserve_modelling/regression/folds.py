@@ -58,7 +58,7 @@ class Scheme(BaseModel):
                     f"A fit keeps only its formula's columns ({listed(stored.table)}), and {clip(given)} is not one. "
                     f"Give {option} that column's values, as a list with one for each row."
                 )
-            fixed = [each for each in formula.variables(groups=False) if str(each) in stored.coding.levels]
+            fixed = [each for each in formula.without_groups().variables() if str(each) in stored.coding.levels]
             if name in column_names(each for each in fixed if self.kind == "group" or each.kind == "name"):
                 raise invalid_request(
                     f"Each level of {clip(name)} has a coefficient of its own, so one that is left out cannot be "

@@ -78,11 +78,9 @@ class Coder:
     is_part: bool = False
     taken: Collection[str] = ()  # The labels of the family's own parameters.
 
-    def design(
-        self, predictor: Predictor, name: str, trials: Floats, on_size: Callable[[int], None], *, groups: bool = True
-    ) -> Design:
+    def design(self, predictor: Predictor, name: str, trials: Floats, on_size: Callable[[int], None]) -> Design:
         """Return a parameter's matrices. `on_size` learns their number of cells before any is made."""
-        predictor, prefix = predictor if groups else replace(predictor, varying=[]), "" if name == MEAN else f"{name}~"
+        prefix = "" if name == MEAN else f"{name}~"
         variables, count = self.variables, len(self.variables.frame)
         width, varying = self._width(predictor.fixed), sum(self._width(each.terms) for each in predictor.varying)
         self._require_few(predictor.fixed, width, MOST_COEFFICIENTS, "coefficients")
