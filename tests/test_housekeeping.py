@@ -65,7 +65,7 @@ def test_a_nights_work_is_deleted_by_its_label(service, api):
         planned = client.delete(label=f"night={night}", dry_run=True)
     assert (planned.ids, planned.kept) == ([job["id"], batch["id"]], 1) and api.draws(job)
     done = stanserve("delete", "--label", f"night={night}", "--json", url=service.url)
-    assert json.loads(done.stdout)["counts"] == {"job": 1, "batch": 1}
+    assert json.loads(done.stdout)["counts"] == {"job": 1, "batch": 1, "dataset": 0}
     eventually(lambda: not any(id in str(file) for file in service.stored() for id in planned.ids))
     assert api.draws(other) and api.now(mixed)["counts"]["succeeded"] == 2
     assert stanserve("delete", running["id"], url=service.url).stdout == f"Deleted {running['id']}\n"

@@ -180,6 +180,10 @@ class AsyncClient(_Twin[Client]):
     jobs = _awaited(Client.jobs)
     delete = _awaited(Client.delete)
     usage = _awaited(Client.usage)
+    upload = _awaited(Client.upload)
+    dataset = _awaited(Client.dataset)
+    datasets = _awaited(Client.datasets)
+    delete_dataset = _awaited(Client.delete_dataset)
     # These take an AsyncFit in place of a Fit, which their own types cannot say.
     run: Callable[..., Coroutine[Any, Any, AsyncFit]] = _awaited(Client.run)
     submit: Callable[..., Coroutine[Any, Any, AsyncFit]] = _awaited(Client.submit)

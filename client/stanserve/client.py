@@ -4,19 +4,22 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from stanserve import suspension
+from stanserve import datasets, suspension
 from stanserve.batch import Batch
 from stanserve.errors import StanWarning
 from stanserve.fit import Fit
+from stanserve.formula_tables import whole_table
 from stanserve.programs import ModelSource, model_fields
 from stanserve.requests import Reading, Request, describe
 from stanserve.serialising import as_duration
-from stanserve.sources import Columns, DataSource
+from stanserve.sources import Columns, DataSource, as_client_errors
 from stanserve.transport import Transport
 from stanserve_common import jobs as records
+from stanserve_common.datasets import Dataset
 from stanserve_common.models import ModelDocument
 from stanserve_common.previews import FamilyDocument
 
@@ -72,7 +75,7 @@ class Client:
         """Return the `priors` that a fit with these arguments would have, by label. Nothing is fitted or stored."""
         fields = {"family": family, "link": link, "priors": priors, "coords": coords, "drop_missing": drop_missing}
         request = Request(self.transport, formula, Reading(decimal=decimal, encoding=encoding), fields)
-        found = self.transport.json("POST", "/v1/tables", request.preview(data))
+        found = datasets.post(self.transport, "/v1/tables", request.preview(data))
         for note in found["notes"]:
             warnings.warn(note, StanWarning, stacklevel=2)
         return dict(found["priors"])
@@ -86,7 +89,7 @@ class Client:
     ) -> Fit:
         """Submit a job of any `method` and wait. Ctrl-C cancels it."""
         folder = arguments.pop("output_dir", None)
-        fit = self.submit(model, data, **arguments).follow(show_progress)
+        fit = self.submit(model, data, show_progress=show_progress, **arguments).follow(show_progress)
         if folder is not None:
             fit.save_csvfiles(folder)
         return fit
@@ -100,6 +103,7 @@ class Client:
         columns: Columns | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
+        show_progress: bool | None = None,
         **arguments: Any,
     ) -> Fit:
         """Queue a job, without waiting.
@@ -112,7 +116,9 @@ class Client:
 
         def post() -> Fit:
             request = Request(self.transport, model, Reading(inputs or {}, columns or {}, decimal, encoding), arguments)
-            return self._fit(self.transport.json("POST", "/v1/jobs", request.job(data)), request.reader.column_lists)
+            return self._fit(
+                datasets.post(self.transport, "/v1/jobs", request.job(data), show_progress), request.reader.column_lists
+            )
 
         return suspension.started(post)
 
@@ -135,9 +141,46 @@ class Client:
         """
         request = Request(self.transport, model, Reading(inputs or {}, columns or {}, decimal, encoding), arguments)
         record = records.Batch.model_validate(
-            self.transport.json("POST", "/v1/batches", request.batch(items, by, item_labels))
+            datasets.post(self.transport, "/v1/batches", request.batch(items, by, item_labels))
         )
         return Batch(self.transport, record, lambda job: self._fit(job, request.reader.column_lists))
+
+    def upload(
+        self,
+        data: DataSource,
+        *,
+        labels: Mapping[str, str] | None = None,
+        retention: float | str | timedelta | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        show_progress: bool | None = None,
+    ) -> Dataset:
+        """Store a DataFrame, or a CSV, Parquet or .xlsx file. With a formula, the result or its id serves as `data`."""
+        query = {
+            "decimal": decimal,
+            "encoding": encoding,
+            "retention": None if retention is None else as_duration(retention),
+        }
+        label = [f"{name}={value}" for name, value in (labels or {}).items()]
+        with as_client_errors(data):
+            file = Path(data).open("rb") if isinstance(data, str | os.PathLike) else whole_table(data)  # noqa: SIM115
+        with file:
+            dataset = datasets.send(self.transport, file, show_progress, label=label, **query)
+        for note in dataset.notes:
+            warnings.warn(note, StanWarning, stacklevel=2)
+        return dataset
+
+    def dataset(self, id: str) -> Dataset:
+        return Dataset.model_validate(self.transport.json("GET", f"/v1/datasets/{quote(id, safe='')}"))
+
+    def datasets(self, *, label: str | Sequence[str] | None = None) -> Iterator[Dataset]:
+        """Newest first. A `label` is "name=value"."""
+        return map(Dataset.model_validate, self.transport.listed("datasets", label=label))
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        """No job that used it is affected."""
+        id = dataset.id if isinstance(dataset, Dataset) else dataset
+        self.transport.json("DELETE", f"/v1/datasets/{quote(id, safe='')}")
 
     def _fit(self, job: Any, columns: Mapping[str, Sequence[str]] | None = None) -> Fit:
         return Fit(self.transport, self.run, records.Job.model_validate(job), columns)
@@ -163,7 +206,7 @@ class Client:
         status: str | None = None,
         dry_run: bool = False,
     ) -> records.Deletion:
-        """Delete the jobs and batches that have ended and match every filter, or in a dry run only count them.
+        """Delete the ended jobs, batches and data sets that match every filter, or in a dry run only count them.
 
         Give `label` ("name=value"), or `older_than` (seconds, "30d" or a timedelta, since they ended), or both.
         """

@@ -284,8 +284,8 @@ class Fit(Reporting, CmdstanpyResults):
         marks = arguments.get("decimal"), arguments.get("encoding")
         reader = TableReader(self.model, False, bool(options["drop_missing"]), *marks, ("generate", options))
         path = self._result("predictions")
-        table = reader.fields(data)["table"]
-        if any(len(cells) > MOST_ROWS for cells in table.values()):
+        table = reader.fields(data).get("table")
+        if table is None or any(len(cells) > MOST_ROWS for cells in table.values()):
             return None
         try:
             found = self._transport.json("POST", path, {"table": table, "seed": arguments["seed"], **options})

@@ -1,18 +1,24 @@
 """Turns a caller's file, DataFrame or mapping into the `table` of a request about a formula."""
 
+import functools
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from stanserve.errors import StanWarning
+from stanserve.datasets import as_parquet, dataset_id
+from stanserve.errors import StanWarning, invalid_request
 from stanserve.sources import DataSource, as_client_errors, frame_table, json_object
+from stanserve_common.datasets import format_of
 from stanserve_common.formulas import terms
-from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, not_dates, placeholders, read_columns
+from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell, not_dates, placeholders
+from stanserve_common.formulas.files import TableFile
 from stanserve_common.formulas.new_rows import for_reading
 from stanserve_common.problems import StanserveError, invalid_data
+from stanserve_common.tables.cells import Cells, is_large, kinds
 from stanserve_common.tables.dates import as_days
 from stanserve_common.tables.table import is_time, normal_text
 from stanserve_common.tables.totals import require_no_labelled_total
@@ -38,6 +44,10 @@ class TableReader:
 
     def fields(self, data: DataSource, by: Sequence[str] = ()) -> dict[str, Any]:
         """Return the `table`, and as `coords` the order of the levels of any categorical columns."""
+        if id := dataset_id(data):
+            if self.decimal or self.encoding:
+                raise invalid_request("Give a data set's `decimal` and `encoding` when it is uploaded.")
+            return {"dataset": id, "coords": {}}
         data = Path(data) if isinstance(data, str | os.PathLike) else data
         if isinstance(data, Path) and data.suffix.lower() == ".json":
             data = json_object(data.read_bytes(), data)
@@ -45,23 +55,23 @@ class TableReader:
             formula, by = terms.parse(self.formula), list(map(normal_text, by))
             formula = for_reading(formula, *self.use) if self.use else formula
         with as_client_errors(data):
-            orders: dict[str, list[str]] = {}
             if isinstance(data, Path):
-                marks = {"decimal": self.decimal, "encoding": self.encoding}
-                columns = read_columns(data.read_bytes(), formula, by, needs_outcome=self.needs_outcome, **marks)
+                load = functools.cache(data.read_bytes)  # A pipe can be read only once.
+                file = TableFile(load, format_of(load()), self.decimal, self.encoding)
+                columns, orders = file.columns(formula, by, needs_outcome=self.needs_outcome), file.orders(formula, by)
             else:
                 columns, orders = self._of_object(data, formula, by)
             formula = formula.for_table(columns.cells, by)
             # The service would name a row by its place, and not as the file or the DataFrame does.
             for name in () if self.drops_missing else [*by, *formula.columns(with_outcome=self.needs_outcome)]:
                 if columns.rows is not None and None in (cells := columns.cells[name]):
-                    gap = missing_cell(columns.rows[cells.index(None)], name, is_label=str in map(type, cells))
+                    gap = missing_cell(columns.rows[cells.index(None)], name, is_label=str in kinds(cells))
                     if not by or name in by:
                         raise gap
                     columns.notes.append(f"{gap} Its part of the batch fails.")
         for note in columns.notes:
             warnings.warn(f"{data}: {note}", StanWarning, stacklevel=7)
-        return {"table": columns.as_lists(), "coords": orders}
+        return {"table": dict(columns.cells), "coords": orders}
 
     def _of_object(self, data: Any, formula: terms.Formula, by: list[str]) -> tuple[Columns, dict[str, list[str]]]:
         data = _by_name(data)
@@ -81,11 +91,30 @@ class TableReader:
             if name in cells:
                 raise invalid_data(f"The table has more than one column {name}.")
             if name in wanted:
-                cells[name] = _cells(name, values, is_label=name in labels)
+                cells[name] = _cells(name, values, is_label=name in labels, width=len(wanted))
                 if name in formula.columns() and (categories := _categories(values)) is not None:
                     orders[name] = list(map(_label, categories))
         cells = cells | placeholders(written, set(names) - wanted, len(next(iter(cells.values()), ())))
-        return Columns(cells, data.index.tolist() if is_frame else None), orders
+        return Columns(cells, data.index if is_frame else None), orders
+
+
+def whole_table(data: Any) -> IO[bytes]:
+    """Return every column of a DataFrame or a mapping as a Parquet file."""
+    data = _by_name(data)
+    if not (hasattr(data, "itertuples") or isinstance(data, Mapping)):
+        raise invalid_data("A data set is made of a DataFrame, a mapping of columns, or the path of a file.")
+    if hasattr(data, "itertuples") and len(data):
+        require_no_labelled_total(frame_table(data.tail(_ROWS_LOOKED_AT)))
+    columns = [(normal_text(str(name)), values) for name, values in data.items()]
+    if len(named := dict(columns)) < len(columns):
+        raise invalid_data("Two of the table's columns have the same name.")
+    cells = {name: _cells(name, values, is_label=False, width=len(named)) for name, values in named.items()}
+    orders = {name: list(map(_label, own)) for name, values in named.items() if (own := _categories(values))}
+    if not (file := as_parquet(cells, orders)):
+        odd = (name for name, own in cells.items() if not as_parquet({name: own}, {}))
+        fault = next((f"Column {name} mixes types" for name in odd), "The columns differ in length")
+        raise invalid_data(f"{fault}. Each needs a value for every row: all numbers, all labels or all truth values.")
+    return file
 
 
 def _by_name(data: Any) -> Any:
@@ -107,10 +136,28 @@ def _label(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _cells(name: str, values: Any, *, is_label: bool) -> list[Any]:
+def _packed(values: Any, *, is_categorical: bool) -> Cells | None:
+    """Return a column without a Python object for each cell, unless its type needs a look at each."""
+    import pyarrow as pa
+
+    from stanserve_common.tables.parquet import as_cells, is_flat
+
+    with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
+        own = values.to_arrow() if hasattr(values, "to_arrow") else values
+        own = own if isinstance(own, pa.Array | pa.ChunkedArray) else pa.array(own, from_pandas=True)
+        if is_flat(own.type) and not (pa.types.is_duration(own.type) or pa.types.is_time(own.type)):
+            cells = as_cells(own)
+            return cells.mapped(lambda cell: None if cell is None else _label(cell), str) if is_categorical else cells
+    return None
+
+
+def _cells(name: str, values: Any, *, is_label: bool, width: int) -> Cells:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise StanserveError("invalid_data", f"Column {name} must hold a value for each row.", variable=name)
     is_categorical = _categories(values) is not None
+    is_long = is_large([range(len(values))] * width) and not isinstance(values, list | tuple)
+    if is_long and (packed := _packed(values, is_categorical=is_categorical)):
+        return packed
     holds_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)

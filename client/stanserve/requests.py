@@ -124,7 +124,7 @@ class Request:
             sets = list(map(self._tables.fields if self._tables else self.reader.one, items))
         labelled = list(zip(sets, labels or [{}] * len(sets), strict=True))
         if self._tables:
-            listed = [{"table": own["table"], "labels": names} for own, names in labelled]
+            listed = [{key: own[key] for key in own.keys() - {"coords"}} | {"labels": names} for own, names in labelled]
             return self._with({"items": listed}, sets[0]["coords"] if sets else {})
         common = self.reader.values(self.reader.inputs)
         listed = [

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from stanserve.errors import InvalidData
+from stanserve_common.tables.cells import is_packed
 from stanserve_common.tables.table import is_time, time_refusal
 
 
@@ -51,7 +52,7 @@ def _plain(value: Any) -> Any:
         return value.to_numpy()
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, range):
+    if isinstance(value, range) or is_packed(value):
         return list(value)
     if type(value).__name__ == "NAType":
         return None

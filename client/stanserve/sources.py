@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
+from stanserve.datasets import dataset_id
 from stanserve.errors import InvalidData, StanWarning, error_for, invalid_request
 from stanserve.new_rows import NewRows
+from stanserve_common.datasets import Dataset
 from stanserve_common.models import ModelDocument, Type
 from stanserve_common.parsing import parse
 from stanserve_common.problems import StanserveError
@@ -20,7 +22,7 @@ from stanserve_common.tables.table import LabelText, Table, cell_text
 if TYPE_CHECKING:
     import pandas as pd
 
-DataSource = Union[Mapping[str, Any], str, os.PathLike[str], "pd.DataFrame", None]
+DataSource = Union[Mapping[str, Any], str, os.PathLike[str], "pd.DataFrame", Dataset, None]
 Columns = Mapping[str, str | Sequence[str]]
 
 
@@ -74,6 +76,8 @@ class Reader:
         return self.groups(data, ())[()]
 
     def groups(self, data: DataSource, by: Sequence[str]) -> dict[tuple[str, ...], dict[str, Any]]:
+        if isinstance(data, Dataset) or dataset_id(data):
+            raise invalid_request("A data set only goes with a formula. For a model or a program, give the file.")
         if isinstance(data, str | os.PathLike):
             data = Path(data)
             if data.suffix.lower() == ".json":

@@ -6,7 +6,7 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +45,12 @@ class Transport:
 
     def json(self, method: str, path: str, body: Any = None, *, wait: float = 0, **query: Any) -> Any:
         return self.send(_Call(self, method, path, body, wait, query), lambda reply: json.loads(reply.read() or "null"))
+
+    def upload(self, path: str, content: Iterable[bytes], headers: dict[str, str], **query: Any) -> Any:
+        """Post a file. Its `content` is gone through again if the request has to be repeated."""
+        call = _Call(self, "POST", path, None, 0, query)
+        call.arguments |= {"content": content, "headers": call.arguments["headers"] | headers}
+        return self.send(call, lambda reply: json.loads(reply.read()))
 
     def listed(self, kind: str, **query: Any) -> Iterator[Any]:
         """Yield every job, batch or model of a list, page after page."""

@@ -13,9 +13,7 @@ Bars = list[tuple[str, str, int, int]]
 
 def wait(refresh: Callable[[float], bool], bars: Callable[[], Bars], show_progress: bool | None) -> None:
     """`refresh` waits for at most some seconds, and says whether the work has ended."""
-    if show_progress is None:
-        show_progress = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not show_progress or suspension.current.get():
+    if not shows_progress(show_progress):
         while not refresh(30):
             pass
         return
@@ -37,6 +35,12 @@ def wait(refresh: Callable[[float], bool], bars: Callable[[], Bars], show_progre
                 display.update(tasks[name], completed=done, total=total, state=state)
             if refresh(0.25):
                 return
+
+
+def shows_progress(wanted: bool | None) -> bool:
+    """By default, it is shown on a terminal and in a notebook. An awaited call never shows it."""
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return (is_watched if wanted is None else wanted) and not suspension.current.get()
 
 
 @contextmanager

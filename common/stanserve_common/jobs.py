@@ -130,6 +130,8 @@ class Deletion(BaseModel):
     """What was deleted by label or age, or in a dry run what would be."""
 
     dry_run: bool
-    counts: dict[str, int] = Field(description="By kind: `job` and `batch`. A batch's items are not counted.")
+    counts: dict[str, int] = Field(
+        description="By kind: `job`, `batch` and `dataset`. A batch's items are not counted."
+    )
     ids: list[str] = Field(description="The first 1,000.")
     kept: int = Field(description="How many matched but have not ended, owe a webhook, or serve another job.")

@@ -35,13 +35,27 @@ Coordinate = (
 )
 Table = dict[str, list[Any]] | str
 _OF_FORMULAS = ("family", "link", "priors", "prior_only")
-_OF_TABLES = ("table", "drop_missing", "by")
+_OF_TABLES = ("dataset", "table", "drop_missing", "by")
+
+
+DatasetId = Annotated[str | None, Field(max_length=64, description="A data set's id, in place of `table`.")]
+
+
+def _require_one_table(part: "Item | JobRequest") -> None:
+    if part.table is not None and part.dataset is not None:
+        raise ValueError("give either `table` or `dataset`")
 
 
 class Item(Document):
     data: dict[str, Any] = Field({}, description="Laid over the batch's `data`.")
     table: Table | None = Field(None, description="For a formula, in place of the batch's `table`.")
+    dataset: DatasetId = None
     labels: Labels = Field({}, description="Laid over the batch's `labels`.")
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        _require_one_table(self)
+        return self
 
 
 class ModelRequest(Document):
@@ -67,6 +81,7 @@ class JobRequest(Document):
     )
     link: str | None = Field(None, max_length=64, description="In place of the family's usual link, such as `probit`.")
     table: Table | None = Field(None, description="For a formula, or a fit of one: an object of columns, or CSV text.")
+    dataset: DatasetId = None
     priors: dict[str, str] = Field({}, description='For a formula, by label, term or class: `{"x": "normal(0, 1)"}`.')
     prior_only: bool = Field(False, description="Draw from a formula's priors, to check them.")
     drop_missing: bool = Field(False, description="Leave out the table's rows that lack a value that is needed.")
@@ -102,6 +117,7 @@ class JobRequest(Document):
                 raise ValueError(f"method {self.method} takes `fit`, a finished job's id, in place of a model")
         elif given not in (["model"], ["program"], ["formula"]):
             raise ValueError("give either `model` (a name or an id), `program` (Stan source text) or `formula`")
+        _require_one_table(self)
         if self.includes and self.program is None:
             raise ValueError("`includes` go with a `program`")
         return self
@@ -143,6 +159,6 @@ class BatchRequest(JobRequest):
 
     @model_validator(mode="after")
     def _has_items(self) -> Self:
-        if bool(self.items) == bool(self.by) or (self.by and self.table is None):
+        if bool(self.items) == bool(self.by) or (self.by and self.table is None and self.dataset is None):
             raise ValueError("give either `items`, or a formula's `table` and `by`")
         return self

@@ -88,6 +88,7 @@ class Settings(BaseSettings):
     store_patience: Duration = timedelta(minutes=2)
 
     max_body: ByteSize = ByteSize(256 * MIB)
+    max_dataset: ByteSize = ByteSize(GIB)
     max_program: ByteSize = ByteSize(MIB)
     max_nesting: PositiveInt = 32
     max_chains: PositiveInt = 64

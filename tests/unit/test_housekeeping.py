@@ -122,6 +122,6 @@ def test_deleting_goes_through_many_pages_and_spares_other_accounts_and_unfinish
     assert delete_ended(jobs, Choice(["team=b"], 0, None), dry_run=False).ids == []
     assert delete_ended(jobs, Choice([], 0, "failed"), dry_run=False).ids == []
     planned, done = (delete_ended(jobs, Choice(["team=a"], 0, None), dry_run=each) for each in (True, False))
-    assert (done.counts, done.kept, done.ids) == ({"job": 60, "batch": 30}, 1, planned.ids)
+    assert (done.counts, done.kept, done.ids) == ({"job": 60, "batch": 30, "dataset": 0}, 1, planned.ids)
     assert [record.job.id for record in jobs.jobs([], 10, None)[0]] == [waiting]
     assert other.job(theirs) and storage(ledger) == 10

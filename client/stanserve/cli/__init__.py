@@ -7,7 +7,7 @@ from typing import cast
 
 import typer
 
-from stanserve.cli import checking, deleting, fitting, inspecting, previewing, reporting, server
+from stanserve.cli import checking, datasets, deleting, fitting, inspecting, previewing, reporting, server
 
 app = typer.Typer(
     help="A REST sampling service for Stan.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -16,6 +16,7 @@ _OWN = (
     *(fitting.fit, fitting.batch, checking.effects, checking.predict, checking.compare),
     *(reporting.check, reporting.report),
     *(inspecting.jobs, inspecting.show, inspecting.cancel, inspecting.retry, deleting.delete, inspecting.models),
+    *(datasets.upload, datasets.datasets),
     *(previewing.families, previewing.priors),
     *(reporting.check, reporting.report),
 )

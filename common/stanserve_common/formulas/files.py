@@ -1,10 +1,10 @@
 """A table in a file of any kind, from which a formula reads its columns."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from stanserve_common.datasets import Format
 from stanserve_common.formulas.columns import (
     Columns,
     column_names_in,
@@ -19,8 +19,6 @@ from stanserve_common.tables.cells import Cells, as_list, is_large
 if TYPE_CHECKING:
     from stanserve_common.tables.parquet import ParquetTable
 
-Format = Literal["csv", "parquet", "excel"]
-
 
 @dataclass(frozen=True)
 class TableFile:
@@ -31,8 +29,9 @@ class TableFile:
     decimal: str | None = None
     encoding: str | None = None
 
-    @functools.cached_property
+    @property
     def parquet(self) -> "ParquetTable":
+        """It is not kept, so that a batch of many files holds one at a time."""
         from stanserve_common.tables.parquet import ParquetTable
 
         return ParquetTable(self.load())
@@ -46,8 +45,9 @@ class TableFile:
         """Return the levels of those of a formula's columns that have them in an order of their own."""
         if self.format != "parquet":
             return {}
-        names = [name for name in formula.for_table(self.parquet.names, by).columns() if name in self.parquet.names]
-        return {name: order for name in names if (order := self.parquet.order(name))}
+        table = self.parquet
+        names = [name for name in formula.for_table(table.names, by).columns() if name in table.names]
+        return {name: order for name in names if (order := table.order(name))}
 
     def columns(self, formula: Formula, by: Sequence[str] = (), *, needs_outcome: bool = True) -> Columns:
         if self.format != "parquet":

@@ -15,6 +15,7 @@ from stanserve_common.tables.table import LabelText, normal_text
 
 BLOCK_BYTES = 2**21
 _MOST_LINES_IN_A_CELL = 100
+_MOST_CELLS_A_BYTE = 10
 _SPACES = "".join(filter(str.isspace, map(chr, range(128))))
 _NA = [cell.removesuffix(MARK) for cell in MARKED]
 
@@ -77,7 +78,11 @@ def _is_regular(block: bytes, delimiter: str) -> bool:
 
 
 def _split(block: bytes, delimiter: str, width: int) -> list[Any] | None:
-    if not _is_regular(block, delimiter):
+    # Arrow would make a whole row of each empty line.
+    is_sparse = width > _MOST_CELLS_A_BYTE and width * (
+        block.count(b"\n") + block.count(b"\r")
+    ) > _MOST_CELLS_A_BYTE * len(block)
+    if is_sparse or not _is_regular(block, delimiter):
         return None
     names = list(map(str, range(width)))
 

@@ -1,9 +1,10 @@
 """Reads a Parquet file's columns, whose types say what they hold, as those of a table in JSON do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -12,7 +13,7 @@ from pyarrow import types
 from stanserve_common.problems import clip, invalid_data
 from stanserve_common.tables.limits import require_size
 from stanserve_common.tables.packed import Packed
-from stanserve_common.tables.table import normal_text
+from stanserve_common.tables.table import LabelText, Table, cell_text, normal_text
 
 
 @contextmanager
@@ -53,22 +54,31 @@ class ParquetTable:
 
     def _read(self, name: str) -> Any:
         field = self._field(name)
-        kind = field.type.value_type if types.is_dictionary(field.type) else field.type
-        if not any(test(kind) for test in (_is_text, _is_number, types.is_boolean, types.is_temporal, types.is_null)):
-            raise invalid_data(f"Column {clip(name)} holds {clip(str(kind))}, and not numbers or labels.", name)
+        if not is_flat(field.type):
+            raise invalid_data(f"Column {clip(name)} holds {clip(str(field.type))}, and not numbers or labels.", name)
         return self._file.read([field.name], use_threads=False).column(field.name)
 
     def holds_durations(self, name: str) -> bool:
         kind = self._field(name).type
         return bool(types.is_duration(kind) or types.is_time(kind))
 
-    def cells(self, name: str) -> Packed:
+    def cells(self, name: str, step: int = 1) -> Packed:
+        """Return a column, or of its rows one in every `step`."""
         with _readable():
             values = self._read(name)
             self._unpacked[name] = sum(map(_unpacked_size, values.chunks))
             require_size(self.count, 1, self.unpacked_bytes)
             values.validate(full=True)
-            return as_cells(values)
+            return as_cells(values if step == 1 else values.take(np.arange(0, len(values), step)))
+
+    def as_text(self, names: Sequence[str], most_rows: int | None = None) -> Table:
+        """Return some columns as the cells of a workbook would be."""
+
+        def text(cell: Any) -> str:
+            return LabelText(normal_text(cell)) if cell and isinstance(cell, str) else cell_text(cell)
+
+        columns: list[Sequence[str]] = [list(map(text, self.cells(name)[:most_rows])) for name in names]
+        return Table(list(names), columns, range(1, self.count + 1)[:most_rows])
 
     def order(self, name: str) -> list[str] | None:
         """Return the levels of a column that has them in an order of its own."""
@@ -77,6 +87,11 @@ class ParquetTable:
         with _readable():
             levels = (level for chunk in self._read(name).chunks for level in chunk.dictionary.to_pylist())
             return list(dict.fromkeys(str(level) for level in levels if level not in (None, "")))
+
+
+def is_flat(kind: Any) -> bool:
+    own = kind.value_type if types.is_dictionary(kind) else kind
+    return any(test(own) for test in (_is_text, _is_number, types.is_boolean, types.is_temporal, types.is_null))
 
 
 def _is_text(kind: Any) -> bool:

@@ -112,7 +112,8 @@ def _has_row_names(rows: Rows) -> bool:
 
 def _score(row: list[str], wanted: Collection[str]) -> int:
     if not wanted:
-        return len({cell for cell in row if re.match(r"\s*[^\W\d]", cell)})
+        words = {cell for cell in row if re.match(r"\s*[^\W\d]", cell)}
+        return len(words) + (row[:1] == [""] and 0 < len(words) == len(row) - 1)  # Row names have no heading.
     return len({normal_text(cell).lower() for cell in row} & {name.lower() for name in wanted})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from stanserve_common.jobs import Deletion, Status
+from stanserve_core.jobs.datasets import Datasets
 from stanserve_core.jobs.owned import OwnedJobs
 
 _AT_ONCE = 25
@@ -31,10 +32,16 @@ def _batches(jobs: OwnedJobs, choice: Choice, cursor: int | None) -> tuple[list[
     return [batch.id for batch in found], following
 
 
+def _datasets(jobs: OwnedJobs, choice: Choice, cursor: int | None) -> tuple[list[str], str | None]:
+    """A data set has no status, so it matches none."""
+    return ([], None) if choice.status else Datasets(jobs).ids(choice.labels, _AT_ONCE, cursor)
+
+
 # For each kind of record in the script's DELETE: a page of ids that have the labels and status, and the next cursor.
 _FINDERS: dict[str, Callable[[OwnedJobs, Choice, int | None], tuple[list[str], str | None]]] = {
     "job": _single_jobs,
     "batch": _batches,
+    "dataset": _datasets,
 }
 
 

@@ -74,7 +74,9 @@ class Formula(Source):
         warnings = [PRIOR_ONLY] * regression.prior_only
         if not (isinstance(request, BatchRequest) and request.by and request.table is not None):
             if request.table is None and any(item.table is None for item in request.listed_items or [Item()]):
-                raise invalid_request("A formula needs a `table`: an object of columns, or CSV text.")
+                raise invalid_request(
+                    "A formula needs a `table`: an object of columns, or CSV text. Or give a `dataset`."
+                )
             checked = _check_tables(request, formula, needs_outcome=True)
             return replace(checked, common=common | checked.common, warnings=warnings)
         split = parts.split(

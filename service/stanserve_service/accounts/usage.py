@@ -15,7 +15,9 @@ class AccountUsage(BaseModel):
     core_seconds: float = Field(
         description="Its jobs' time in slots, added over the slots, and its predictions' at once."
     )
-    storage: int = Field(description="The bytes of its jobs' inputs, results, logs and checkpoints.")
+    storage: int = Field(
+        description="The bytes of its data sets, and of its jobs' inputs, results, logs and checkpoints."
+    )
     queued: int
     running: int
     max_slots: int | None

@@ -30,7 +30,7 @@ class Access:
             try:
                 account = KEYLESS
                 if not self._needs_keys:
-                    _require_same_site(scope["method"], headers)
+                    _require_same_site(scope["method"], scope["path"], headers)
                 elif needs_key(route_path(scope)):
                     account = await self._account(headers)
             except StanserveError as error:
@@ -57,7 +57,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _require_same_site(method: str, headers: Headers) -> None:
+def _require_same_site(method: str, path: str, headers: Headers) -> None:
     """Without keys, any page in the user's browser can send requests here, or point its own name here."""
     host = headers.get("host", "")
     if not _is_loopback(host):
@@ -69,5 +69,6 @@ def _require_same_site(method: str, headers: Headers) -> None:
         raise StanserveError("forbidden", "Without API keys, pages from other sites may not use the service.")
     kind = headers.get("content-type", "").partition(";")[0].strip().lower()
     has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
-    if method == "POST" and (has_body or kind) and kind != "application/json":
+    checks_its_own = path.endswith("/v1/datasets")
+    if method == "POST" and not checks_its_own and (has_body or kind) and kind != "application/json":
         raise StanserveError("invalid_request", "Send the header `Content-Type: application/json`.", status=415)

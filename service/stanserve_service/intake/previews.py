@@ -1,14 +1,17 @@
 """Looks at a table before anything is fitted, within bounds that let the API do so."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
-from stanserve_common.formulas.columns import Columns, typed_column
+from stanserve_common.formulas.columns import Columns, not_dates, typed_column
 from stanserve_common.previews import ColumnPreview
 from stanserve_common.problems import StanserveError
+from stanserve_common.tables.cells import Cells
+from stanserve_common.tables.parquet import ParquetTable
 from stanserve_common.tables.table import Table
 from stanserve_modelling.regression import preparing, preview, tables
 from stanserve_modelling.regression.stored import Regression
@@ -21,17 +24,36 @@ _INSTEAD = "Send a sample of the rows, or submit the job, whose `priors` are tho
 
 def column_kinds(table: Table, names: list[str], decimal: str | None) -> dict[str, Any]:
     """A large table is judged by rows that are spread evenly through it."""
-    step = 1 + len(table.rows) * len(names) // _EXAMINED_CELLS
+    step = _step(len(table.rows), names)
     sample = replace(table, columns=[cells[::step] for cells in table.columns], rows=table.rows[::step])
+    return _kinds(names, len(table.rows), lambda name: typed_column(sample, name, decimal))
 
+
+def typed_kinds(table: ParquetTable, names: list[str]) -> dict[str, Any]:
+    def sample(name: str) -> Cells:
+        if table.holds_durations(name):
+            raise not_dates(name)
+        cells = table.cells(name, _step(table.count, names))
+        return [float(cell) if type(cell) is int else cell for cell in cells]
+
+    return _kinds(names, table.count, sample)
+
+
+def _step(rows: int, names: list[str]) -> int:
+    return 1 + rows * len(names) // _EXAMINED_CELLS
+
+
+def _kinds(names: list[str], rows: int, sample: Callable[[str], Cells]) -> dict[str, Any]:
     def kind(name: str) -> ColumnPreview:
         try:
-            return preview.column(name, typed_column(sample, name, decimal))
+            return preview.column(name, sample(name))
         except StanserveError as error:
+            if error.problem.code == "too_large":
+                raise
             return ColumnPreview(name=name, kind="unreadable", problem=str(error))
 
     kinds = [kind(name).model_dump() for name in names]
-    return {"kinds": kinds, "row_count": len(table.rows), "rows_examined": len(sample.rows)}
+    return {"kinds": kinds, "row_count": rows, "rows_examined": len(range(0, rows, _step(rows, names)))}
 
 
 def require_few(cells: int) -> None:

@@ -23,6 +23,7 @@ from stanserve_core.settings import Settings
 from stanserve_core.sources.base import Holdings
 from stanserve_core.store.artifacts import ArtifactStore, account_full
 from stanserve_modelling.programs.models import Model
+from stanserve_service.intake.dataset_tables import with_tables
 from stanserve_service.intake.items import make_items
 from stanserve_service.intake.planning import Plan, Planner, require_outputs
 
@@ -117,7 +118,7 @@ class Intake:
         stanc = ConfinedStanc(self.stan.confinement)
         holdings = Holdings(stanc, self.store, self.library, jobs, self.settings.max_batch_items)
         check_retention(request.retention, self.settings)
-        plan = Planner(self.settings, holdings).plan(request)
+        plan = Planner(self.settings, holdings).plan(with_tables(request, self.store, jobs))
         plan.spec.retention = request.retention  # Not its refits', which go when it has ended.
         return plan
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from stanserve_common.problems import clip, suggestion
 from stanserve_core.documents import Document
-from stanserve_core.requests import Coordinate
+from stanserve_core.requests import Coordinate, DatasetId
 from stanserve_modelling.regression.families import FAMILIES
 
 
@@ -27,6 +27,7 @@ class TableRequest(Document):
     csv: str | None = Field(None, description="The file's text.")
     file: str | None = Field(None, description="In place of `csv`: the bytes of a text or .xlsx file, in base64.")
     table: dict[str, list[Any]] | None = Field(None, description="For a formula, in place of `csv`: its columns.")
+    dataset: DatasetId = None
     encoding: str | None = Field(None, description="A text `file`'s encoding, such as cp1250; detected by default.")
     columns: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(
         {}, description="For an input, the columns that fill it, if not the one of its own name."
@@ -39,8 +40,10 @@ class TableRequest(Document):
 
     @model_validator(mode="after")
     def _one_table(self) -> Self:
-        if [self.csv, self.file, self.table].count(None) != 2:
-            raise ValueError("give either `csv` (text), `file` (base64) or, for a formula, `table` (its columns)")
+        if [self.csv, self.file, self.table, self.dataset].count(None) != 3:
+            raise ValueError(
+                "give either `csv` (text), `file` (base64), `dataset` or, for a formula, `table` (its columns)"
+            )
         if self.wants_priors and self.formula is None:
             raise ValueError("`family`, `link`, `priors`, `coords` and `table` go with a `formula`")
         if self.family is not None and self.family not in FAMILIES:

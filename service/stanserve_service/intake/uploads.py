@@ -41,18 +41,22 @@ class Uploads:
         # Taking in may run stanc for a long time, so no account gets all the threads.
         self._threads = Gate("requests", intake.store, most=12, most_each=6)
 
-    async def take(self, request: Request, action: Action[T], idempotency_key: str | None = None) -> T:
+    async def take(
+        self, request: Request, action: Action[T], idempotency_key: str | None = None, *, most: int | None = None
+    ) -> T:
+        """`most` is the limit on the body, if not the usual one."""
+        most = self._settings.max_body if most is None else most
         account: Account = request.state.account
         sent, stated = Sent(account.owners, b"", idempotency_key), int(request.headers.get("content-length", 0))
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             raise StanserveError("invalid_request", "Send the body without a Content-Encoding.", status=415)
-        self._check_size(stated)
+        _check_size(stated, most)
         chunks, start = request.stream(), bytearray()
         if stated <= _SMALL_BODY:
             async with self.small.admit(account.name) as place:
                 while len(start) <= _SMALL_BODY and (chunk := await self._next(chunks, place)):
                     start += chunk
-                    self._check_size(len(start))
+                    _check_size(len(start), most)
             if len(start) <= _SMALL_BODY:
                 return await self.run(account, action, replace(sent, body=bytes(start)))
 
@@ -63,7 +67,7 @@ class Uploads:
                         size = await file.write(start)
                         while chunk := await self._next(chunks, place):
                             size += await file.write(chunk)
-                            self._check_size(size)
+                            _check_size(size, most)
                             self._intake.store.require_room()
                     return await self.helpers.run(_help, self._intake.stan, action, sent, folder / "body")
             except OSError as error:
@@ -89,9 +93,10 @@ class Uploads:
         except TimeoutError:
             raise StanserveError("invalid_request", f"None of the body came for {seconds:g} s.", status=408) from None
 
-    def _check_size(self, size: int) -> None:
-        if size > self._settings.max_body:
-            raise StanserveError("too_large", f"A request's body may be at most {self._settings.max_body:,} bytes.")
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise StanserveError("too_large", f"A request's body may be at most {most:,} bytes.")
 
 
 def _act(action: Action[T], intake: Intake, sent: Sent) -> T:

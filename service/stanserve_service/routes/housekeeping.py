@@ -1,4 +1,4 @@
-"""Deleting many jobs and batches at once."""
+"""Deleting many jobs, batches and data sets at once."""
 
 from typing import Annotated, Literal
 
@@ -24,7 +24,7 @@ class DeletionQuery(ByLabel):
 
 @router.delete("/v1/work")
 def delete_work(caller: CurrentCaller, query: Annotated[DeletionQuery, Query()]) -> Deletion:
-    """Delete the caller's own ended jobs and batches that match every filter. `label` or `older_than` is needed."""
+    """Delete your ended jobs, batches and data sets that match every filter. `label` or `older_than` is needed."""
     if not query.label and query.older_than is None:
         raise invalid_request("Say what to delete, with `label` or `older_than`. older_than=0 is all that has ended.")
     done = delete_ended(caller.jobs, Choice(query.labels, query.older_than or 0, query.status), dry_run=query.dry_run)

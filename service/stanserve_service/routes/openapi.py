@@ -46,7 +46,7 @@ _PROBLEMS = {
     408: "`invalid_request`: the body stopped coming.",
     409: "`not_ready`, `conflict` or `idempotency_conflict`.",
     413: "`too_large`.",
-    415: "`invalid_request`: the body is not plain JSON.",
+    415: "`invalid_request`: the body is not plain JSON, or a file of a type that a data set takes.",
     422: "`invalid_request`, `invalid_data` or `invalid_program`.",
     429: "`queue_full` or `too_many_requests`. See Retry-After.",
     503: "`unavailable`. See Retry-After.",

@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -11,18 +11,21 @@ from pydantic import BaseModel, Field
 
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns, read_columns
+from stanserve_common.formulas.files import TableFile
 from stanserve_common.models import ModelDocument
 from stanserve_common.previews import ColumnPreview, FamilyDocument, TermPreview
 from stanserve_common.problems import StanserveError, clip
 from stanserve_common.tables import reading
 from stanserve_common.tables.filling import Recipe
-from stanserve_common.tables.workbooks import is_workbook
+from stanserve_common.tables.table import Table
+from stanserve_common.tables.workbooks import MOST_CELLS, is_workbook
 from stanserve_core.documents import validate
 from stanserve_modelling.programs.values import spelled
 from stanserve_modelling.regression import preview, tables
 from stanserve_modelling.regression.coding.frame import make_frame
 from stanserve_modelling.regression.stored import Regression
-from stanserve_service.intake.previews import PriorPreview, column_kinds
+from stanserve_service.intake.dataset_tables import table_file
+from stanserve_service.intake.previews import PriorPreview, column_kinds, typed_kinds
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.intake.table_request import TableRequest
 from stanserve_service.routes.openapi import body
@@ -56,6 +59,7 @@ class _Reading:
     request: TableRequest
     model: ModelDocument | None
     content: bytes | str
+    is_parquet: bool = False
 
     def reply(self) -> bytes | PriorPreview:
         request = self.request
@@ -64,7 +68,8 @@ class _Reading:
         elif request.formula is not None:
             columns = self._columns(request.formula)
             if request.wants_priors:
-                return _preview(request, columns, {"table": columns.as_lists()})
+                return _preview(request, columns, {} if request.dataset else {"table": columns.as_lists()})
+            self._require_few(sum(map(len, columns.cells.values())))
             found = {"table": columns.as_lists(), "notes": columns.notes}
         else:
             found = self._start()
@@ -72,23 +77,50 @@ class _Reading:
 
     def _inputs(self, model: ModelDocument) -> dict[str, Any]:
         recipe = Recipe(model, self.request.columns, decimal=self.request.decimal, encoding=self.request.encoding)
-        table = recipe.read(self.content)
+        table = self._as_text(recipe) if self.is_parquet else recipe.read(self.content)
+        self._require_few(len(table.rows) * sum(map(len, recipe.sources(table).values())))
         data = {name: spelled(np.array(value)) for name, value in recipe.fill(table)[()].items()}
         return {"data": data, "coords": recipe.coords(table), "notes": table.notes}
 
+    @property
+    def _parquet(self) -> TableFile:
+        return TableFile(lambda: cast(bytes, self.content), "parquet")
+
+    def _as_text(self, recipe: Recipe) -> Table:
+        typed = self._parquet.parquet
+        sources = recipe.sources(Table(typed.names, [], []))
+        names = [name for name in typed.names if any(name in own for own in sources.values())] or typed.names[:1]
+        self._require_few(typed.count * len(names))
+        return typed.as_text(names)
+
+    def _require_few(self, cells: int) -> None:
+        if self.request.dataset and cells > MOST_CELLS:
+            detail = f"That would give back {cells:,} of the data set's values, but the limit is {MOST_CELLS:,}."
+            raise StanserveError("too_large", detail)
+
     def _columns(self, text: str) -> Columns:
         formula, request = terms.parse(text), self.request
-        found = read_columns(self.content, formula, decimal=request.decimal, encoding=request.encoding)
+        if self.is_parquet:
+            found = self._parquet.columns(formula)
+        else:
+            found = read_columns(self.content, formula, decimal=request.decimal, encoding=request.encoding)
         formula = formula.for_table(found.cells)
         make_frame(found, formula.columns(), formula.label_columns(), drop_missing=request.drop_missing)
         return found
 
     def _start(self) -> dict[str, Any]:
-        table = reading.read_table(self.content, (), self.request.encoding)
-        shown = (cells[:_SHOWN_ROWS] for cells in table.columns[:_SHOWN_COLUMNS])
+        if self.is_parquet:
+            typed = self._parquet.parquet
+            kinds = typed_kinds(typed, names := typed.names[:_SHOWN_COLUMNS])
+            readable = [kind["name"] for kind in kinds["kinds"] if kind["kind"] != "unreadable"]
+            table = typed.as_text(readable, _SHOWN_ROWS)
+            shown = [table.cells(name) if name in readable else [""] * len(table.rows) for name in names]
+        else:
+            table = reading.read_table(self.content, (), self.request.encoding)
+            kinds = column_kinds(table, names := table.header[:_SHOWN_COLUMNS], self.request.decimal)
+            shown = [cells[:_SHOWN_ROWS] for cells in table.columns[:_SHOWN_COLUMNS]]
         rows = [[clip(str(cell)) for cell in row] for row in zip(*shown, strict=True)]
-        names = table.header[:_SHOWN_COLUMNS]
-        return {"columns": names, "rows": rows, "notes": table.notes} | column_kinds(table, names, self.request.decimal)
+        return {"columns": names, "rows": rows, "notes": table.notes} | kinds
 
 
 def _preview(request: TableRequest, columns: Columns, fields: dict[str, Any]) -> PriorPreview:
@@ -110,6 +142,12 @@ def _take(intake: Intake, sent: Sent) -> bytes | _Reading | PriorPreview:
     model = None if request.model is None else intake.library.find(jobs, request.model).document()
     if request.table is not None:
         return _preview(request, Columns(request.table), {})
+    if request.dataset is not None:
+        stored = table_file(intake.store, jobs, request.dataset)
+        orders = stored.orders(terms.parse(request.formula or "")) if request.wants_priors else {}
+        how = {"decimal": request.decimal or stored.decimal, "encoding": stored.encoding}
+        request = request.model_copy(update=how | {"coords": orders | request.coords})
+        return _Reading(request, model, stored.load(), stored.format == "parquet").reply()
     if request.csv is not None:
         return _Reading(request, model, request.csv).reply()
     try:

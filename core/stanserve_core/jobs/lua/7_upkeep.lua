@@ -5,7 +5,7 @@ local BUILD_RECORD_MS = 3600 * 1000
 -- Calls of a webhook are given up long before this, unless no API makes any.
 local LONGEST_OWED_MS = 7 * 86400 * 1000
 -- Each kind of record that can expire, or be deleted by label or age, and what deletes one.
-local DELETE = { job = delete_job, batch = delete_batch }
+local DELETE = { job = delete_job, batch = delete_batch, dataset = delete_dataset }
 
 local function owes_webhook(name, record)
   return call('ZSCORE', key('webhooks', record.owner), name) and now < record.ended + LONGEST_OWED_MS

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from stanserve_common.problems import StanserveError, listed
 from stanserve_core import scratch
+from stanserve_core.jobs import datasets
 from stanserve_core.jobs.inputs import INPUT, SUMMARY
 from stanserve_core.jobs.ledger import Ledger, connect, reaching_redis
 from stanserve_core.locks import Lock
@@ -107,6 +108,9 @@ class _Named:
             self._pinned = set(fields)
         elif key.name == "stanserve:trash":
             self._trash = set(map(_home, fields))
+        elif key.name.startswith("stanserve:dataset:") and (home := fields.get("home")):
+            self.folders.add(home)
+            self.required.add(f"{home}/{datasets.FILE}")
         elif key.name.startswith(("stanserve:job:", "stanserve:model:")) and (home := fields.get("home")):
             results = f"{home}/{fields.get('token')}"
             self.folders |= {home, results, f"{home}/checkpoint-{fields.get('id')}"}
