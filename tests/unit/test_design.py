@@ -35,13 +35,13 @@ class Fitted:
     def new(self, **table):
         return self._code(table, Coding.model_validate_json(self.coding.model_dump_json()), None)
 
-    def _code(self, table, coding, orders, groups=True):
+    def _code(self, table, coding, orders):
         columns = as_columns({name: np.asarray(cells).tolist() for name, cells in table.items()}, self.formula)
-        needed = self.formula.columns(with_outcome=False, groups=groups)
+        needed = self.formula.columns(with_outcome=False)
         frame = make_frame(columns, needed, self.formula.label_columns(), drop_missing=True)
         self.variables = Variables(frame, coding, orders)
         predictor, trials = self.formula.predictors["mu"], np.ones(len(frame))
-        return Coder(self.variables).design(predictor, self.name, trials, lambda _: None, groups=groups)
+        return Coder(self.variables).design(predictor, self.name, trials, lambda _: None)
 
 
 def whole(design):
@@ -146,7 +146,8 @@ def test_functions_and_comparisons_have_their_values():
 
 def test_a_population_needs_no_groups():
     fitted = Fitted("x + (z | f)")
-    assert fitted._code({"x": [1]}, fitted.coding, None, groups=False).blocks == []
+    fitted.formula = fitted.formula.without_groups()
+    assert fitted.new(x=[1]).blocks == []
 
 
 DAYS = [datetime.datetime(2020, 1, 1), datetime.datetime(2020, 3, 1, 12)]

@@ -19,7 +19,7 @@ def test_every_part_is_read():
     assert added == 'n w s status == "dead" y2 0 u True'
     assert list(formula.predictors) == ["mu", "sigma"] and formula.predictors["mu"].fixed.has_intercept
     assert set(formula.columns(with_outcome=False)) == {"n", "u", "shop", "month", "a", "g", "z", "f"}
-    assert set(formula.columns()) - {*formula.columns(groups=False)} == {"a", "g"}
+    assert set(formula.columns()) - {*formula.without_groups().columns()} == {"a", "g"}
     assert formula.label_columns() == {"shop", "g", "f", "status"}
 
 
