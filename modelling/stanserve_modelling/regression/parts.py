@@ -54,6 +54,7 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     ]
     frame = make_frame(whole, [*dict.fromkeys([*formula.columns(), *by])], formula.label_columns(), drop_missing=True)
     variables = Variables(frame, Coding(), regression.coords)
+    variables.time = formula.ar.time if formula.ar else None
     factors = filter(variables.is_factor, formula.variables())
     # The order is the column's own, without any relevel().
     sources = map(labelled_by, factors)

@@ -172,6 +172,7 @@ class Stored(BaseModel):
     def code_frame(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
         formula, variables, series = self.formula, coder.variables, None
         shape = Shape.of(formula, self.regression.family, self.regression.link)
+        variables.time = formula.ar.time if formula.ar else None
         outcome = read_outcome(formula, shape.family, variables, is_known=has_outcome)
         linears = list(code_linears(formula, shape, coder, outcome, on_size))
         if formula.ar:

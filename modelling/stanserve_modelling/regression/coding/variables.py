@@ -42,6 +42,7 @@ class Variables(Numbers):
         """`orders` is given when fitting, and holds the levels of any columns that are not to be sorted."""
         super().__init__(frame, coding, is_fitting=orders is not None)
         self._orders = orders or {}
+        self.time: Node | None = None  # That of ar(). As a plain term it is a trend, even if it holds months.
         self.codes = functools.cache(self._codes)
         self._labels = functools.cache(self._read_labels)
 
@@ -50,7 +51,10 @@ class Variables(Numbers):
             return is_factor_call(variable) or (variable.calls("I") and is_logical(variable))
         if self.is_fitting:
             may_be = self.frame.columns[variable.text].dtype.kind in "Ob"
-            return may_be and (variable.text in self._orders or not self.frame.holds_dates(variable.text))
+            is_time = variable == self.time
+            return may_be and (
+                variable.text in self._orders or not self.frame.holds_dates(variable.text, or_months=is_time)
+            )
         return variable.text in self.coding.levels
 
     def order(self, variable: Node) -> list[str]:

@@ -17,15 +17,16 @@ _MOST_REMEMBERED = 2000
 class Forecasts:
     """A fitted row follows the one before it. New rows that follow one fitted row are a path, and share shocks."""
 
-    def __init__(
-        self, posterior: Posterior, fitted: Coded, history: Integers, coded: Coded, seed: Sequence[int]
-    ) -> None:
-        """`history` has the places of those of the `fitted` rows that the fit did see."""
+    def __init__(self, posterior: Posterior, fitted: Coded, unseen: Rows, coded: Coded, seed: Sequence[int]) -> None:
+        """`unseen` has those of the `fitted` rows that the fit did not see. If it is None, no work grows with them."""
         assert fitted.series and coded.series
         self._posterior, self._fitted, self._coded, self._seed = posterior, fitted, coded, seed
         self._is_latent, self._places = coded.shape.ar == "latent", coded.series.places
-        self._history = history[np.argsort(fitted.series.places[history], kind="stable")]
-        known = fitted.series.places[self._history]
+        self._history, known = fitted.series.order, fitted.series.sorted_places
+        if unseen is not None:
+            is_seen = np.ones(len(known), dtype=bool)
+            is_seen[unseen] = False
+            self._history, known = self._history[is_seen[self._history]], known[is_seen[self._history]]
         # Each row's last fitted one, among the history. A fitted row has a latent residual of its own.
         self._anchor = np.maximum(known.searchsorted(self._places, "right" if self._is_latent else "left") - 1, 0)
         self._steps = steps_between(known[self._anchor], self._places) if len(known) else np.full(len(self._places), -1)

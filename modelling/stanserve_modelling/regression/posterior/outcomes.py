@@ -25,10 +25,8 @@ class Outcomes:
             self.law = Truncated(self.law)
         if coded.series:
             fitted = coded if stored.history is None else stored.coded_history
-            seen = np.delete(np.arange(len(fitted.frame)), stored.held_out or [])[
-                : 0 if stored.regression.prior_only else None
-            ]
-            self._forecasts = Forecasts(posterior, fitted, seen, coded, seed)
+            unseen = slice(None) if stored.regression.prior_only else stored.held_out
+            self._forecasts = Forecasts(posterior, fitted, unseen, coded, seed)
 
     def pieces(self) -> Iterator[slice]:
         """Yield the rows in pieces that stay in a processor's cache."""
