@@ -27,7 +27,7 @@ from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.programs.models import Model
-from stanserve_modelling.programs.prediction.observations import Fingerprint, KeptRows, Observations
+from stanserve_modelling.programs.prediction.observations import KeptRows, Observations
 from stanserve_modelling.regression import kept_tables, parts, preparing, tables
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.fitting.program import model_of
@@ -36,7 +36,7 @@ from stanserve_modelling.regression.posterior import replicates
 from stanserve_modelling.regression.posterior.effects.averages import Effects, Plan, planned
 from stanserve_modelling.regression.posterior.effects.changes import Question, require_columns
 from stanserve_modelling.regression.posterior.linear import needed_outputs
-from stanserve_modelling.regression.posterior.outcomes import as_shown
+from stanserve_modelling.regression.posterior.observed import observations_of
 from stanserve_modelling.regression.posterior.outputs import BY_ROW, ByRow, posterior_of
 from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.stored import STORED, Regression, Stored
@@ -204,16 +204,9 @@ class Formula(Source):
     def observations(self, job: Job, task: inputs.Task, data: Data, stanc: Stanc) -> Observations:
         stored = Stored.of(data)
         coded, reader = stored.code(), job if stored.has_own_table or not task.fit else task.fit.job
-        family, outcome = coded.shape.family, coded.outcome
         has_dropped = any(warning.code == "rows_dropped" for warning in reader.warnings)
-        observed = Fingerprint.of(as_shown(coded, outcome.y))
-        return Observations(
-            {"y": observed},
-            is_certain=True,
-            together=observed,
-            measure="probability" if family.domain.is_discrete else "density",
-            trials=Fingerprint.of(outcome.trials) if family.has_trials else None,
-            qualifiers={name: Fingerprint.of(values) for name, values in outcome.qualifiers().items()},
+        return replace(
+            observations_of(coded),
             rows=KeptRows.of(Columns(stored.kept_table()).as_lists(), stored.dropped or (None if has_dropped else [])),
         )
 

@@ -75,13 +75,16 @@ class Observations:
     inputs: dict[str, Fingerprint]
     is_certain: bool
     together: Fingerprint  # One program may split what another takes whole.
-    # "density" or "probability", and a binomial's trials. Each is None where the program does not show just one.
+    # Such as "density" or "probability", and a binomial's trials. Each is None where a program does not show just one.
     measure: str | None
     trials: Fingerprint | None
     qualifiers: dict[str, Fingerprint] | None = None  # Of a formula's outcome: its weights and its censoring.
     rows: KeptRows | None = None  # If the data was made from a table.
+    labels: Fingerprint | None = None  # Of an outcome that holds labels, whatever order the fit gave them.
 
     def differ_from(self, other: "Observations") -> bool:
+        if self.labels and self.labels == other.labels:
+            return False
         if not (self.inputs and other.inputs):
             return False
         shared = [any(map(ours.matches, other.inputs.values())) for ours in self.inputs.values()]
