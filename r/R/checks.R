@@ -52,7 +52,7 @@ plot.stanserve_fit <- function(x, type = "intervals", variables = NULL, ...) {
     model <- send_json(fit$client, job_route(fit, "model"))
     variables <- if (is.null(fit$job$formula)) intersect(names(model$parameters), names(model$outputs)) else setdiff(names(model$outputs), "group_effect")
     if (!is.null(fit$job$variables)) variables <- intersect(variables, unlist(fit$job$variables))
-    if (!is.null(fit$job$formula)) variables <- selection_of(variables, names(posterior_means(fit, variables)))
+    if (!is.null(fit$job$formula)) variables <- whole(variables)
   }
   draw(posterior::as_draws_array(as_draws.stanserve_fit(fit, if (length(variables) > 0) variables)), ...)
 }

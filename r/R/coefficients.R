@@ -4,7 +4,7 @@ output_names <- function(fit) names(send_json(fit$client, job_route(fit, "model"
 
 FIXED <- c("threshold", "b")
 
-# Returns some outputs' means, by label. Asking for `b` by name would get a column that is called b.
+# Returns some outputs' means, by label.
 posterior_means <- function(fit, outputs) {
   rows <- httr2::resp_body_json(send(fit$client, job_route(fit, "summary")), simplifyVector = TRUE)$variables
   places <- match(sub("\\[.*", "", rows$name), outputs)
@@ -12,12 +12,12 @@ posterior_means <- function(fit, outputs) {
   stats::setNames(as.numeric(rows$mean), rows$label)[order(places, na.last = NA)]
 }
 
-# Returns what to ask the service for, to get these outputs and their labels.
-selection_of <- function(outputs, labels) if (any(outputs %in% labels)) labels else outputs
+# Without the brackets, b would be the coefficient of a column that is called b.
+whole <- function(outputs) paste0(outputs, "[]")
 
 fixed_draws <- function(fit) {
   labels <- names(posterior_means(fit, FIXED))
-  draws_matrix(fit, selection_of(intersect(FIXED, output_names(fit)), labels))[, labels, drop = FALSE]
+  draws_matrix(fit, whole(intersect(FIXED, output_names(fit))))[, labels, drop = FALSE]
 }
 
 fixef.stanserve_fit <- function(object, ...) {

@@ -46,12 +46,14 @@ def _squeezed(name: str) -> str:
 def match(asked: Sequence[str], variables: Iterable[str], columns: Iterable[Column]) -> list[Match]:
     """Return the one thing that each name means, in the order asked.
 
-    A label goes before a name of the program's. Spaces count only where they tell two apart.
+    A label goes before a name of the program's, so `b[]` is there for the whole of `b`. Spaces count only where
+    they tell two apart.
     """
     wanted = set(map(_squeezed, (*asked, *names_in(asked))))
     labels: dict[str, list[Match]] = defaultdict(list)
     names = {name: Match(name, None) for name in variables}
     known = dict.fromkeys(names)
+    names |= {f"{name}[]": whole for name, whole in names.items()}
     for column in columns:
         if column.name in wanted:
             names.setdefault(column.name, Match(column.name, column))
