@@ -82,6 +82,25 @@ stanserve_job <- function(id, client = stanserve_client()) {
 
 stanserve_cancel <- function(fit) invisible(new_fit(fit$client, send_json(fit$client, job_route(fit, "cancel"), "POST")))
 
+stanserve_delete <- function(fit = NULL, label = NULL, older_than = NULL, status = NULL, dry_run = FALSE, client = stanserve_client()) {
+  if (!isTRUE(dry_run) && !isFALSE(dry_run)) stop_with("invalid_request", "`dry_run` must be TRUE or FALSE.")
+  if (!is.null(fit)) {
+    if (!inherits(fit, "stanserve_fit") || dry_run || !is.null(c(label, older_than, status))) {
+      stop_with("invalid_request", "Give one fit alone, or else say what to delete with `label` or `older_than`.")
+    }
+    send(fit$client, job_route(fit), "DELETE")
+    return(invisible())
+  }
+  # A filter that is empty or NA would be left out of the query, and so delete more.
+  for (filter in list(label, older_than, status)) {
+    if (!is.null(filter) && (length(filter) == 0 || anyNA(filter))) stop_with("invalid_request", "A filter must not be empty or NA.")
+  }
+  if (!is.null(names(label))) label <- paste0(names(label), "=", label)
+  if (inherits(older_than, "difftime")) older_than <- as.numeric(older_than, units = "secs")
+  query <- list(label = label, older_than = older_than, status = status, dry_run = tolower(dry_run))
+  httr2::resp_body_json(send(client, "work", "DELETE", query = query), simplifyVector = TRUE)
+}
+
 stanserve_wait <- function(fit, progress = interactive()) {
   if (isTRUE(fit$has_ended)) {
     return(fit)

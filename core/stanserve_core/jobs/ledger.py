@@ -137,7 +137,7 @@ def job_record(fields: Fields) -> Record:
     spec = _spec(fields)
     outcome = orjson.loads(fields.get("outcome", "{}"))
     path = f"/v1/jobs/{fields['id']}"
-    parts = ("summary", "draws", "logs", "events", "request", "cancel", "retry")
+    parts = ("summary", "draws", "logs", "events", "request", "model", "data", "checks", "report", "cancel", "retry")
     state = _shown_by_both(fields) | {
         "status": fields["status"],
         "paused": "paused" in fields,

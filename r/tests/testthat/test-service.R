@@ -71,6 +71,16 @@ test_that("a prediction's dropped row keeps its place and its name", {
   expect_equal(vapply(as.data.frame(predicted(summary = FALSE))[1:3], anyNA, NA, USE.NAMES = FALSE), c(FALSE, TRUE, FALSE))
 })
 
+test_that("work is deleted by its label, or one fit at a time", {
+  fits <- lapply(c("a", "b"), function(study) stanserve_fit("bernoulli", coin, labels = list(r_study = study), seed = 1))
+  expect_equal(stanserve_delete(label = "r_study=a", dry_run = TRUE)$ids, fits[[1]]$job$id)
+  expect_length(stanserve_delete(label = "r_study=a", older_than = as.difftime(1, units = "hours"))$ids, 0)
+  expect_error(stanserve_delete(label = character(), older_than = 0), "empty")
+  expect_equal(stanserve_delete(label = c(r_study = "a"))$ids, fits[[1]]$job$id)
+  stanserve_delete(fits[[2]])
+  for (fit in fits) expect_error(stanserve_job(fit$job$id), class = "stanserve_not_found")
+})
+
 test_that("an interrupt cancels the job, and the generator is left alone", {
   skip_on_os("windows")
   set.seed(1)

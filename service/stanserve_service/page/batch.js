@@ -29,7 +29,7 @@ export const Batch = ({ batch, failures = [], rows = [], ofPriors }) => html`
   <p class="quiet">${batch.status} · ${batch.method} · seed ${batch.seed} · ${time(batch.created_at)} · ${batch.id}</p>
   <div class="buttons">
     <button disabled=${hasEnded(batch)} onClick=${() => act("cancel", batch)}>Cancel</button>
-    <button disabled=${!batch.counts.failed} onClick=${() => act("retry", batch)}>Retry the failed</button>
+    <button disabled=${!batch.counts.failed && !batch.counts.canceled} onClick=${() => act("retry", batch)}>Retry the failed${batch.counts.canceled ? " and canceled" : ""}</button>
     <button onClick=${() => downloadTable(batch)}>Download table</button>
     <button onClick=${() => remove(batch)}>Delete</button>
   </div>
