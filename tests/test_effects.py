@@ -86,6 +86,22 @@ def test_predictions_at_once_are_those_of_a_job(api, fit, level):
     assert quick["upper"].isna().to_dict() == {7: False, 8: True, 9: False}
 
 
+def test_what_cannot_be_predicted_is_null(api, service, shops):
+    lacking = at_once(api, shops, table={"x": [None], "kind": ["a"], "town": ["u"]}, drop_missing=True).json()
+    assert [row["mean"] for row in lacking["rows"]] == [None]
+    with Client(service.url) as client:
+        point = client.run("y ~ x", SHOPS, method="optimize")
+        for found in (point.predict(SHOPS), point.predict()):
+            assert found.pop("mean").mean() == pytest.approx(SHOPS.y.mean(), abs=0.01) and found.isna().all(axis=None)
+
+
+def test_a_column_called_b_leaves_a_way_to_all_the_coefficients(service):
+    with Client(service.url) as client:
+        fit = client.sample("y ~ b", SHOPS.rename(columns={"x": "b"}), seed=1)
+        assert np.array_equal(fit.stan_variable("b[]")[:, 1], fit.stan_variable("b"))
+        assert list(fit.summary("b[]").index) == ["Intercept", "b"]
+
+
 def test_predictions_at_once_are_bounded_and_charged(api, shops):
     before = api.read("/v1/usage")["core_seconds"]
     reply = at_once(api, shops, table="x,kind,town\n1,a,u\n1,a,new\n")

@@ -18,7 +18,7 @@ from stanserve.reporting import Report, Reporting
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
 from stanserve_common.jobs import ENDED, Job, Status
-from stanserve_common.predictions import MOST_ROWS
+from stanserve_common.predictions import MOST_ROWS, NO_INTERVALS
 from stanserve_common.problems import Notice
 from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation
 
@@ -270,6 +270,9 @@ class Fit(Reporting, CmdstanpyResults):
             arguments.setdefault("keep_draws", bool(shares))
             job = self.generate(data, groups=groups, **arguments)
             rows = predicting.rows_of_summary(job.summary_document(quantiles=shares)["variables"], level)
+            if self.job.method == "optimize":
+                rows = [dict.fromkeys(row) | {"mean": row["mean"]} for row in rows]
+                _warn([NO_INTERVALS])
         table = predicting.as_frame(rows)
         index = getattr(data, "index", None) if hasattr(data, "itertuples") else None
         return table if index is None else table.set_axis(index)

@@ -5,6 +5,9 @@ from pydantic import BaseModel, Field
 from stanserve_common.problems import Notice
 
 MOST_ROWS = 1000
+NO_INTERVALS = Notice(
+    code="approximate", message="A point estimate gives no intervals. For those, fit with method sample or laplace."
+)
 
 _Expected = float | dict[str, float | None] | None
 

@@ -6,12 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate
 
+from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.families.laws import Truncated, Values
+from stanserve_modelling.regression.parts import split
+from stanserve_modelling.regression.posterior.observed import observations_of
+from stanserve_modelling.regression.posterior.remedies import remedies
 from stanserve_modelling.regression.preparing import Work, code_fit
 from stanserve_modelling.regression.series import Clock
+from stanserve_modelling.regression.shape import Shape
 from stanserve_modelling.regression.stored import Regression
+from stanserve_service.results.report.estimates import ratio_cautions
 
 DRAWS = 40_000
 OWN = {"sigma": 0.7, "nu": 5.0, "shape": 2.5, "phi": 6.0, "zi": 0.3, "hu": 0.4, "trials": 9.0}
@@ -102,12 +108,81 @@ TABLE = {
 }
 
 
-def priors_of(formula, family="gaussian", link=None, table=TABLE, coords=(), **priors):
+def fit_of(formula, family="gaussian", link=None, table=TABLE, coords=(), **priors):
     regression = Regression(
         formula=formula, family=family, link=link, priors=priors, prior_only=False, coords=dict(coords)
     )
     regression.checked()
-    return code_fit(regression, table, drop_missing=False, work=Work(lambda: None, lambda _: None))[2].texts()
+    return code_fit(regression, table, drop_missing=False, work=Work(lambda: None, lambda _: None))
+
+
+def priors_of(*arguments, **more):
+    return fit_of(*arguments, **more)[2].texts()
+
+
+def coded_of(*arguments, **more):
+    return fit_of(*arguments, **more)[1]
+
+
+@pytest.mark.parametrize("times", [[202011, 202012, 202101, 202102], [20201230, 20201231, 20210101, 20210102]])
+def test_a_date_as_one_number_is_no_time_of_a_series(times):
+    with pytest.raises(StanserveError, match="look like dates"):
+        coded_of("y ~ ar(t)", table={"y": TABLE["y"][:4], "t": times})
+
+
+def test_a_series_with_gaps_says_what_its_step_is():
+    def notes(*days):
+        table = {"y": TABLE["y"][:4], "t": [f"2020-03-{day:02}" for day in days]}
+        return " ".join(coded_of("y ~ ar(t)", table=table).variables.notices)
+
+    assert "step" not in notes(2, 9, 16, 23)
+    assert "step of 1 day in t" in notes(2, 9, 17, 23) and "step of 7 days" in notes(2, 9, 16, 30)
+
+
+def test_the_months_of_a_series_are_a_trend_and_not_levels():
+    table = {"y": TABLE["y"][:9], "month": [f"2020-0{month}" for month in range(1, 10)]}
+    assert coded_of("y ~ month + ar(month)", table=table).linears[0].design.labels == ["Intercept", "month"]
+    parts = split(
+        table | {"shop": ["a"] * 9},
+        fit_of("y ~ month + ar(month)", table=table)[0].regression,
+        ["shop"],
+        9,
+        drop_missing=False,
+    )
+    assert not parts.levels
+
+
+def test_a_ratio_that_is_not_of_the_mean_says_what_it_is_of():
+    def said(formula, family):
+        return " ".join(ratio_cautions(Shape.of(parse(formula), family, None)))
+
+    assert not said("k ~ x", "poisson") and not said("y ~ x", "lognormal")
+    assert "not of hazards" in said("y ~ x", "weibull") and "median" in said("y ~ x; sigma ~ x", "lognormal")
+    assert "zi" in said("k ~ x; zi ~ x", "zero_inflated_poisson")
+    assert all("cut" in said(*each) for each in [("k ~ x", "hurdle_poisson"), ("k | trunc(lb = 1) ~ x", "poisson")])
+
+
+def test_a_remedy_is_never_one_that_would_be_refused():
+    def said(formula, family):
+        return " ".join(remedies(Shape.of(parse(formula), family, None)).values())
+
+    assert "zero_inflated" in said("k ~ x", "poisson") and "ar(" not in said("mood ~ x", "categorical")
+    assert "zero_inflated" not in said("k | trunc(ub = 9) ~ x", "poisson")
+    assert "beta_binomial" not in said("k | trials(n) + cens(c) ~ x", "binomial")
+
+
+def test_observations_are_alike_under_any_order_of_labels_and_unlike_where_a_zero_has_a_probability():
+    def observed(*arguments, **more):
+        return observations_of(coded_of(*arguments, **more))
+
+    rated = observed("mood ~ x", "cumulative", coords={"mood": ["low", "middle", "high"]})
+    assert not rated.differ_from(observed("mood ~ x", "categorical"))
+    assert rated.differ_from(observed("mood ~ x", "categorical", table=TABLE | {"mood": sorted(TABLE["mood"])}))
+    assert observed("k ~ x", "hurdle_gamma").measure == observed("k ~ x", "hurdle_lognormal").measure
+    assert observed("k ~ x", "hurdle_gamma").measure not in {
+        observed("k ~ x", f).measure for f in ("gaussian", "poisson")
+    }
+    assert observed("y ~ x", "hurdle_gamma").measure == observed("y ~ x", "gamma").measure
 
 
 def test_the_most_specific_prior_wins():

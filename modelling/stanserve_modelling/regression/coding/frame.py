@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stanserve_common.formulas.columns import Columns, lacks_column, missing_cell
-from stanserve_common.problems import clip, invalid_data
+from stanserve_common.problems import StanserveError, clip, invalid_data
 from stanserve_common.tables.cells import Cells, is_large, kinds
 from stanserve_common.tables.dates import ISO_DATE, ISO_MONTH, OTHER_DATE, as_days, mostly, unclear_dates
 from stanserve_common.tables.packed import Packed
@@ -18,6 +18,10 @@ from stanserve_common.tables.table import NO_NUMBER, as_number, normal_text
 from stanserve_modelling.outputs.layout import Floats
 
 _LONGEST_LABEL = 256
+
+
+class NoWholeRow(StanserveError):
+    """Dropping the rows that lack a value leaves none."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ def make_frame(table: Columns, needed: Sequence[str], labels: Collection[str], *
             raise missing_cell(rows[is_missing.argmax()], name, is_label=columns[name].dtype == object)
         is_whole &= ~is_missing
     if not is_whole.any():
-        raise invalid_data("Every row of the table has a missing value.")
+        raise NoWholeRow("invalid_data", "Every row of the table has a missing value.")
     dropped = np.flatnonzero(~is_whole).tolist()
     chosen = is_whole if dropped else slice(None)
     kept = {name: values[chosen] for name, values in columns.items()}

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from stanserve_common.predictions import MOST_ROWS, Prediction, Predictions
+from stanserve_common.predictions import MOST_ROWS, NO_INTERVALS, Prediction, Predictions
 from stanserve_common.problems import Notice, StanserveError
 from stanserve_common.summary import finite_or_none
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import tables
 from stanserve_modelling.regression.coded import Coded
+from stanserve_modelling.regression.coding.frame import NoWholeRow
 from stanserve_modelling.regression.posterior.linear import Posterior
 from stanserve_modelling.regression.posterior.outcomes import Outcomes
 from stanserve_modelling.regression.posterior.outputs import joined_seed
@@ -41,13 +42,21 @@ class Predictor:
         """Give what a job of method generate does with the same seed."""
         stored = self.stored.for_new_rows(has_groups=has_groups)
         columns = tables.as_columns(table, stored.reading, needs_outcome=False)
-        self._require_few(max(map(len, columns.cells.values()), default=0))
-        columns, notices = tables.check(columns, stored.formula, None, needs_outcome=False, drop_missing=drop_missing)
+        self._require_few(count := max(map(len, columns.cells.values()), default=0))
+        try:
+            columns, notices = tables.check(
+                columns, stored.formula, None, needs_outcome=False, drop_missing=drop_missing
+            )
+        except NoWholeRow as error:  # A caller that sends one row at a time gets what it would among others.
+            dropped = Notice(code="rows_dropped", message=str(error))
+            return Predictions(rows=[Prediction()] * count, level=level, warnings=[dropped])
         coded = stored.code(columns, needs_outcome=False, drop_missing=drop_missing)
         stored.keep(coded.frame)
         outcomes = Outcomes(self.posterior, stored, coded, joined_seed(seed, stored, self.posterior))
-        shares, new_groups = [round((1 + way * level) / 2, 15) for way in (-1, 1)], _new_groups(coded)
+        shares, new_groups = [round((1 + way * level) / 2, 15) for way in (-1, 1)], _new_groups(stored, coded)
         found = (row for rows in outcomes.pieces() for row in _summaries(outcomes, rows, shares))
+        if self.posterior.count == 1:
+            found, notices = ({"mean": row["mean"]} for row in found), [*notices, NO_INTERVALS]
         rows = [Prediction(**row, new_groups=new) for row, new in zip(found, new_groups, strict=True)]
         for place in stored.dropped:
             rows.insert(place, Prediction())
@@ -83,7 +92,10 @@ def _quantiles(values: Floats, shares: list[float]) -> Floats:
     return np.asarray(np.quantile(np.sort(values), shares, axis=-1, overwrite_input=True))
 
 
-def _new_groups(coded: Coded) -> list[list[str]]:
+def _new_groups(stored: Stored, coded: Coded) -> list[list[str]]:
     blocks = (block for linear in coded.linears for block in linear.design.blocks)
     is_new = {block.group: block.level >= len(block.level_labels) for block in blocks}
+    if (ar := stored.formula.ar) and ar.group:
+        name, series, known = coded.variables.groups(ar.group)
+        is_new[name] = series >= len(known)
     return [[group for group, own in is_new.items() if own[row]] for row in range(len(coded.frame))]

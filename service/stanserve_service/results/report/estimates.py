@@ -14,6 +14,7 @@ from stanserve_modelling.regression.coding.design import INTERCEPT
 from stanserve_modelling.regression.posterior.checking import Fitted
 from stanserve_modelling.regression.posterior.effects.averages import Question, average_effects
 from stanserve_modelling.regression.priors import Prior
+from stanserve_modelling.regression.shape import Shape
 
 MOST_ROWS = 40
 _MOST_COLUMNS, _MOST_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 12, 10**8, 200, 4000
@@ -55,6 +56,22 @@ def _ratio_name(formula: Fitted) -> str:
     return "risk ratio" if family.has_trials else "rate ratio" if family.domain.is_discrete else "ratio"
 
 
+def ratio_cautions(shape: Shape) -> list[str]:
+    """Say what a coefficient's ratio is of, where a reader would take it for another."""
+    family, varying, found = shape.family, {part.name for part in shape.parts[1:]}, []
+    if family.name == "weibull":
+        found.append("These are ratios of times, and not of hazards: above 1 means longer.")
+    if family.domain.categories == "ordered":
+        found.append("The odds are those of a higher category.")
+    if "sigma" in varying and family.name.endswith("lognormal"):
+        found.append("Since sigma varies, these are ratios of medians, and not of means.")
+    if "trunc" in shape.additions or (family.name.startswith("hurdle") and family.domain.is_discrete):
+        found.append("They are of the distribution before it is cut off, and not of the mean that is observed.")
+    for name in varying & {"zi", "hu"}:
+        found.append(f"They leave out what a predictor does to {name}, which the average effects include.")
+    return found
+
+
 def estimates(fit: Fit, formula: Fitted | None) -> Table:
     """A formula's groups are folded away, and a program's smallest variables come first."""
     by_variable: dict[str, list[Line]] = {}
@@ -78,6 +95,7 @@ def estimates(fit: Fit, formula: Fitted | None) -> Table:
     notes = [f"{len(shown)} of {total:,} rows. The summary has them all."] * (len(shown) < total)
     if has_ratios := any(line.more for line in shown):
         notes.append(f"Each {ratio} is for one more unit, or against the first level, with the other terms held fixed.")
+        notes += ratio_cautions(formula.stored.shape) if formula else []
     if has_ratios and any(":" in line.label for line in shown):
         notes.append("A term that is in an interaction has its ratio where the other is 0, or at its first level.")
     return Table(shown, f"{ratio} (95% interval)" * has_ratios, notes)
