@@ -35,7 +35,7 @@ EXAMPLES = {
     ("docs/results.md", "sh"): r"(?s)P\(>0\).*theta\[C\]",
     ("docs/sampler.md", "sh"): "iter_warmup=1000",
     ("docs/sampler.md", "python"): r"^\d+ [5-9]\d\d\d\.",
-    ("docs/tables.md", "sh"): r'(?s)A\[day,weight\].*"x":\[4.9,5.6\]',
+    ("docs/tables.md", "sh"): r'(?s)A\[day,weight\].*study=diets.*Deleted.*"rows":578.*"x":\[4.9,5.6\]',
     ("docs/tutorial.md", "python"): r"(?s)Converged: yes.*much spread.*\nTrue.*poisson +-4[01]\.0.*\[L\] +-16\..*45\.0",
 }
 

@@ -203,7 +203,7 @@ def test_k_fold_is_the_refits_that_a_user_would_make(api):
         ({"formula": "y ~ gap"}, "Row 3, column gap is missing"),
         ({"formula": "y ~ log(x)"}, "log(x) is nan"),
         ({"formula": "y ~ sqrt(kind)"}, "kind must hold numbers"),
-        ({"formula": "y ~ factor(row) * factor(x)"}, "coefficients, but the limit is 500"),
+        ({"formula": "y ~ factor(row) * factor(x)"}, "coefficients, but the limit is 1000"),
         ({"formula": "y ~ I(y / 2)"}, "exactly"),
         ({"formula": "one ~ x"}, "nothing to explain"),
         ({"formula": "kind ~ x"}, "holds labels"),

@@ -4,7 +4,7 @@ No least squares coefficient can exceed the outcome's spread divided by it, so d
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,21 @@ from stanserve_modelling.outputs.layout import Floats
 COLLINEAR = 1e-7
 # A column that varies by less than this share of its size holds only rounding errors.
 CONSTANT = 1e-14
+_CELLS_AT_ONCE = 2**16  # About what the processor's cache holds.
+
+
+def stretches(rows: int, width: int) -> Iterator[slice]:
+    """Divide the rows of a tall matrix, so that what is worked out from it need never be held whole."""
+    step = max(_CELLS_AT_ONCE // width, 8 * width)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def root_of(pieces: Iterable[Floats]) -> Any:
+    """Return the R of the QR decomposition of some pieces, stacked."""
+    root = None
+    for piece in pieces:
+        root = np.linalg.qr(piece if root is None else np.vstack([root, piece]), mode="r")
+    return root
 
 
 def deflate(spreads: Floats, inverse_root: Floats) -> Floats:
@@ -38,7 +53,7 @@ def own_spreads(x: Floats, labels: Sequence[str], magnitudes: Floats) -> Floats:
             raise invalid_data(
                 f"{clip(label)} is the same in every row, so it is collinear with Intercept. Leave it out."
             )
-    root: Any = np.linalg.qr(x / spreads / math.sqrt(len(x)), mode="r")
+    root = root_of(x[own] / spreads / math.sqrt(len(x)) for own in stretches(*x.shape))
     for place in np.flatnonzero(np.abs(np.diag(root)) < COLLINEAR)[:1]:
         weights = np.abs(np.linalg.solve(root[:place, :place], root[:place, place]))
         others = listed(label for label, weight in zip(labels, weights, strict=False) if weight > 1e-6 * weights.max())

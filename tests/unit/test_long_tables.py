@@ -15,7 +15,9 @@ from stanserve_common.formulas.files import TableFile
 from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
 from stanserve_common.tables import blocks, cells, limits, reading
+from stanserve_modelling import spreads
 from stanserve_modelling.regression import kept_tables, parts, preparing, tables
+from stanserve_modelling.regression.rough import scales
 from stanserve_modelling.regression.stored import Regression, Stored
 
 GAPS = ["", "NA", '"NA"', "N/A", "#N/A", "NaN", " NA", '""']
@@ -123,9 +125,13 @@ def prepared(table, text="y ~ factor(x) + b + g + (1 | k:g)"):
     fitting = (regression.checked()[1].family, {})
     given = kept_tables.lines(tables.check(table, parse(text), fitting, needs_outcome=True, drop_missing=True)[0])
     work = preparing.Work(lambda: None, lambda _: None)
-    fit = preparing.code_fit(regression, kept_tables.columns_in(given), drop_missing=True, work=work)
+    fit = preparing.code_fit(regression, columns := kept_tables.columns_in(given), drop_missing=True, work=work)
     split = parts.split(table, regression, ["shop"], 3, drop_missing=True)
-    return given, preparing.prepare_fit(*fit).data, [(key, own.as_lists(), own.rows) for key, own in split.tables]
+    return (
+        given,
+        preparing.prepare_fit(*fit, columns).data,
+        [(key, own.as_lists(), own.rows) for key, own in split.tables],
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -135,8 +141,30 @@ def test_a_packed_table_gives_the_same_stan_data_and_parts_and_is_kept_once(monk
     given, found, found_parts = prepared(parquet(**table))
     assert found_parts == expected_parts
     assert {name: found[name] for name in expected} | {".formula": b""} == expected | {".formula": b""}
-    assert found[".table"] == given[".table"] and len(found[".formula"]) < len(expected[".formula"]) / 3
-    stored, listed = Stored.of(found), Stored.of(expected)
+    assert ".table" not in found and len(found[".formula"]) < len(expected[".formula"]) / 3
+    stored, listed = Stored.of(given | found), Stored.of(expected)
     assert Columns(stored.table).as_lists() == listed.table and stored.dropped == listed.dropped
     assert stored.has_table(table, drop_missing=True)
     assert np.array_equal(stored.code().linears[0].design.x, listed.code().linears[0].design.x)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_default_priors_do_not_depend_on_how_the_rows_are_divided(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    x, rare, k = (
+        rng.lognormal(size=900) ** seed + rng.normal(size=900),
+        rng.random(900) < 0.02,
+        rng.integers(9, size=900),
+    )
+    table = {"y": (rng.logistic(size=900) < x - 2).tolist(), "x": x.tolist(), "rare": rare.tolist(), "k": k.tolist()}
+    text = "y ~ x + rare" + " + (1 | k)" * (seed % 2)
+    regression = Regression(formula=text, family="bernoulli", priors={}, prior_only=False, coords={})
+
+    def widths():
+        work = preparing.Work(lambda: None, lambda _: None)
+        return preparing.code_fit(regression, table, drop_missing=False, work=work)[2].fits[0].scales.widths
+
+    expected = widths()
+    monkeypatch.setattr(spreads, "_CELLS_AT_ONCE", 200)
+    monkeypatch.setattr(scales, "_BINS", 8)
+    assert widths() == pytest.approx(expected, rel=1e-9)

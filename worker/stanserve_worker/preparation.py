@@ -24,8 +24,8 @@ from stanserve_worker.resources import WorkerResources
 from stanserve_worker.watch import Paused, Watch
 from stanserve_worker.workspace import DATA_FILE
 
-# Preparing takes about 240 bytes for each cell of a numeric design, whether that is tall or wide.
-_BYTES_A_CELL = 250
+# A little above the most that was measured, on designs of 1 to 1,000 columns, with groups, smooths or neither.
+_BYTES_A_ROW, _BYTES_A_CELL = 250, 120
 # A preparation that has taken this long can be asked to make room for another account's job.
 _LONG_SECONDS = 0.25
 _NOTES = ".notes"
@@ -63,10 +63,9 @@ def prepare(
             added = Completed(lines, *_Notes.validate_json(lines[_NOTES]))
         else:
             added = _ask_source(resources, record, task, data, watch)
-            for name in [name for name, line in added.data.items() if name[0] == "." and data.get(name) == line]:
-                del added.data[name]  # The input has it, and a large table is stored once.
             content = inputs.encode_data(added.data | {_NOTES: _Notes.dump_json((added.priors, added.warnings))})
         (folder / inputs.PREPARED).write_bytes(content)
+        del content
         checkpoints.carry(folder / inputs.PREPARED)
         data = data | added.data
     source = source_of(job)
@@ -103,8 +102,8 @@ def _ask_source(resources: WorkerResources, record: Record, task: inputs.Task, d
                 cleanup.enter_context(precedence)
             watch.may_pause = not precedence
 
-    def require_cells(cells: int) -> None:
-        if cells * _BYTES_A_CELL > settings.chain_memory:
+    def require_size(rows: int, cells: int) -> None:
+        if rows * _BYTES_A_ROW + cells * _BYTES_A_CELL > settings.chain_memory:
             detail = f"A design of {cells:,} values needs more memory than a slot has (STANSERVE_CHAIN_MEMORY)."
             raise StanserveError("too_large", f"{detail} Use fewer rows or terms.")
 
@@ -115,7 +114,7 @@ def _ask_source(resources: WorkerResources, record: Record, task: inputs.Task, d
 
     with ExitStack() as cleanup:
         found = source_of(record.job, task.model).prepare(
-            Preparation(record.job, task, data, fitted, tick, require_cells)
+            Preparation(record.job, task, data, fitted, tick, require_size)
         )
     watch.may_pause = False
     return found

@@ -51,8 +51,10 @@ class TableFile:
 
     def columns(self, formula: Formula, by: Sequence[str] = (), *, needs_outcome: bool = True) -> Columns:
         if self.format != "parquet":
-            how = {"decimal": self.decimal, "encoding": self.encoding}
-            return read_columns(self.load(), formula, by, needs_outcome=needs_outcome, **how)
+            # Arguments that are unpacked would keep the file's bytes alive until the call ends.
+            return read_columns(
+                self.load(), formula, by, needs_outcome=needs_outcome, decimal=self.decimal, encoding=self.encoding
+            )
         table = self.parquet
         written, formula = formula, formula.for_table(table.names, by)
         for name in [*formula.columns(with_outcome=needs_outcome), *by]:

@@ -82,14 +82,11 @@ class Packed(Sequence[Any]):
         found = pc.dictionary_encode(self.arrow, null_encoding="encode").combine_chunks()
         return self._listed(found.dictionary), found.indices.to_numpy()
 
-    def _map(self, values: Any, read: Callable[[Any], Any], kind: Any) -> Any:
-        found = pc.dictionary_encode(values, null_encoding="encode")
-        return pa.array(list(map(read, self._listed(found.dictionary))), kind).take(found.indices)
-
     def mapped(self, read: Callable[[Any], Any], kind: type) -> "Packed":
         """Apply a rule once to each distinct cell. It gives text or truth values."""
         own = pa.bool_() if kind is bool else pa.string()
-        return Packed(self._map(self.arrow.combine_chunks(), read, own))
+        found, places = self.encoded()
+        return Packed(pa.array(list(map(read, found)), own).take(places))
 
     def may_hold(self, character: str) -> bool:
         """Say quickly whether any cell of text may have a character."""
@@ -110,9 +107,13 @@ class Packed(Sequence[Any]):
                 with suppress(pa.ArrowInvalid):
                     if not pc.is_finite(numbers := plain.cast(pa.float64())).false_count:
                         return numbers
-            return self._map(chunk, read, pa.float64())
+            found, places = type(self)(chunk).encoded()
+            return np.array(list(map(read, found)), dtype=float)[places]
 
-        return Packed(pa.chunked_array(map(converted, self.arrow.chunks), pa.float64()))
+        whole, done = np.empty(len(self)), 0  # In one piece, which NumPy can then use without a copy.
+        for chunk in self.arrow.chunks:
+            whole[done : (done := done + len(chunk))] = converted(chunk)
+        return Packed(pa.array(whole, mask=np.isnan(whole) if missing else None))
 
 
 def _may_hold(texts: Any, character: str) -> bool:

@@ -53,8 +53,13 @@ class Task(BaseModel):
         return self.rewritten or self.model
 
 
+def _pieces(data: Data) -> list[bytes]:
+    """Joining these copies a large value only once."""
+    return [piece for name, value in data.items() for piece in (b'{"%s":' % name.encode(), value, b"}\n")]
+
+
 def encode_data(data: Data) -> bytes:
-    return b"".join(b'{"%s":%s}\n' % (name.encode(), value) for name, value in data.items())
+    return b"".join(_pieces(data))
 
 
 def decode_data(lines: Iterable[bytes]) -> Data:
@@ -62,11 +67,8 @@ def decode_data(lines: Iterable[bytes]) -> Data:
 
 
 def encode(task: Task, data: Data) -> bytes:
-    return (
-        task.model_dump_json(exclude={"model": {"example"}, "rewritten": {"example"}}).encode()
-        + b"\n"
-        + encode_data(data)
-    )
+    first = task.model_dump_json(exclude={"model": {"example"}, "rewritten": {"example"}}).encode()
+    return b"".join([first, b"\n", *_pieces(data)])
 
 
 def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:

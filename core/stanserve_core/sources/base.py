@@ -80,7 +80,7 @@ class Preparation:
     data: Data
     fitted: Callable[[], Data]  # Loads the data of the fit that the task names.
     tick: Callable[[], None]  # Call it often. It raises if the job is to stop.
-    require_cells: Callable[[int], None]  # Raises unless the slot has memory for a design of this size.
+    require_size: Callable[[int, int], None]  # Raises unless the slot has memory for a design's rows and cells.
 
 
 class Source(ABC):

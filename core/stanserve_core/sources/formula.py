@@ -152,12 +152,14 @@ class Formula(Source):
         return Inputs(common, jobs, needs_preparing=True, rewritten=model_of(_shape_of(fit)))
 
     def prepare(self, preparation: Preparation) -> Completed:
-        job, data, work = preparation.job, preparation.data, preparing.Work(preparation.tick, preparation.require_cells)
+        job, data, table = preparation.job, preparation.data, kept_tables.columns_in(preparation.data)
+        rows = max(map(len, table.cells.values()), default=0) if table else 0
+        work = preparing.Work(preparation.tick, functools.partial(preparation.require_size, rows))
         if _FOLD in data:
             number, folds, seed = read(data, _FOLD)
             scheme = Scheme(folds=folds, seed=seed, **read(data, _SCHEME) if _SCHEME in data else {})
             return preparing.prepare_fold(preparation.fitted(), number, scheme, work=work)
-        table, drop_missing = kept_tables.columns_in(data), read(data, _DROP_MISSING)
+        drop_missing = read(data, _DROP_MISSING)
         if job.method == EffectsOptions.method:
             fitted, question = Stored.of(preparation.fitted()), Question(**preparation.task.options)
             plan, stored, notices = planned(fitted, question, table, drop_missing=drop_missing, on_size=work.on_size)
@@ -174,7 +176,7 @@ class Formula(Source):
         assert table is not None
         regression, levels = Regression(**read(data, _REGRESSION)), read(data, _LEVELS) if _LEVELS in data else None
         return preparing.prepare_fit(
-            *preparing.code_fit(regression, table, drop_missing=drop_missing, shared_levels=levels, work=work)
+            *preparing.code_fit(regression, table, drop_missing=drop_missing, shared_levels=levels, work=work), table
         )
 
     def computer(self, job: Job, data: Data) -> Computer | None:

@@ -84,4 +84,5 @@ def check_parameters(model: Model, sent: Mapping[str, Any], field: str) -> dict[
 
 
 def to_json(data: Data) -> bytes:
-    return b"{" + b",".join(b'"%s":%s' % (name.encode(), value) for name, value in data.items()) + b"}"
+    pieces = [piece for name, value in data.items() for piece in (b",", b'"%s":' % name.encode(), value)]
+    return b"".join([b"{", *pieces[1:], b"}"])  # A large value is copied only once.

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from stanserve_common.tables.packed import Packed
 from stanserve_modelling.programs.data import Data, read
 
 TABLE, _ROWS = ".table", ".rows"
+_ROWS_AT_ONCE = 2**16
 _WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
@@ -23,18 +25,44 @@ def is_kept_packed(table: Mapping[str, Cells]) -> bool:
     return is_large(table.values()) and all(map(is_packed, table.values())) and len({*map(len, table.values())}) == 1
 
 
+class _Base64(io.RawIOBase):
+    """Encodes what is written as a JSON string as it comes, so that it is never held whole in both forms."""
+
+    def __init__(self) -> None:
+        self._text, self._rest = io.BytesIO(), b""
+        self._text.write(b'"')
+
+    def write(self, content: Any) -> int:
+        pending = self._rest + content
+        whole = len(pending) - len(pending) % 3
+        self._text.write(base64.b64encode(pending[:whole]))
+        self._rest = pending[whole:]
+        return len(content)
+
+    def finish(self) -> bytes:
+        self._text.write(base64.b64encode(self._rest) + b'"')
+        return self._text.getvalue()
+
+
 def pack(table: Mapping[str, Any]) -> bytes:
-    whole, sink = pa.table({name: cells.arrow for name, cells in table.items()}), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, whole.schema, options=_WRITING) as writer:
-        writer.write_table(whole)
-    return b'"%s"' % base64.b64encode(sink.getvalue())
+    whole, sink = pa.table({name: cells.arrow for name, cells in table.items()}), _Base64()
+    with pa.ipc.new_stream(pa.PythonFile(sink, "w"), whole.schema, options=_WRITING) as writer:
+        writer.write_table(whole, _ROWS_AT_ONCE)
+    return sink.finish()
 
 
 def unpack(text: str | bytes) -> dict[str, Cells]:
     """The quotes of a JSON string are skipped, as is anything else that is not base64."""
     options = pa.ipc.IpcReadOptions(use_threads=False)
     table = pa.ipc.open_stream(base64.b64decode(text), options=options).read_all()
-    return dict(zip(table.column_names, map(Packed, table.columns), strict=True))
+    return {name: Packed(cells.combine_chunks()) for name, cells in zip(table.column_names, table.columns, strict=True)}
+
+
+def is_same(table: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Say whether two tables are both packed, and equal."""
+    if not (is_kept_packed(table) and is_kept_packed(other) and list(table) == list(other)):
+        return False
+    return all(cells.arrow.equals(other[name].arrow) for name, cells in table.items())
 
 
 def as_json(table: Mapping[str, Cells] | None) -> Any:

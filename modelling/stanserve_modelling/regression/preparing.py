@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from stanserve_common.formulas import terms
+from stanserve_common.formulas.columns import Columns
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
 from stanserve_common.tables.cells import take
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
@@ -59,7 +60,8 @@ def code_fit(
         return stored, coded, Priors(coded, regression.priors, absent, work.tick)
 
 
-def prepare_fit(stored: Stored, coded: Coded, priors: Priors) -> Completed:
+def prepare_fit(stored: Stored, coded: Coded, priors: Priors, given: Columns | None = None) -> Completed:
+    """`given` is the table in the job's input."""
     stored.keep(coded.frame)
     stored.coding.centres = priors.fits[0].scales.centres.tolist()
     with _within_range():
@@ -68,7 +70,7 @@ def prepare_fit(stored: Stored, coded: Coded, priors: Priors) -> Completed:
             rows = rows_data(coded, np.arange(0))
         else:
             rows = rows_data(coded, np.arange(len(coded.frame)), priors.fits[0].fewer)
-        data = _encoded(coded, priors.stan_data() | rows) | stored.line() | _naming(coded, priors.slots).line()
+        data = _encoded(coded, priors.stan_data() | rows) | stored.line(given) | _naming(coded, priors.slots).line()
     data |= {} if stored.regression.prior_only else priors.stated().line()
     return Completed(data, priors.texts(), list(coded.variables.notices.values()))
 
@@ -82,7 +84,9 @@ def prepare_prediction(
     stored.keep(coded.frame)
     stored.has_own_table = table is not None
     return Completed(
-        stored.line(), {}, [PRIOR_ONLY] * stored.regression.prior_only + list(coded.variables.notices.values())
+        stored.line(table if isinstance(table, Columns) else None),
+        {},
+        [PRIOR_ONLY] * stored.regression.prior_only + list(coded.variables.notices.values()),
     )
 
 

@@ -84,11 +84,13 @@ class Stored(BaseModel):
         is_apart = data.get(kept_tables.TABLE, b"").startswith(b'"')
         return {name: data[name] for name in (STORED, *[kept_tables.TABLE] * is_apart)}
 
-    def line(self) -> Data:
+    def line(self, given: Columns | None = None) -> Data:
+        """`given` is the table in the job's input. If that is this one, a large table is not stored again."""
         is_apart = kept_tables.is_kept_packed(self.table or {})
         table = kept_tables.TABLE if is_apart else kept_tables.as_json(self.table)
         tables = {"table": table, "history": kept_tables.as_json(self.history)}
-        apart = {kept_tables.TABLE: kept_tables.pack(self.table)} if is_apart else {}
+        is_given = given is not None and kept_tables.is_same(self.table, given.cells)
+        apart = {kept_tables.TABLE: kept_tables.pack(self.table)} if is_apart and not is_given else {}
         return {STORED: orjson.dumps(self.model_dump(exclude=set(tables)) | tables)} | apart
 
     @property

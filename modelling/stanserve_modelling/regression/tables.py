@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns, column_names_in, read_columns
 from stanserve_common.formulas.expressions import numeric_names
@@ -52,7 +54,8 @@ def check(
 ) -> tuple[Columns, list[Notice]]:
     """Return the columns that the formula uses. `fitting` has the family and any orders of levels, for a new fit."""
     columns = as_columns(table, formula, needs_outcome=needs_outcome)
-    used = used_cells(columns, formula)
+    if is_large((used := used_cells(columns, formula)).values()):
+        pa.default_memory_pool().release_unused()  # What held a file's text would stay beside the frame.
     # Only the fit knows which of the new rows' columns hold labels.
     texts = {normal_text(name) for name in used if not fitting and str in kinds(used[name])}
     needed = formula.columns(with_outcome=needs_outcome)

@@ -19,7 +19,7 @@ from stanserve_modelling.regression.coding.smooths import Wiggles as Wiggles
 from stanserve_modelling.regression.coding.variables import Integers, Variables
 
 INTERCEPT = "Intercept"
-MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 500, 50, 30_000_000
+MOST_COEFFICIENTS, MOST_VARYING, MOST_CELLS = 1000, 50, 60_000_000
 _OWN_LABELS = (INTERCEPT, "sigma", "nu", "shape", "lp__")
 _OUTPUTS_BY_ROW = ("y_mean", "y_rep", "log_lik")
 _Term = dict[Node, range | None]  # The levels of a factor that get a column, or a basis's columns. None for a number.

@@ -30,7 +30,7 @@ def rows_data(coded: Coded, fitted: Integers, reduced: Rows | None = None) -> di
         if reduced is None:
             whole = Rows.of(coded.linears[0].design, outcome.y, outcome.trials, np.ones(len(outcome.y))).take(fitted)
             reduced = shape.family.stand_in(outcome, shape.link).model.reduced(whole) if len(whole) else whole
-        every = [reduced.take(reduced.trials > 0)]
+        every = [reduced if reduced.trials.all() else reduced.take(reduced.trials > 0)]
     else:
         weights = np.ones(len(outcome.y)) if outcome.weights is None else outcome.weights
         fitted = fitted if coded.series else fitted[weights[fitted] * outcome.trials[fitted] > 0]
@@ -51,7 +51,10 @@ def _designs(coded: Coded, every: list[Rows]) -> dict[str, Any]:
         places = [place for place, linear in enumerate(coded.linears) if linear.part == part]
         linear, rows = pairs[places[0]]
         x = rows.x[:, coded.first_column(linear) :]
-        own = {"K": x.shape[1], "S": rows.wiggles.shape[1], "X": np.hstack([x, rows.wiggles]), "offsets": rows.offsets}
+        whole = np.concatenate(
+            [x, rows.wiggles], 1, out=np.empty((count, x.shape[1] + rows.wiggles.shape[1]))
+        )  # By rows.
+        own = {"K": x.shape[1], "S": rows.wiggles.shape[1], "X": whole, "offsets": rows.offsets}
         if part.has_groups:
             z = effects[places[0] * count : (places[-1] + 1) * count]
             z.eliminate_zeros()

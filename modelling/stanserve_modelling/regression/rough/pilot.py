@@ -15,6 +15,7 @@ from stanserve_modelling.regression.coding.design import Design
 from stanserve_modelling.regression.coding.variables import Integers
 from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.rough.working import Working
+from stanserve_modelling.spreads import root_of, stretches
 
 _MOST_ROUNDS, _MOST_HALVINGS = 40, 30
 # A change in a scale's logarithm whose square, times its degrees of freedom, is below this is a third of its error.
@@ -173,20 +174,33 @@ class Pilot:
             information = np.maximum(information, 1e-10 * np.abs(slope) + 1e-200)
         outcome = self.rows.y if self.model.has_units else eta + slope / information
         self.weights = weights = self.rows.weights * information
-        table, shrinkage = np.column_stack([self.rows.x, outcome - self.rows.offsets]), self.sds[self.column] ** -2
-        absorbed, *precisions = self._absorbed(weights, table, shrinkage)
-        left = np.sqrt(weights)[:, None] * (table - self._z @ absorbed if self._shapes else table)
-        root: Any = np.linalg.qr(np.vstack([left, np.sqrt(shrinkage)[:, None] * absorbed, self._prior_rows]), mode="r")
-        count = table.shape[1] - 1
+        columns, shrinkage = [self.rows.x, outcome - self.rows.offsets], self.sds[self.column] ** -2
+        absorbed, *precisions = self._absorbed(weights, columns, shrinkage)
+        count = self.rows.x.shape[1]
+
+        def left(own: slice) -> Floats:
+            table = np.column_stack([each[own] for each in columns])
+            return np.asarray(
+                np.sqrt(weights[own])[:, None] * (table - self._z[own] @ absorbed if self._shapes else table)
+            )
+
+        def pieces() -> Iterator[Floats]:
+            *earlier, last = list(stretches(len(weights), count + 1)) or [slice(0)]
+            for own in earlier:
+                self._tick()
+                yield left(own)
+            yield np.vstack([left(last), np.sqrt(shrinkage)[:, None] * absorbed, self._prior_rows])
+
+        root = root_of(pieces())
         inverse = scipy.linalg.solve_triangular(root[:count, :count], np.eye(count))
         b = inverse @ root[:count, -1]
         self.solution = Solution(b, inverse, absorbed[:, -1] - absorbed[:, :-1] @ b, absorbed[:, :-1], *precisions)
         return self.solution
 
-    def _absorbed(self, weights: Floats, table: Floats, shrinkage: Floats) -> tuple[Floats, Any, Any]:
-        """Regress each column of a table on the groups. Each block's own inverse guides an iterative solver."""
+    def _absorbed(self, weights: Floats, columns: list[Floats], shrinkage: Floats) -> tuple[Floats, Any, Any]:
+        """Regress x and an outcome on the groups. Each block's own inverse guides an iterative solver."""
         if not self._shapes:
-            return np.empty((0, table.shape[1])), None, []
+            return np.empty((0, columns[0].shape[1] + 1)), None, []
         weighted = self._z.T.multiply(weights).tocsr()
         crossed = (weighted @ self._z + scipy.sparse.diags_array(shrinkage)).tocsr()
         precisions, guide = [], scipy.sparse.csr_array(crossed.shape)
@@ -194,7 +208,7 @@ class Pilot:
             precisions.append(by_level(crossed, places))
             guide += from_levels(np.linalg.inv(precisions[-1]), places, crossed.shape)
         solved = []
-        for side in (weighted @ table).T:
+        for side in np.column_stack([weighted @ each for each in columns]).T:
             self._tick()
             solved.append(scipy.sparse.linalg.cg(crossed, side, M=guide, rtol=1e-9, maxiter=60)[0])
         return np.column_stack(solved), crossed, precisions

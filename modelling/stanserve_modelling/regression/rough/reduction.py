@@ -58,6 +58,10 @@ def _cells(columns: Iterable[NDArray[Any]], count: int) -> Integers | None:
     """Number the rows so that those that agree in all the columns share a number, unless few of them do."""
     cell = np.zeros(count, dtype=np.int64)
     for column in columns:
+        if count > 1 and (column == column[0]).all():
+            continue
+        if len(np.unique(column)) > 0.7 * count:  # Without the places, this is far quicker.
+            return None
         distinct, places = np.unique(column, return_inverse=True)
         kept, cell = np.unique(cell * len(distinct) + places, return_inverse=True)
         if len(kept) > 0.7 * count:

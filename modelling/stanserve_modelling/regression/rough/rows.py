@@ -39,7 +39,10 @@ class Rows:
 
     def centred(self, centres: Floats) -> "Rows":
         """Take so much of the intercept's column off each of x's. Once rows are rotated, that is not all ones."""
-        return replace(self, x=self.x - self.x[:, :1] * centres) if centres.any() else self
+        if not centres.any():
+            return self
+        x = np.multiply(self.x[:, :1], centres, out=np.empty_like(self.x))
+        return replace(self, x=np.subtract(self.x, x, out=x))
 
     def shifted(self, design: Design, shifts: Floats) -> "Rows":
         """Take so much of each block's first column off its others."""

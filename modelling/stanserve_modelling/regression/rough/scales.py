@@ -13,7 +13,7 @@ from stanserve_modelling.regression.coding.design import Design, observed_rows
 from stanserve_modelling.regression.rough.pilot import Pilot, Scales
 from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.rough.working import StandIn
-from stanserve_modelling.spreads import own_spreads
+from stanserve_modelling.spreads import own_spreads, root_of, stretches
 
 # A prior's sd in standard deviations of a continuous outcome, as in rstanarm, and the intercept's on any other scale.
 _WIDTH = 2.5
@@ -31,6 +31,7 @@ _MOST_REACHES = 3.0
 _SAME = 1e-12
 # The priors are final once no width changes, and the intercept's prior does not move, by more than this share.
 _SETTLED, _MOST_ROUNDS = 0.05, 12
+_BINS = 128
 
 
 def default_scales(
@@ -96,7 +97,7 @@ def _widened(design: Design, least: Scales, pilot: Pilot) -> Scales:
         # Where the outcome is separated, the information runs out as the slopes grow, and so does their widening.
         information = pilot.weights.sum() * pilot.model.unit**2
         trust = math.sqrt(information / (information + _DOUBTFUL_INFORMATION))
-        steps = _informative_steps(pilot.rows.x - shift, weights)
+        steps = _informative_steps(pilot.rows.x, shift, weights)
         steps = np.minimum(steps, [_MOST_REACHES * _reach(column, weights) for column in pilot.rows.x.T])
         widths = np.maximum(widths, trust * _STEP_WIDTH * pilot.model.unit / steps)
     by_groups = (found.slopes / pilot.sds[pilot.column, None]) @ root
@@ -140,23 +141,40 @@ def _reach(column: Floats, weights: Floats) -> float:
     Far rows whose outcome is all but certain have no say in it. Under a narrow prior they have enough information
     left to keep the prior narrow.
     """
-    distances = np.abs(column - np.quantile(column, 0.5, weights=weights, method="inverted_cdf"))
+    distances = np.abs(column - _quantile(column, weights, 0.5))
     if not (differs := distances > _SAME * np.abs(column).max()).any():
         return math.inf
-    return float(np.quantile(distances[differs], 0.9, weights=weights[differs], method="inverted_cdf"))
+    return _quantile(distances[differs], weights[differs], 0.9)
 
 
-def _informative_steps(x: Floats, weights: Floats) -> Floats:
+def _quantile(values: Floats, weights: Floats, share: float) -> float:
+    """Return a weighted quantile. Of many values, only those in the bin that holds it are sorted."""
+    if (lowest := values.min()) == (highest := values.max()):
+        return float(lowest)
+    if len(values) > _BINS**2:
+        bins = ((values - lowest) / (highest - lowest) * _BINS).astype(np.int64)
+        below = np.append(0, np.cumsum(np.bincount(bins, weights)))
+        place = below.searchsorted(wanted := share * below[-1]) - 1
+        values, weights = values[chosen := bins == place], weights[chosen]
+        share = (wanted - below[place]) / (below[place + 1] - below[place])
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def _informative_steps(x: Floats, shift: Floats, weights: Floats) -> Floats:
     """Return for each column the distance at which the information about its coefficient lies.
 
     That is 1 for a rare level, however rare, and small where the outcome changes within a narrow range.
     """
-    scaled = x / (norms := np.sqrt(weights @ x**2))
-    inverse: Any = np.linalg.inv(np.linalg.qr(np.sqrt(weights)[:, None] * scaled, mode="r"))
-    covariance = inverse @ inverse.T
-    unexplained = np.abs(scaled @ (covariance / np.diag(covariance)))
-    information = weights[:, None] * unexplained**2
-    steps = norms * np.einsum("ij,ij->j", information, unexplained) / information.sum(axis=0)
+    pieces = list(stretches(*x.shape))
+    norms = np.sqrt(sum(weights[own] @ (x[own] - shift) ** 2 for own in pieces))
+    inverse: Any = np.linalg.inv(root_of(np.sqrt(weights[own])[:, None] * ((x[own] - shift) / norms) for own in pieces))
+    covariance, cubes, squares = inverse @ inverse.T, np.zeros(len(shift)), np.zeros(len(shift))
+    for own in pieces:
+        unexplained = np.abs((x[own] - shift) / norms @ (covariance / np.diag(covariance)))
+        information = weights[own, None] * unexplained**2
+        cubes += np.einsum("ij,ij->j", information, unexplained)
+        squares += information.sum(axis=0)
+    steps = norms * cubes / squares
     # Independent priors add up on what their coefficients share, such as the baseline of many levels.
     sharing = (covariance**2 / np.outer(np.diag(covariance), np.diag(covariance))).sum(axis=0)
     return np.asarray(steps / np.sqrt(sharing))
