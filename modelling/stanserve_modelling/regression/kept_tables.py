@@ -32,6 +32,9 @@ class _Base64(io.RawIOBase):
         self._text, self._rest = io.BytesIO(), b""
         self._text.write(b'"')
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, content: Any) -> int:
         pending = self._rest + content
         whole = len(pending) - len(pending) % 3

@@ -60,7 +60,7 @@ def _cells(columns: Iterable[NDArray[Any]], count: int) -> Integers | None:
     for column in columns:
         if count > 1 and (column == column[0]).all():
             continue
-        if len(np.unique(column)) > 0.7 * count:  # Without the places, this is far quicker.
+        if column.dtype == float and len(np.unique(column)) > 0.7 * count:  # Far quicker than with the places.
             return None
         distinct, places = np.unique(column, return_inverse=True)
         kept, cell = np.unique(cell * len(distinct) + places, return_inverse=True)
