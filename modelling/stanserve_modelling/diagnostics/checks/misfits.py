@@ -12,7 +12,7 @@ import numpy as np
 
 from stanserve_common.checks import Checks, Finding
 from stanserve_common.problems import StanserveError, listed
-from stanserve_modelling.diagnostics.checks import patterns
+from stanserve_modelling.diagnostics.checks import patterns, survival
 from stanserve_modelling.diagnostics.checks.explained import r_squared
 from stanserve_modelling.diagnostics.checks.replicated import Replicated
 from stanserve_modelling.outputs.layout import Floats
@@ -20,6 +20,7 @@ from stanserve_modelling.outputs.layout import Floats
 # With about ten sides to fail on, a sound model fails some check in one or two fits out of a hundred.
 _LEVEL = 0.005
 _FEWEST_ROWS, _MOST_PREDICTORS = 5, 50
+_FEWEST_EVENTS, _MOST_TIED = 25, 0.02
 _TREND_DEGREE, _SPREAD_DEGREE = 4, 2
 
 
@@ -60,7 +61,7 @@ def check(sample: Replicated) -> Checks:
     else:
         findings = [
             found
-            for each in (_mean, _zeros, _spread, _shape, _calibration, _by_predictors, _time)
+            for each in (_mean, _zeros, _spread, _shape, _hazard, _calibration, _by_predictors, _time)
             for found in each(sample)
         ]
     if len(sample.y) < sample.total:
@@ -192,6 +193,24 @@ def _shape(sample: Replicated) -> Iterator[Finding]:
             "The data has lighter tails than the model, as with two clusters or a bound.",
         )
     yield _finding(sample, "tails", "The extreme values are as the model expects.", **misfits)
+
+
+def _hazard(sample: Replicated) -> Iterator[Finding]:
+    """A censored row's residual is filled in from the model itself, which hides a wrong shape from the other checks."""
+    if sample.kind != "censored" or sample.shares is None or sample.censored is None or (sample.weights != 1).any():
+        return
+    (low, high), is_event = sample.shares, np.isnan(sample.censored[:, 0])
+    is_on_the_right = np.isposinf(sample.censored[~is_event, 1]).all()
+    if is_on_the_right and is_event.sum() >= _FEWEST_EVENTS and np.array_equal(low[is_event], high[is_event]):
+        # Times that are rounded to a few values would all fall in one stage or the next.
+        if np.unique(sample.y[is_event], return_counts=True)[1].max() > _MOST_TIED * is_event.sum() + 2:
+            return
+        observed = survival.hazard_deviance(low, is_event)
+        pair = _Pair(observed, np.random.default_rng(3).chisquare(len(survival.STAGES), len(observed)))
+        said = "The survival curve has another shape than the model's: events come too often at some stage."
+        yield _finding(
+            sample, "hazard", "Events come as often as expected, early and late.", hazard=(pair.p_above, said)
+        )
 
 
 def _calibration(sample: Replicated) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.shape import Shape
 
 _WIDER = {"poisson": "negbinomial", "binomial": "beta_binomial"}
+_FOR_TIMES = ("weibull", "lognormal", "gamma")
 _POSITIVE = "If the outcome is positive, try the family lognormal or gamma."
 
 
@@ -26,6 +27,7 @@ def remedies(shape: Shape) -> dict[str, str]:
         found["fewer_zeros"] = f"Try the family {zeros[-1]}, or trunc(lb = 1) if a zero cannot be seen."
     if name in ("gaussian", "student"):
         found |= {"right_skew": _POSITIVE, "more_zeros": "Try the family hurdle_lognormal or hurdle_gamma."}
+    found["hazard"] = f"Try the family {' or '.join(each for each in _FOR_TIMES if each != name)}."
     if name == "gaussian":
         found["outliers"] = "Look for slips in the data, or try the family student."
     for parameter in (each.name for each in shape.constants[:1] if each.name in ("sigma", "shape", "phi")):
