@@ -171,6 +171,11 @@ def test_a_remedy_is_never_one_that_would_be_refused():
     assert "beta_binomial" not in said("k | trials(n) + cens(c) ~ x", "binomial")
 
 
+def test_a_category_without_rows_is_named():
+    coded = coded_of("mood ~ x", "categorical", coords={"mood": ["none", "low", "middle", "high"]})
+    assert "No row has mood 'none'" in " ".join(coded.variables.notices)
+
+
 def test_observations_are_alike_under_any_order_of_labels_and_unlike_where_a_zero_has_a_probability():
     def observed(*arguments, **more):
         return observations_of(coded_of(*arguments, **more))

@@ -35,6 +35,11 @@ def read_outcome(formula: Formula, family: Family, variables: Variables, *, is_k
     if not is_known:
         return outcome
     y = variables.codes(formula.outcome).astype(float) if levels else _numbers(formula, family, variables, trials)
+    if levels and variables.is_fitting and (unseen := np.setdiff1d(np.arange(len(levels)), y)).size:
+        variables.note(
+            f"No row has {clip(str(formula.outcome))} {listed(repr(levels[place]) for place in unseen)}, so the "
+            "estimates that involve it rest on their priors."
+        )
     if added.weights:
         outcome = replace(outcome, weights=_weights(added.weights, variables))
     outcome = replace(outcome, y=y, censored=_censored(formula, family, variables, y) if added.cens else None)
