@@ -140,6 +140,7 @@ class AsyncFit(_Twin[Fit]):
 class AsyncBatch(_Twin[Batch]):
     id = _plain(Batch, lambda batch: batch.id)
     record = _plain(Batch, lambda batch: batch.record)
+    is_final = _plain(Batch, lambda batch: batch.is_final)
 
     refresh = _awaited(Batch.refresh)
     wait = _awaited(Batch.wait)
@@ -149,6 +150,12 @@ class AsyncBatch(_Twin[Batch]):
     fits = _awaited(Batch.fits)
     summary = _awaited(Batch.summary)
     save_summary = _awaited(Batch.save_summary)
+    submit = _awaited(Batch.submit)
+    predict = _awaited(Batch.predict)
+    predictions = _awaited(Batch.predictions)
+    save_predictions = _awaited(Batch.save_predictions)
+    effects = _awaited(Batch.effects)
+    evaluate = _awaited(Batch.evaluate)
 
 
 class AsyncClient(_Twin[Client]):

@@ -194,8 +194,8 @@ class Client:
         record = records.Batch.model_validate(self.transport.json("GET", f"/v1/batches/{quote(id, safe='')}"))
         return Batch(self.transport, record, self._fit)
 
-    def jobs(self, **filters: str | Sequence[str] | None) -> Iterator[Fit]:
-        """Newest first. The filters are `status`, `model`, `batch`, `fit` and `label` ("name=value")."""
+    def jobs(self, **filters: str | bool | Sequence[str] | None) -> Iterator[Fit]:
+        """Newest first. The filters are `status`, `model`, `batch`, `fit`, `converged` and `label` ("name=value")."""
         return map(self._fit, self.transport.listed("jobs", **filters))
 
     def delete(

@@ -12,13 +12,12 @@ from stanserve import predicting, suspension, waiting
 from stanserve.cmdstanpy_results import CmdstanpyResults, Names
 from stanserve.errors import ConvergenceWarning, Error, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
 from stanserve.formula_tables import TableReader
-from stanserve.predicting import USUAL_LEVEL
 from stanserve.programs import ModelSource
 from stanserve.reporting import Report, Reporting
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
 from stanserve_common.jobs import ENDED, Job, Status
-from stanserve_common.predictions import MOST_ROWS, NO_INTERVALS
+from stanserve_common.predictions import MOST_ROWS, NO_INTERVALS, USUAL_LEVEL
 from stanserve_common.problems import Notice
 from stanserve_common.summary import COLUMNS, Diagnostics, Evaluation
 
@@ -31,7 +30,7 @@ _PLOT_FORMATS = {".png": "png", ".svg": "svg"}
 # Every other warning casts doubt on the result, including any that a newer service adds.
 _INFORMATIVE = frozenset(
     """approximate chain_restarted heavy_tail max_treedepth negative_mean new_groups not_estimable old_syntax
-    prior_only prior_sensitive rows_dropped stanc started_again summaries_held table_read
+    prior_only prior_sensitive rows_dropped rows_not_predicted stanc started_again summaries_held table_read
     unused_data""".split()
 )
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
-USUAL_LEVEL = 0.95
 _EXPECTED, _NEW = ("mean", "mean_lower", "mean_upper"), ("lower", "upper")
 
 

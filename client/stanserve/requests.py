@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote
 
+from stanserve.batch_rows import with_every_column
 from stanserve.cmdstanpy_arguments import as_options
 from stanserve.errors import invalid_request
 from stanserve.fit import Fit
@@ -15,6 +16,7 @@ from stanserve.programs import ModelSource, model_fields, program_fields
 from stanserve.serialising import as_duration
 from stanserve.sources import Columns, DataSource, Reader
 from stanserve.transport import Transport
+from stanserve_common.jobs import Batch
 from stanserve_common.models import ModelDocument
 
 # Keyword arguments that are fields of the request. Any other is an option of the method.
@@ -48,7 +50,9 @@ class Reading:
 class Request:
     """All of a request but its data, which `job` or `batch` then adds."""
 
-    def __init__(self, transport: Transport, model: ModelSource | Fit, how: Reading, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, transport: Transport, model: ModelSource | Fit | Batch, how: Reading, arguments: dict[str, Any]
+    ) -> None:
         fields = {name: value for name in _FIELDS if (value := arguments.pop(name, None)) is not None}
         if "retention" in fields:
             fields["retention"] = as_duration(fields["retention"])
@@ -61,13 +65,15 @@ class Request:
             subject = {"fit": model.id} | ({} if program is None else program_fields(program))
             fitted: Callable[[], Any] = lambda: transport.json("GET", f"/v1/jobs/{model.id}/request")["data"]  # noqa: E731
             new_rows = NewRows(model.columns, fitted, fields.get("method"), fields.get("variables"))
+        elif isinstance(model, Batch):
+            formula, subject = model.formula, {"fit": model.id}
         else:
             formula = str(model) if is_formula(model) else None
             subject = {"formula": formula} if formula else model_fields(model)
         if formula and (how.inputs or how.columns):
             raise invalid_request("A formula names its own columns, so it takes neither `columns` nor `inputs`.")
         needs_outcome = fields.get("method") not in ("generate", "effects")
-        use = (fields.get("method"), arguments) if isinstance(model, Fit) else None
+        use = (fields.get("method"), arguments) if isinstance(model, Fit | Batch) else None
         self._tables = formula and TableReader(
             formula, needs_outcome, bool(fields.get("drop_missing")), how.decimal, how.encoding, use
         )
@@ -99,6 +105,14 @@ class Request:
         return self._with(
             added | (self.reader.new_rows.request_fields if self.reader.new_rows else {}), self.reader.coords
         )
+
+    def over_fits(self, data: DataSource, by: Sequence[str]) -> dict[str, Any]:
+        """Return the request for a batch that runs on another's fits. `by` has the columns that made their parts."""
+        if data is None or not self._tables:
+            return self._body
+        if self._body["method"] == "generate":  # A row that lacks a value gets its reason from the service.
+            return self._with(with_every_column(replace(self._tables, drops_missing=True), data, by), {})
+        return self._with(self._tables.fields(data, by), {})
 
     def preview(self, data: DataSource) -> dict[str, Any]:
         """Return the request for a formula's terms and priors."""

@@ -41,6 +41,7 @@ class Spec(BaseModel):
     labels: dict[str, str] = {}
     fit: str | None = Field(None, description="The job whose draws this one uses.")
     refits: str | None = absent_when_none("For K-fold cross-validation: the batch that it waits for.")
+    by: list[str] | None = absent_when_none("In a batch of parts: the columns whose values make them.")
     batch: str | None = None
     item: int | None = Field(None, description="Its place in its batch, from 0.")
     warnings: list[Notice] = []
@@ -108,9 +109,12 @@ class Batch(BaseModel):
     webhook: Delivery | None = None
     total: int
     counts: dict[Status, int]
+    not_converged: int | None = Field(None, description="How many that succeeded failed their verdict, if counted.")
     model: str | None
     model_id: str
     formula: str | None = absent_when_none("For a regression.")
+    by: list[str] | None = absent_when_none("The columns whose values make its parts.")
+    fit: str | None = absent_when_none("The job, or the batch of fits, whose draws it uses.")
     method: str
     seed: int
     options: dict[str, Any]

@@ -2,12 +2,13 @@
 
 from pydantic import BaseModel, Field
 
-from stanserve_common.problems import Notice
+from stanserve_common.problems import Notice, absent_when_none
 
 MOST_ROWS = 1000
 NO_INTERVALS = Notice(
     code="approximate", message="A point estimate gives no intervals. For those, fit with method sample or laplace."
 )
+USUAL_LEVEL = 0.95
 
 _Expected = float | dict[str, float | None] | None
 
@@ -21,6 +22,10 @@ class Prediction(BaseModel):
     lower: float | None = Field(None, description="For a new observation. Null for categories.")
     upper: float | None = None
     new_groups: list[str] = Field([], description="The grouping columns whose value the fit has not seen.")
+
+
+class RowPrediction(Prediction):
+    error: str | None = absent_when_none("Why the row has no prediction.")
 
 
 class Predictions(BaseModel):

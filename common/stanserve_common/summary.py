@@ -1,5 +1,6 @@
 """The summary document."""
 
+import json
 import math
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from stanserve_common.checks import Estimate
+from stanserve_common.predictions import RowPrediction
 from stanserve_common.problems import Notice, absent_when_none, listed
 
 _ROW = re.compile(rb'\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}')
@@ -156,6 +158,7 @@ class Summary(BaseModel):
     evaluation: Evaluation | None = absent_when_none("From `evaluate`.")
     estimates: dict[str, Any] | None = absent_when_none("From `optimize`: each variable in its declared shape.")
     log_prob: list[Density] | None = absent_when_none("From `log_prob`: one for each point.")
+    predictions: list[RowPrediction] | None = absent_when_none("From `generate` with a `level`: one for each row.")
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,11 @@ class StoredSummary:
     @property
     def has_p_highest(self) -> bool:
         return self.content.find(b',"p_highest":', *self._span()) >= 0
+
+    def other_fields(self) -> dict[str, Any]:
+        """Return all but the rows, as plain values."""
+        start, end = self._span()
+        return dict(json.loads(self.content[:start] + self.content[end:]))
 
     def without_rows(self) -> Summary:
         start, end = self._span()

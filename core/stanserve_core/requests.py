@@ -73,7 +73,7 @@ class JobRequest(Document):
     model: str | None = Field(None, description="A model's name or id.")
     program: str | None = Field(None, description="Stan source text. Beside `fit`, it is run on that fit's draws.")
     includes: Includes = {}
-    fit: str | None = Field(None, description="For `generate` and `evaluate`: a finished job, in place of a model.")
+    fit: str | None = Field(None, description="In place of a model: a finished job or, for a batch, a batch of fits.")
     data: dict[str, Any] = Field({}, description="The model's inputs, in Stan's JSON format.")
     formula: str | None = Field(None, description="A regression in R's notation, such as `y ~ x + (1 | group)`.")
     family: str = Field(
@@ -159,6 +159,8 @@ class BatchRequest(JobRequest):
 
     @model_validator(mode="after")
     def _has_items(self) -> Self:
+        if self.fit is not None and not self.items:  # It names a batch, whose parts are the items.
+            return self
         if bool(self.items) == bool(self.by) or (self.by and self.table is None and self.dataset is None):
             raise ValueError("give either `items`, or a formula's `table` and `by`")
         return self

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stanserve_common.problems import StanserveError
 from stanserve_core import scratch
-from stanserve_core.jobs import inputs, migration
+from stanserve_core.jobs import inputs, migration, own_fit
 from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.records import BUILD, Outcome, Record
 from stanserve_core.results import parquet_parts
@@ -43,6 +43,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
     with ExitStack() as cleanup:
         cores = SpareSlots(resources.slots, watch, cleanup)
         task, data = watch.retry_until_reachable(lambda: inputs.load(resources.store, record))
+        task.fit = task.fit or own_fit.fit_in(data)
         executable = _executable(resources, claim, task, cores, cleanup)
         if record.job.method == BUILD:
             return Outcome()

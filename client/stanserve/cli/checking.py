@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from stanserve.cli import batches
 from stanserve.cli.common import Json, Url, connected, print_table
 from stanserve.cli.fitting import (
     Decimal,
@@ -18,8 +19,10 @@ from stanserve.cli.fitting import (
     named_lists,
     present,
 )
+from stanserve.cli.inspecting import find
 
 FitId = Annotated[str, typer.Argument(help="A fit's id.")]
+FitsId = Annotated[str, typer.Argument(help="The id of a fit, or of a batch of fits of a formula.")]
 Groups = Annotated[Literal["known", "none"], typer.Option(help="For a formula: none leaves out the terms with a bar.")]
 
 
@@ -28,7 +31,7 @@ def _names(texts: list[str]) -> list[str]:
 
 
 def effects(
-    id: FitId,
+    id: FitsId,
     of: Annotated[list[str] | None, typer.Option(help="The columns to change, as a,b.", show_default="all")] = None,
     kind: Annotated[Literal["difference", "ratio", "mean"], typer.Option(help="What to report.")] = "difference",
     by: Annotated[list[str] | None, typer.Option(help="Split the rows by these columns, as a,b.")] = None,
@@ -42,10 +45,12 @@ def effects(
     above: Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")] = None,
     derive: Derive = None,
     draws: Draws = None,
+    output: batches.Output = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Print a formula's average effects on the outcome's scale. Ctrl-C cancels the job."""
+    from stanserve.batch import Batch
     from stanserve.waiting import canceled_on_interrupt
 
     question: dict[str, Any] = {"of": of and _names(of), "kind": kind, "by": _names(by or []), "weights": weights}
@@ -53,13 +58,21 @@ def effects(
     with connected(url, as_json) as client:
         check_outputs(draws, None)
         reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "drop_missing": drop_missing}
-        started = client.submit(client.fit(id).wait(), data, method="effects", **question, **reading)
+        if isinstance(fitted := find(client, id), Batch):
+            batches.refuse_flags("a batch", derive=derive, draws=draws)
+            batches.check_output(output)
+            batches.follow(each := fitted.submit(data, method="effects", **question, **reading))
+            batches.write_table(client, each, "summary", output, as_json, above=above)
+            batches.report(each)
+            return
+        batches.refuse_flags("one fit", output=output)
+        started = client.submit(fitted.wait(), data, method="effects", **question, **reading)
         with canceled_on_interrupt(started.cancel):
             present(started, as_json, draws, None, "trace", above=above, derive=derive)
 
 
 def predict(
-    id: FitId,
+    id: FitsId,
     data: Annotated[Path | None, typer.Option(help="New rows; by default, the fit's own.")] = None,
     groups: Groups = "known",
     drop_missing: DropMissing = False,
@@ -68,17 +81,32 @@ def predict(
     variables: Variables = None,
     derive: Derive = None,
     draws: Draws = None,
+    level: batches.Level = None,
+    output: batches.Output = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
-    """Print a fit's predictions. For a formula, y_mean is the expected value and y_rep a new observation."""
+    """Print a fit's predictions. For a formula, y_mean is the expected value and y_rep a new observation.
+
+    For a batch, print the rows of --data as CSV, each with the prediction of its own part's fit.
+    """
+    from stanserve.batch import Batch
+
     with connected(url, as_json) as client:
         check_outputs(draws, None)
         names = variables and [name.strip() for name in variables.split(",")]
         reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "drop_missing": drop_missing}
-        predicted = client.submit(
-            client.fit(id).wait(), data, method="generate", variables=names, groups=groups, **reading
-        )
+        if isinstance(fitted := find(client, id), Batch):
+            batches.refuse_flags("a batch", variables=variables, derive=derive, draws=draws)
+            if data is None:
+                raise typer.BadParameter("a batch predicts for the rows of a table", param_hint="--data")
+            batches.check_output(output)
+            batches.follow(each := fitted.submit(data, method="generate", groups=groups, level=level, **reading))
+            batches.write_table(client, each, "predictions", output, as_json)
+            batches.report(each)
+            return
+        batches.refuse_flags("one fit", level=level, output=output)
+        predicted = client.submit(fitted.wait(), data, method="generate", variables=names, groups=groups, **reading)
         present(predicted, as_json, draws, None, "trace", derive=derive)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stanserve.cli import batches
 from stanserve.cli.common import Exit, Json, Url, connected, pairs, printable, say
 from stanserve.errors import InvalidData, StanWarning
 from stanserve_common import plot_kinds
@@ -17,7 +17,6 @@ from stanserve_common import plot_kinds
 if TYPE_CHECKING:
     from stanserve.fit import Fit
     from stanserve.sources import DataSource
-    from stanserve_common.jobs import Job
 
 Model = Annotated[
     str, typer.Argument(help="A formula such as 'y ~ x + (1 | group)', a model's name or id, or a .stan file.")
@@ -47,6 +46,8 @@ Timeout = Annotated[float | None, typer.Option(help="Seconds.")]
 Retention = Annotated[str | None, typer.Option(help="How long the service keeps it once ended, such as 7d.")]
 Draws = Annotated[Path | None, typer.Option(help="Save the draws, as .csv, .parquet, .nc, .json or CmdStan's .zip.")]
 Derive = Annotated[list[str] | None, typer.Option(help="Add a row for an expression, as 'a - b'. Repeatable.")]
+Quantile = Annotated[list[float] | None, typer.Option(help="Add this quantile, such as 0.05. Repeatable.")]
+Above = Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot, as .png or .svg.")]
 Kind = Annotated[plot_kinds.Kind, typer.Option(help="The kind of plot.")]
 _PLAIN_FLAGS = (
@@ -184,17 +185,6 @@ def _items(data: Path) -> list[tuple["DataSource", dict[str, str]]]:
     return items
 
 
-def _say_warnings(jobs: list["Job"]) -> None:
-    """A batch's table has no place for its items' warnings, so give the first of each kind."""
-    by_code: dict[str, dict[int | None, str]] = {}
-    for job in jobs:
-        for notice in job.warnings:
-            by_code.setdefault(notice.code, {}).setdefault(job.item, notice.message)
-    for code, messages in by_code.items():
-        item, message = next(iter(messages.items()))
-        say(f"Warning: {code} in {len(messages)} of {len(jobs)} items. Item {item}: {message}")
-
-
 def batch(
     model: Model,
     data: Annotated[Path, typer.Option(help="A folder of data files, a .jsonl file, or a table with --by.")],
@@ -218,18 +208,31 @@ def batch(
     timeout: Timeout = None,
     retention: Retention = None,
     keep_draws: Annotated[bool, typer.Option(help="Keep each item's draws on the service.")] = True,
-    output: Annotated[Path | None, typer.Option(help="Save the table, as .csv, .parquet or .json.")] = None,
+    quantile: Quantile = None,
+    above: Above = None,
+    predict: Annotated[
+        Path | None, typer.Option(help="For a formula: give predictions for these rows instead.")
+    ] = None,
+    level: batches.Level = None,
+    output: batches.Output = None,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """Fit a model to many data sets, and print one table of summaries as CSV. Ctrl-C cancels them."""
     arguments = _arguments(locals())
     arguments["keep_draws"] = keep_draws
-    from stanserve.batch import table_format
-    from stanserve.waiting import canceled_on_interrupt
 
     with connected(url, as_json, or_private=True) as client:
-        _check_target(output, table_format)
+        batches.check_output(output)
+        if predict:
+            predict.stat()
+            batches.refuse_flags(
+                "--predict", quantile=quantile, above=above, **{"no-keep-draws": None if keep_draws else 1}
+            )
+        else:
+            batches.refuse_flags("a table of summaries", level=level)
+        if not keep_draws:
+            batches.refuse_flags("--no-keep-draws", quantile=quantile, above=above)
         if by:
             started = client.submit_batch(
                 model, data, by=[name.strip() for names in by for name in names.split(",")], **arguments
@@ -237,22 +240,12 @@ def batch(
         else:
             items = _items(data)
             started = client.submit_batch(model, [d for d, _ in items], item_labels=[n for _, n in items], **arguments)
-        with canceled_on_interrupt(started.cancel):
-            say(f"Batch {started.id}: {started.record.total} items")
-            started.wait()
-        if output:
-            started.save_summary(output)
-        else:
-            table = client.transport.content(started.record.links["summary"], format="json" if as_json else "csv")
-            sys.stdout.buffer.write(table)
-
-        jobs = [each.job for each in started.fits()]
-        _say_warnings(jobs)
-        for job in jobs:
-            if job.status != "succeeded" or job.converged is False:
-                reason = job.error.detail if job.error else "not converged" if job.status == "succeeded" else job.status
-                say(f"Item {job.item} {job.labels}: {reason}")
-        if started.record.status != "succeeded":
-            raise typer.Exit(Exit.FAILED)
-        if any(job.converged is False for job in jobs):
-            raise typer.Exit(Exit.NOT_CONVERGED)
+        batches.follow(started)
+        if not (predict and started.record.counts["succeeded"]):
+            batches.write_table(client, started, "summary", output, as_json, quantiles=quantile or [], above=above)
+            batches.report(started)
+            return
+        predicted = started.submit(predict, method="generate", level=level, decimal=decimal, encoding=encoding)
+        batches.follow(predicted)
+        batches.write_table(client, predicted, "predictions", output, as_json)
+        batches.report(started, predicted)

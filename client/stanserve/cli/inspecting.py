@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stanserve.cli import batches
 from stanserve.cli.common import Json, Url, connected, print_table, printable
-from stanserve.cli.fitting import Derive, Draws, Kind, Label, Plot, Timeout, check_outputs, present
+from stanserve.cli.fitting import Above, Derive, Draws, Kind, Label, Plot, Quantile, Timeout, check_outputs, present
 from stanserve.errors import NotFound, StanWarning, invalid_request
 from stanserve_common.problems import clip
 
@@ -41,6 +42,7 @@ def _state(found: "Fit | Batch", as_json: bool) -> None:
         print(json.dumps({"job": job.model_dump(mode="json")}) if as_json else f"Job {job.id}: {state}")
     else:
         counts = ", ".join(f"{count} {status}" for status, count in found.record.counts.items() if count)
+        counts += f"; {found.record.not_converged} not converged" if found.record.not_converged else ""
         print(found.record.model_dump_json() if as_json else f"Batch {found.id}: {found.record.status} ({counts})")
 
 
@@ -54,13 +56,15 @@ def jobs(
     model: str | None = None,
     batch: str | None = None,
     label: Label = None,
+    converged: Annotated[bool | None, typer.Option("--converged/--not-converged", help="By verdict.")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     url: Url = None,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
     with connected(url, as_json) as client:
-        found = [fit.job for fit in islice(client.jobs(status=status, model=model, batch=batch, label=label), limit)]
+        fits = client.jobs(status=status, model=model, batch=batch, label=label, converged=converged)
+        found = [fit.job for fit in islice(fits, limit)]
     if as_json:
         print(json.dumps([job.model_dump(mode="json") for job in found]))
         return
@@ -82,8 +86,9 @@ def show(
     id: Id,
     logs: Annotated[bool, typer.Option("--logs", help="Print the chains' logs instead.")] = False,
     variables: Annotated[str, typer.Option(help="Only these variables or labels, separated by commas.")] = "",
-    quantile: Annotated[list[float] | None, typer.Option(help="Add this quantile, such as 0.05. Repeatable.")] = None,
-    above: Annotated[float | None, typer.Option(help="Add the probability of exceeding this.")] = None,
+    quantile: Quantile = None,
+    above: Above = None,
+    output: batches.Output = None,
     derive: Derive = None,
     draws: Draws = None,
     plot: Plot = None,
@@ -106,7 +111,13 @@ def show(
         if isinstance(found, Fit) and save_data:
             with warnings.catch_warnings(action="ignore", category=StanWarning):  # The summary ends with them.
                 found.save_data(save_data)
-        if isinstance(found, Fit) and logs:
+        if isinstance(found, Fit):
+            batches.refuse_flags("a job", output=output)
+        if not isinstance(found, Fit) and (variables or quantile or above is not None or output):
+            batches.check_output(output)
+            asked = {"variables": variables, "quantiles": quantile or [], "above": above}
+            batches.write_table(client, found, "summary", output, as_json, **asked)
+        elif isinstance(found, Fit) and logs:
             print(printable(found.logs()), end="")
         elif isinstance(found, Fit) and (found.refresh() or draws or plot):
             questions = {"variables": variables, "quantiles": quantile or [], "above": above, "derive": derive}

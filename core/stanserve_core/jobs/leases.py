@@ -104,6 +104,7 @@ class Attempt:
             token=self.token,
             status="failed" if outcome.error else "succeeded",
             outcome=outcome.model_dump_json(),
+            not_converged=outcome.converged is False,
             progress=progress.model_dump_json(),
             core_seconds=cost.core_seconds,
             stored=cost.stored,

@@ -178,12 +178,13 @@ def batch_record(fields: Fields) -> Batch:
         status = "queued" if counts["queued"] == total else "running"
     else:
         status = "failed" if counts["failed"] else "canceled" if counts["canceled"] else "succeeded"
-    path = f"/v1/batches/{fields['id']}"
+    path, spec = f"/v1/batches/{fields['id']}", _spec(fields)
+    parts = ["summary", "cancel", "retry", *["predictions"] * (spec["method"] == "generate" and "by" in spec)]
     state = _shown_by_both(fields) | {
         "status": status,
         "total": total,
         "counts": counts,
-        "links": {"self": path, "jobs": f"/v1/jobs?batch={fields['id']}"}
-        | {part: f"{path}/{part}" for part in ("summary", "cancel", "retry")},
+        "not_converged": fields.get("not_converged"),
+        "links": {"self": path, "jobs": f"/v1/jobs?batch={fields['id']}"} | {part: f"{path}/{part}" for part in parts},
     }
-    return Batch.model_validate(_spec(fields) | state)
+    return Batch.model_validate(spec | state)

@@ -21,6 +21,7 @@ _RESERVATION_MS = 3600 * 1000
 _CREATION_SECONDS = 6
 _STAGED_AT_ONCE = 200
 _MOST_SEARCHES = 200
+_TESTED_AT_ONCE = 100
 
 
 def new_id() -> str:
@@ -87,7 +88,7 @@ def _made_fields(new: Submission) -> dict[str, Any]:
     fields |= {"refits": new.spec.refits} if new.spec.refits else {}
     fields |= {} if new.spec.retention is None else {"retention": str(round(1000 * new.spec.retention))}
     if new.items:
-        return fields | {"labels": _text(_label_indexes(new.spec.labels))}
+        return fields | {"labels": _text(_label_indexes(new.spec.labels)), "not_converged": 0}
     if new.spec.method == BUILD:
         return fields | {"hidden": 1, "indexes": "[]"}
     return fields | {"indexes": _text(_indexes(new.spec, new.spec.labels))}
@@ -96,6 +97,7 @@ def _made_fields(new: Submission) -> dict[str, Any]:
 def _item_fields(new: Submission, item: NewItem) -> str:
     labels = item.particular["labels"]
     indexes = [*_indexes(new.spec, labels), f"batch:{new.id}"]
+    indexes += [f"fit:{item.particular['fit']}"] if "fit" in item.particular else []
     indexes += (f"replaces:{name}" for name in labels if name in new.spec.labels)
     fields = {"spec": _text(item.particular), "span": _text(item.span), "indexes": _text(indexes)}
     return _text({"id": item.id, "batch": new.id, **fields})
@@ -223,6 +225,28 @@ class OwnedJobs:
             [f"{name}:{value}" for name, value in filters] or ["jobs"], limit, cursor, unbatched
         )
         return [job_record(fields) for fields in self.ledger.read("job", ids)], following
+
+    def jobs_where(
+        self,
+        is_wanted: Callable[[Record], bool],
+        filters: Sequence[tuple[str, str]],
+        limit: int,
+        cursor: int | None,
+        *,
+        unbatched: bool = False,
+    ) -> tuple[list[Record], str | None]:
+        """Return a page of those that also pass a test. If few do, it may be short although more follow."""
+        found: list[Record] = []
+        for _ in range(_MOST_SEARCHES):
+            page, following = self.jobs(filters, _TESTED_AT_ONCE, cursor, unbatched=unbatched)
+            places = [place for place, record in enumerate(page) if is_wanted(record)][: limit - len(found)]
+            found += (page[place] for place in places)
+            if len(found) == limit:
+                return found, self.jobs(filters, places[-1] + 1, cursor, unbatched=unbatched)[1]
+            if following is None:
+                break
+            cursor = int(following)
+        return found, following
 
     def cancel_job(self, id: str) -> Record:
         return job_record(self._existing("job", "cancel_job", id))

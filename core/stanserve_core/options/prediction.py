@@ -25,9 +25,18 @@ class GenerateOptions(Options):
     groups: Literal["known", "none"] = Field(
         "known", description="For a formula: `none` leaves out the terms with a bar."
     )
+    level: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        exclude_if=lambda level: level is None,
+        description="For a formula: add `predictions` to the summary, with central intervals of this probability.",
+    )
 
     def resolve(self, context: Context) -> Self:
         _require_fit(context)
+        if self.level and context.replays_program:
+            raise invalid_request("options.level is for a fit of a formula.")
         if self.groups == "none" and context.replays_program:
             raise invalid_request("options.groups is for a fit of a formula.")
         if not self.variables(context):

@@ -56,6 +56,11 @@ class Inputs:
     warnings: list[Notice] = field(default_factory=list)
     needs_preparing: bool = False  # Whether a worker must have the source prepare each job.
     rewritten: Model | None = None  # What runs in place of the model, or of the fit's.
+    # Only for a batch:
+    by: list[str] | None = None  # The columns that make its parts, if the request does not say.
+    particulars: Sequence[dict[str, Any]] = ()  # What each item's spec has of its own, if more than labels.
+    files: dict[str, bytes] = field(default_factory=dict)  # To be stored beside its input.
+    batch_warnings: list[Notice] = field(default_factory=list)  # Those that are not every item's.
 
 
 @dataclass(frozen=True)

@@ -81,13 +81,19 @@ def prepare_prediction(
     """Check that a new table, or else the fit's own, can be coded, and keep it."""
     stored = fitted.for_new_rows(has_groups=has_groups)
     coded = stored.code(table, needs_outcome=needs_outcome, drop_missing=drop_missing, on_size=work.on_size)
-    stored.keep(coded.frame)
+    keep_new_rows(stored, coded)
     stored.has_own_table = table is not None
     return Completed(
         stored.line(table if isinstance(table, Columns) else None),
         {},
         [PRIOR_ONLY] * stored.regression.prior_only + list(coded.variables.notices.values()),
     )
+
+
+def keep_new_rows(stored: Stored, coded: Coded) -> None:
+    """With no predictors, an empty column says how many rows there are."""
+    stored.keep(coded.frame)
+    stored.table = stored.table or {"": [None] * len(coded.frame)}
 
 
 def prepare_fold(fitted: Data, number: int, scheme: Scheme, *, work: Work) -> Completed:

@@ -1,12 +1,12 @@
 """Makes the jobs of a batch's items."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from stanserve_common.jobs import Spec
 from stanserve_common.problems import ItemProblem, StanserveError, listed
 from stanserve_core.jobs import inputs
 from stanserve_core.jobs.owned import NewItem, new_id
-from stanserve_core.sources.base import Pending
+from stanserve_core.sources.base import Inputs
 from stanserve_modelling.programs.data import Completed
 
 # Odd, so that no two items share a seed; large, so that batches with neighbouring seeds share none either.
@@ -17,16 +17,14 @@ _MOST_RECORD_TEXT = 16 * 2**20
 _MOST_BYTES = 2**30
 
 
-def make_items(
-    spec: Spec, pending: Iterable[Pending], on_size: Callable[[int], None]
-) -> tuple[Spec, list[NewItem], bytes]:
+def make_items(spec: Spec, given: Inputs, on_size: Callable[[int], None]) -> tuple[Spec, list[NewItem], bytes]:
     """Return the batch's spec, the items' jobs, and the file that holds each one's own data."""
     jobs: list[NewItem] = []
     faults: list[ItemProblem] = []
     content, text, label_names = bytearray(), 0, set[str]()
     first: Completed | None = None
-    warnings = {notice.message: notice for notice in spec.warnings}
-    for number, (labels, complete) in enumerate(pending):
+    warnings = {notice.message: notice for notice in spec.warnings + given.batch_warnings}
+    for number, (labels, complete) in enumerate(given.jobs):
         try:
             own = complete()
         except StanserveError as error:
@@ -40,6 +38,7 @@ def make_items(
         particular = {"item": number, "seed": (spec.seed + (number + 1) * _SEED_STEP) % 2**32, "labels": labels}
         particular["warnings"] = [notice.model_dump() for notice in spec.warnings + own.warnings]
         particular |= {} if own.priors == first.priors else {"priors": own.priors}
+        particular |= given.particulars[number] if given.particulars else {}
         jobs.append(NewItem(new_id(), particular, (start, len(content))))
         text += len(repr(particular))
         label_names.update(labels)

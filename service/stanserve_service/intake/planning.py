@@ -7,6 +7,7 @@ from typing import Any
 
 from stanserve_common.jobs import Spec
 from stanserve_common.problems import StanserveError, clip, invalid_request, suggestion
+from stanserve_common.tables.table import normal_text
 from stanserve_core.documents import validate
 from stanserve_core.jobs import metrics
 from stanserve_core.jobs.inputs import Task, load_task
@@ -72,12 +73,14 @@ class Planner:
         spec = _spec(request, options, context, earlier.job if earlier else None)
         inputs = basis.inputs(spec.variables)
         spec.warnings += [notice for notice in inputs.warnings if notice not in spec.warnings]
+        if isinstance(request, BatchRequest):
+            spec.by = inputs.by or list(dict.fromkeys(map(normal_text, request.by))) or None
         task = Task(
             model=model,
             options=options.model_dump(),
             left_out=options.left_out(),
             extends=basis.extension,
-            fit=fit.record if fit else None,
+            fit=fit.record if fit and request.fit == fit.job.id else None,  # Over a batch, each item has its own.
             needs_preparing=inputs.needs_preparing,
             has_own_program=bool(fit and request.program is not None),
             rewritten=inputs.rewritten,

@@ -123,8 +123,8 @@ class Intake:
         return plan
 
     def _stage_batch(self, jobs: OwnedJobs, plan: Plan) -> Submission:
-        spec, items, own_data = make_items(plan.spec, plan.inputs.jobs, self.store.require_small)
-        files = {inputs.INPUT: inputs.encode(plan.task, plan.inputs.common), inputs.ITEMS: own_data}
+        spec, items, own_data = make_items(plan.spec, plan.inputs, self.store.require_small)
+        files = {inputs.INPUT: inputs.encode(plan.task, plan.inputs.common), inputs.ITEMS: own_data} | plan.inputs.files
         return replace(self._stage(jobs, "batches", spec, files, plan.new_model), items=items, fit=plan.needs)
 
     def _stage(

@@ -37,7 +37,7 @@ async function results({ job, batch }) {
     // Either all the items of a formula are of the priors alone, or none is.
     batch.formula ? read(`jobs?batch=${batch.id}&status=succeeded&limit=1`) : { jobs: [] },
   ]);
-  return { failures: failed.jobs.reverse(), rows: table.rows, ofPriors: some.jobs.some(isPriorOnly) };
+  return { failures: failed.jobs.reverse(), rows: table.rows.filter((row) => row.name), ofPriors: some.jobs.some(isPriorOnly) };
 }
 
 async function follow(id, own) {

@@ -1,6 +1,6 @@
 """Many data sets, one model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,23 +8,27 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from stanserve_common.jobs import ENDED, Batch
-from stanserve_common.problems import StanserveError
+from stanserve_common.problems import StanserveError, invalid_request
 from stanserve_core import logs
 from stanserve_core.jobs import janitor
 from stanserve_core.requests import BatchRequest
+from stanserve_core.results.routed import Routing
 from stanserve_service.http.changes import Wait
-from stanserve_service.http.downloads import Export
+from stanserve_service.http.downloads import Export, Opener
 from stanserve_service.http.replies import PLAIN, attachment
 from stanserve_service.intake.planning import check_timeout
 from stanserve_service.intake.submitting import Intake
+from stanserve_service.results.exports.batch_predictions import predictions
 from stanserve_service.results.exports.batch_table import BatchTable
+from stanserve_service.results.exports.questions import Questions
 from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats
 from stanserve_service.routes.openapi import body
-from stanserve_service.routes.results import PARQUET
+from stanserve_service.routes.results import PARQUET, QuestionsQuery
 from stanserve_service.service import Caller, CurrentCaller
 
 router = APIRouter(prefix="/v1/batches", tags=["Batches"])
-_ITEM_BYTES = 8192
+# About how many bytes a download works through: for a summary, for a fit's draws, and for a row.
+_ITEM_BYTES, _DRAWS_BYTES, _PREDICTION_BYTES = 8192, 2**19, 256
 
 
 class BatchList(BaseModel):
@@ -32,14 +36,21 @@ class BatchList(BaseModel):
     next: str | None = Field(description=NEXT)
 
 
-class TableQuery(Parameters):
+class RowsQuery(Parameters):
     format: Literal["json", "csv", "parquet"] = "json"
     partial: bool = Field(False, description="Give the items done so far, without waiting for the end.")
+
+
+class TableQuery(QuestionsQuery, RowsQuery):
     first: int | None = Field(None, ge=1, le=2**31, description="Give only the first so many items that succeeded.")
 
 
 class Table(BaseModel):
     rows: list[dict[str, Any]] = Field(description="`item`, `job`, each label, `converged`, then a summary row.")
+
+
+class PredictionTable(BaseModel):
+    rows: list[dict[str, Any]] = Field(description="The table's columns, a prediction's, `converged` and `error`.")
 
 
 async def _read(caller: Caller, id: str) -> Batch:
@@ -101,20 +112,44 @@ def delete_batch(id: str, caller: CurrentCaller) -> None:
     janitor.empty_soon(caller.service.ledger, caller.service.store, caller.jobs.delete_batch(id))
 
 
-@router.get("/{id}/summary", response_model=Table, responses=formats("text/csv", PARQUET))
-async def get_batch_summary(id: str, caller: CurrentCaller, query: Annotated[TableQuery, Query()]) -> Response:
-    """One long table of the summaries of the items that succeeded."""
+async def _ended(caller: Caller, id: str, *, partial: bool) -> Batch:
     batch = await run_in_threadpool(caller.jobs.batch, id)
-    if batch.status not in ENDED and not query.partial:
+    if batch.status not in ENDED and not partial:
         detail = f"The batch is still {batch.status}. Wait for it, or add partial=true for the items done so far."
         raise StanserveError("not_ready", detail)
+    return batch
 
-    def chunks() -> Iterator[bytes]:
-        table = BatchTable(caller.jobs, caller.service.store, id, query.first)
-        yield from {"json": table.json, "csv": table.csv, "parquet": table.parquet}[query.format]()
 
-    media_type = {"json": "application/json", "csv": "text/csv", "parquet": PARQUET}[query.format]
-    headers = PLAIN if query.format == "json" else attachment(f"{id}-summary.{query.format}")
-    return caller.download(
-        lambda _: Export(chunks(), min(batch.total, query.first or batch.total) * _ITEM_BYTES), media_type, headers
-    )
+def _download(caller: Caller, opener: Opener, name: str, format: str) -> Response:
+    media_type = {"json": "application/json", "csv": "text/csv", "parquet": PARQUET}[format]
+    return caller.download(opener, media_type, PLAIN if format == "json" else attachment(f"{name}.{format}"))
+
+
+@router.get("/{id}/summary", response_model=Table, responses=formats("text/csv", PARQUET))
+async def get_batch_summary(id: str, caller: CurrentCaller, query: Annotated[TableQuery, Query()]) -> Response:
+    """One long table of the summaries, or the evaluations, of the items that succeeded."""
+    batch = await _ended(caller, id, partial=query.partial)
+    questions = Questions(query.variables or (), query.quantiles or (), query.above)
+    size = min(batch.total, query.first or batch.total) * (_DRAWS_BYTES if questions.columns else _ITEM_BYTES)
+
+    def chunks(tick: Callable[[], None]) -> Iterator[bytes]:
+        table = BatchTable(caller.jobs, caller.service.store, batch, query.first, questions, tick).table()
+        yield from table.written(query.format)
+
+    return _download(caller, lambda tick: Export(chunks(tick), size), f"{id}-summary", query.format)
+
+
+@router.get("/{id}/predictions", response_model=PredictionTable, responses=formats("text/csv", PARQUET))
+async def get_batch_predictions(id: str, caller: CurrentCaller, query: Annotated[RowsQuery, Query()]) -> Response:
+    """For method `generate` on a batch of fits: a row for each row of the request's table, in its order."""
+    batch, service = await _ended(caller, id, partial=query.partial), caller.service
+
+    def opener(tick: Callable[[], None]) -> Export:
+        if "predictions" not in batch.links or not (routing := Routing.load(service.store, id)).rows:
+            detail = "Predictions come from a batch with method generate, a batch of fits as its `fit`, and a `table`."
+            raise invalid_request(f"{detail} This one has only a summary.")
+        chunks = predictions(caller.jobs, service.store, id, routing, query.format, service.settings.scratch_dir, tick)
+        spooled = routing.rows * _PREDICTION_BYTES
+        return Export(chunks, batch.total * _ITEM_BYTES + spooled, spooled)
+
+    return _download(caller, opener, f"{id}-predictions", query.format)

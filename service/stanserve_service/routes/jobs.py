@@ -1,5 +1,6 @@
 """Creating, reading and ending jobs."""
 
+import functools
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
@@ -39,6 +40,7 @@ class Filters(WorkPage):
     batch: str | None = None
     in_batch: bool = Field(True, description="False leaves out the items of batches.")
     fit: str | None = Field(None, description="Jobs that use this job's draws.")
+    converged: bool | None = Field(None, description="Jobs with this verdict. A page may then be short.")
 
 
 class JobList(BaseModel):
@@ -78,9 +80,11 @@ def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Resp
     single = (("status", query.status), ("model", query.model), ("batch", query.batch), ("fit", query.fit))
     filters = [(name, value) for name, value in single if value is not None]
     filters += [("label", label) for label in query.labels]
-    records, following = caller.overseen(query.account).jobs(
-        filters, query.limit, query.cursor, unbatched=not query.in_batch
-    )
+    jobs = caller.overseen(query.account)
+    search = jobs.jobs
+    if query.converged is not None:
+        search = functools.partial(jobs.jobs_where, lambda record: record.job.converged is query.converged)
+    records, following = search(filters, query.limit, query.cursor, unbatched=not query.in_batch)
     return caller.reply(JobList(jobs=[record.job for record in records], next=following))
 
 

@@ -59,13 +59,16 @@ def _split(entries: Any) -> Any:
     return [part for entry in entries for part in entry.split(",")]
 
 
-class SummaryQuery(Parameters):
-    format: Literal["json", "text", "csv"] = "json"
+class QuestionsQuery(Parameters):
     variables: list[str] = Field([], description=f"{_VARIABLES}; all by default.")
     quantiles: Annotated[list[Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_split)] = Field(
         [], max_length=100, description="More quantiles, such as `0.05,0.95`, which add `q5` and `q95`."
     )
     above: float | None = Field(None, description="Adds `p_above`, the probability of exceeding this.")
+
+
+class SummaryQuery(QuestionsQuery):
+    format: Literal["json", "text", "csv"] = "json"
     derive: list[str] = Field(
         [], max_length=50, description="Adds a row for an expression, such as `theta[1] - theta[2]`. Repeatable."
     )

@@ -4,6 +4,7 @@ from stanserve_common.problems import Notice
 from stanserve_common.summary import Diagnostics, Summary, unjudged
 from stanserve_core.options.prediction import GenerateOptions
 from stanserve_core.results.fits import Fit
+from stanserve_core.sources.forecast import Forecasting
 from stanserve_modelling.diagnostics.columns import summarise
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_worker.methods.replay import replay
@@ -13,7 +14,11 @@ from stanserve_worker.workspace import Result, Workspace
 def run(options: GenerateOptions, workspace: Workspace) -> Result:
     fit = workspace.fit
     assert fit is not None
-    return summarised(workspace, fit, *replay(workspace, fit, workspace.job.variables or []))
+    result = summarised(workspace, fit, *replay(workspace, fit, workspace.job.variables or []))
+    if options.level and isinstance(computer := workspace.computer, Forecasting):
+        found = computer.predictions(fit.draws, workspace.folder, options.level, workspace.cores.tick)
+        result.summary.predictions = found
+    return result
 
 
 def summarised(workspace: Workspace, fit: Fit, draws: Draws, warnings: list[Notice]) -> Result:

@@ -122,6 +122,10 @@ function op.finish(a)
     end
     call('HSET', key('job', a.id), 'outcome', a.outcome, 'progress', a.progress)
     count_part(job, 'result_bytes', a.stored)
+    -- A batch of an earlier release has no count, and gets none that would be too low.
+    if a.not_converged and job.batch and call('HEXISTS', key('batch', job.batch), 'not_converged') == 1 then
+      call('HINCRBY', key('batch', job.batch), 'not_converged', 1)
+    end
     move(job, a.status)
     if not a.keep_checkpoint then
       drop_checkpoint(job)

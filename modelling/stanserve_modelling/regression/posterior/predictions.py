@@ -1,7 +1,8 @@
 """Summaries of predictions for a few rows. Nothing here grows with the fitted rows or with the fit's groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from stanserve_modelling.regression.coding.frame import NoWholeRow
 from stanserve_modelling.regression.posterior.linear import Posterior
 from stanserve_modelling.regression.posterior.outcomes import Outcomes
 from stanserve_modelling.regression.posterior.outputs import joined_seed
+from stanserve_modelling.regression.preparing import keep_new_rows
 from stanserve_modelling.regression.stored import Stored
 
 # Of rows, draws and categories multiplied. It takes a second or two.
 _MOST_VALUES = 2**24
 _FROM_JOB = "For more, use method generate."
+
+P = TypeVar("P", bound=Prediction)
 
 
 def without_table(fitted: Stored) -> Stored:
@@ -51,17 +55,11 @@ class Predictor:
             dropped = Notice(code="rows_dropped", message=str(error))
             return Predictions(rows=[Prediction()] * count, level=level, warnings=[dropped])
         coded = stored.code(columns, needs_outcome=False, drop_missing=drop_missing)
-        stored.keep(coded.frame)
+        keep_new_rows(stored, coded)
         outcomes = Outcomes(self.posterior, stored, coded, joined_seed(seed, stored, self.posterior))
-        shares, new_groups = [round((1 + way * level) / 2, 15) for way in (-1, 1)], _new_groups(stored, coded)
-        found = (row for rows in outcomes.pieces() for row in _summaries(outcomes, rows, shares))
-        if self.posterior.count == 1:
-            found, notices = ({"mean": row["mean"]} for row in found), [*notices, NO_INTERVALS]
-        rows = [Prediction(**row, new_groups=new) for row, new in zip(found, new_groups, strict=True)]
-        for place in stored.dropped:
-            rows.insert(place, Prediction())
         warnings: list[Notice] = [*notices, *coded.variables.notices.values()]
-        return Predictions(rows=rows, level=level, warnings=warnings)
+        warnings += [NO_INTERVALS] * (self.posterior.count == 1)
+        return Predictions(rows=predicted(outcomes, level, Prediction), level=level, warnings=warnings)
 
     def _require_few(self, rows: int) -> None:
         stored, categories = self.stored, 1
@@ -70,6 +68,21 @@ class Predictor:
         if rows > (most := min(MOST_ROWS, _MOST_VALUES // (self.posterior.count * categories))):
             detail = f"The table has {rows:,} rows, but this fit predicts at most {most:,} at once."
             raise StanserveError("too_large", f"{detail} {_FROM_JOB}")
+
+
+def predicted(outcomes: Outcomes, level: float, kind: type[P], tick: Callable[[], None] = lambda: None) -> list[P]:
+    """Return a prediction for each row, and an empty one in the place of each that was dropped."""
+    shares, found = [round((1 + way * level) / 2, 15) for way in (-1, 1)], []
+    for piece in outcomes.pieces():
+        tick()
+        found += _summaries(outcomes, piece, shares)
+    if outcomes.posterior.count == 1:  # A point estimate has no intervals.
+        found = [{"mean": row["mean"]} for row in found]
+    new_groups = _new_groups(outcomes.stored, outcomes.coded)
+    rows = [kind(**row, new_groups=new) for row, new in zip(found, new_groups, strict=True)]
+    for place in outcomes.stored.dropped:
+        rows.insert(place, kind())
+    return rows
 
 
 @np.errstate(all="ignore")
