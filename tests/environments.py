@@ -49,7 +49,7 @@ def r_environment(name="r", *more_packages):
 
 def r_with_effects():
     """With all that the R package suggests. marginaleffects needs collapse for a model that has draws."""
-    return r_environment("r-effects", "r-collapse", "r-emmeans", "r-marginaleffects")
+    return r_environment("r-suggested", "r-collapse", "r-emmeans", "r-marginaleffects", "r-nanoparquet")
 
 
 def r_models():

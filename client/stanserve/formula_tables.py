@@ -155,10 +155,15 @@ def _cells(name: str, values: Any, *, is_label: bool, width: int) -> Cells:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise StanserveError("invalid_data", f"Column {name} must hold a value for each row.", variable=name)
     is_categorical = _categories(values) is not None
-    is_long = is_large([range(len(values))] * width) and not isinstance(values, list | tuple)
-    if is_long and (packed := _packed(values, is_categorical=is_categorical)):
-        return packed
     holds_times = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
+    is_long = is_large([range(len(values))] * width) and not isinstance(values, list | tuple)
+    # NumPy spells its times otherwise than Arrow, and a label must not depend on the table's length.
+    if (
+        is_long
+        and (not holds_times or hasattr(values, "notna"))
+        and (packed := _packed(values, is_categorical=is_categorical))
+    ):
+        return packed
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
     if hasattr(values, "to_pylist"):

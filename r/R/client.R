@@ -35,8 +35,8 @@ without_warnings <- function(codes, code) {
 
 random_seed <- function() sample.int(.Machine$integer.max, 1)
 
-# Returns the response. With `path`, its body is saved there.
-send <- function(client, route, method = "GET", body = NULL, query = list(), wait = 0, path = NULL) {
+# Returns the response. With `path`, its body is saved there. `parquet` is a file to send in place of a `body`.
+send <- function(client, route, method = "GET", body = NULL, query = list(), wait = 0, path = NULL, parquet = NULL) {
   key <- if (is.null(session[[client$key]])) Sys.getenv("STANSERVE_API_KEY") else session[[client$key]]
   # A service that has never answered is more likely absent than restarting.
   patience <- if (isTRUE(session[[client$url]])) client$patience else min(client$patience, 3)
@@ -53,6 +53,8 @@ send <- function(client, route, method = "GET", body = NULL, query = list(), wai
     )
   if (nzchar(key)) request <- httr2::req_auth_bearer_token(request, key)
   if (!is.null(body)) request <- httr2::req_body_raw(request, charToRaw(enc2utf8(body)), "application/json")
+  if (!is.null(parquet)) request <- httr2::req_body_file(request, parquet, "application/vnd.apache.parquet")
+  if (!is.null(parquet) && interactive()) request <- httr2::req_progress(request, "up")
   response <- tryCatch(httr2::req_perform(request, path = path), httr2_failure = function(error) {
     stop_with("unavailable", paste0("No service answers at ", client$url, ". Start one with `stanserve serve`."))
   })

@@ -103,16 +103,13 @@ date_text <- function(column) {
   sub("[.]0+Z$", "Z", chartr(",", ".", format(as.POSIXct(column), "%Y-%m-%dT%H:%M:%OS6Z", tz = "UTC")))
 }
 
-# Returns the field `table`.
+# Returns the field `table`, as plain vectors.
 formula_table <- function(columns) {
   Map(columns, names(columns), f = function(column, name) {
     if (inherits(column, c("Date", "POSIXt"))) column <- date_text(column)
     refuse_times(column, name)
     if (NCOL(column) > 1) stop_with("invalid_data", paste("Column", name, "is a matrix. Give each column a name."))
-    if (is.numeric(column) && !all(is.na(column))) {
-      return(to_json(as.vector(column), auto_unbox = FALSE))
-    }
-    to_json(as.vector(column), na = "null", auto_unbox = FALSE)
+    as.vector(column)
   })
 }
 

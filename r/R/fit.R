@@ -69,7 +69,7 @@ submit <- function(client, request, variables, arguments) {
   is_field <- names(arguments) %in% FIELDS
   if (!is.null(variables)) request$variables <- I(variables)
   request <- c(request, arguments[is_field], list(options = as_object(arguments[!is_field])))
-  new_fit(client, send_json(client, "jobs", "POST", to_json(as_object(Filter(length, request)))))
+  new_fit(client, post_with_table(client, "jobs", request))
 }
 
 new_fit <- function(client, job) structure(list(client = client, job = job), class = "stanserve_fit")

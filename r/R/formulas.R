@@ -10,7 +10,7 @@ stanserve_priors <- function(model, data, family = NULL, link = NULL, priors = N
   if (is.null(request$formula)) stop_with("invalid_request", "Priors are previewed for a formula. A fit's job has any model's.")
   request <- c(request, table_fields(client, request$formula, data, request$family, coords))
   request$coords[names(coords)] <- coord_lists(coords)
-  found <- send_json(client, "tables", "POST", to_json(Filter(length, request)))
+  found <- post_with_table(client, "tables", request)
   for (note in found$notes) warning(warningCondition(note, code = "table_read", class = "stanserve_warning"))
   unlist(found$priors)
 }

@@ -99,3 +99,15 @@ test_that("a dot, bases, comparisons and dates mean what they do in lm", {
   expect_as_lm(mpg ~ . - cyl - hp + poly(hp, 2) + relevel(factor(cyl), "6") + I(wt > pi), cars[-6])
   expect_equal(quiet_fit(mpg ~ . - id, cars)$job$formula, "mpg ~ wt + hp + cyl + day - id")
 })
+
+test_that("a large table goes as a data set, with its types, and is not left behind", {
+  skip_if_not_installed("nanoparquet")
+  set.seed(1)
+  rows <- data.frame(x = rnorm(3e4), dose = factor(sample(c(10, 2), 3e4, TRUE), c(10, 2)), day = as.Date("2020-01-01") + 0:2)
+  rows$y <- rows$x + (rows$dose == 2) + rnorm(3e4)
+  rows$x[5] <- NA
+  expect_true(is_sent_apart(formula_table(rows)))
+  expect_equal(expect_as_lm(y ~ x + dose + day, rows, drop_missing = TRUE), c("Intercept", "x", "dose[2]", "day"))
+  expect_error(stanserve_fit(y ~ x + dose + day, rows), "Row 5, column x is missing")
+  expect_length(send_json(stanserve_client(), "datasets", query = list(label = "stanserve=temporary"))$datasets, 0)
+})
