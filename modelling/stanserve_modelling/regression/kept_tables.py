@@ -18,7 +18,6 @@ from stanserve_modelling.programs.data import Data, read
 
 TABLE, _ROWS = ".table", ".rows"
 _ROWS_AT_ONCE = 2**16
-_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 def is_kept_packed(table: Mapping[str, Cells]) -> bool:
@@ -48,16 +47,16 @@ class _Base64(io.RawIOBase):
 
 
 def pack(table: Mapping[str, Any]) -> bytes:
+    """It is not compressed, since the size of a job's input decides whether the API may read it in its own process."""
     whole, sink = pa.table({name: cells.arrow for name, cells in table.items()}), _Base64()
-    with pa.ipc.new_stream(pa.PythonFile(sink, "w"), whole.schema, options=_WRITING) as writer:
+    with pa.ipc.new_stream(pa.PythonFile(sink, "w"), whole.schema) as writer:
         writer.write_table(whole, _ROWS_AT_ONCE)
     return sink.finish()
 
 
 def unpack(text: str | bytes) -> dict[str, Cells]:
     """The quotes of a JSON string are skipped, as is anything else that is not base64."""
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    table = pa.ipc.open_stream(base64.b64decode(text), options=options).read_all()
+    table = pa.ipc.open_stream(base64.b64decode(text), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
     return {name: Packed(cells.combine_chunks()) for name, cells in zip(table.column_names, table.columns, strict=True)}
 
 

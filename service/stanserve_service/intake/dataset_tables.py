@@ -12,21 +12,18 @@ from stanserve_core.requests import BatchRequest, Item, JobRequest
 from stanserve_core.settings import GIB
 from stanserve_core.store.artifacts import ArtifactStore
 
-_BYTES_A_CELL = 16
+_WORK_A_BYTE = 16  # Of text that is still to be split, against a byte of stored input.
 
 
-def require_quick(store: ArtifactStore, format: Format, cells: int | None = None) -> None:
-    """Have a helper process read a file that could stall the API's: even a small one can unpack to long work."""
-    if cells is None:
-        store.require_small(0 if format == "csv" else GIB)
-    else:
-        store.require_small(GIB if format == "excel" else _BYTES_A_CELL * cells)
+def require_quick(store: ArtifactStore, format: Format, size: int) -> None:
+    """Have a helper process read a file that could stall the API's. Even a small one may unpack to long work."""
+    store.require_small(_WORK_A_BYTE * size if format == "csv" else GIB)
 
 
 def table_file(store: ArtifactStore, jobs: OwnedJobs, id: str) -> TableFile:
     """The file is loaded only when it is read."""
     dataset = Datasets(jobs).get(id)
-    require_quick(store, dataset.format, dataset.rows * len(dataset.columns))
+    require_quick(store, dataset.format, dataset.size)
     return TableFile(functools.partial(store.get, file_of(dataset)), dataset.format, dataset.decimal, dataset.encoding)
 
 

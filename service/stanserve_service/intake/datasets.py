@@ -38,7 +38,7 @@ class Upload:
             return datasets.get(earlier)
         datasets.require_storage(len(sent.body))
         format: Format = "parquet" if self.is_parquet else "excel" if is_workbook(sent.body) else "csv"
-        require_quick(intake.store, format)
+        require_quick(intake.store, format, len(sent.body))
         rows, kinds, notes = self._read(sent.body)
         spec = DatasetSpec(
             format=format,
