@@ -19,7 +19,8 @@ RUNNERS = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "
 EXAMPLES = {
     ("README.md", "sh"): r"(?s)tension\[L\].*Converged: yes.*theta.*Converged: yes",
     ("docs/api.md", "sh"): '"status":"succeeded"',
-    ("docs/batches.md", "sh"): "south,True,theta",
+    ("docs/batches.md", "sh"): r'(?s)B,23,\d+.*no fit for diet=Z.*"batch":2.*south,True,theta',
+    ("docs/batches.md", "python"): r"(?s)p_above.*no fit for chick=99.*'batch': 2",
     ("docs/checks.md", "python"): "MISS  spread",
     ("docs/clients.md", "sh"): r"(?s)Converged: yes.*succeeded",
     ("docs/clients.md", "python"): r"(?s)True.*float64\(0\.8[56].*float64\(0\.98",

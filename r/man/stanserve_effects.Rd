@@ -7,7 +7,7 @@ stanserve_effects(fit, of = NULL, kind = "difference", by = NULL, newdata = NULL
   weights = NULL, at = NULL, groups = "known", ...)
 }
 \arguments{
-\item{fit}{The \code{stanserve_fit} of a formula.}
+\item{fit}{The \code{stanserve_fit} of a formula, or a \code{\link{stanserve_batch}}.}
 \item{of}{The columns to change; all predictors by default. With \code{character()} and the kind \code{"mean"}, none.}
 \item{kind}{\code{"difference"}, \code{"ratio"} or \code{"mean"}.}
 \item{by}{Columns to split the rows by.}
@@ -17,4 +17,4 @@ stanserve_effects(fit, of = NULL, kind = "difference", by = NULL, newdata = NULL
 \item{groups}{\code{"none"} leaves out the terms with a bar.}
 \item{...}{\code{seed} or \code{drop_missing}.}
 }
-\value{A \code{stanserve_fit}, with \code{summary()}, \code{as_draws()} and \code{plot()}.}
+\value{A \code{stanserve_fit}, with \code{summary()}, \code{as_draws()} and \code{plot()}. For a batch, a data frame.}

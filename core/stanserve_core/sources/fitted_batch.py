@@ -15,7 +15,8 @@ from stanserve_common.jobs import ENDED, Batch, Job
 from stanserve_common.predictions import USUAL_LEVEL
 from stanserve_common.problems import Notice, StanserveError, clip, invalid_data, invalid_request, listed
 from stanserve_common.tables.carried import carried_cells, carried_names
-from stanserve_common.tables.table import normal_text
+from stanserve_common.tables.cells import kinds
+from stanserve_common.tables.table import NO_NUMBER, normal_text
 from stanserve_core.jobs.own_fit import fit_line
 from stanserve_core.jobs.records import Record
 from stanserve_core.options.base import Options
@@ -118,6 +119,14 @@ def _refusal(job: Job, part: str) -> str | None:
     return None if job.status == "succeeded" else f"The fit for {part} is {job.status}."
 
 
+def _with_gaps(cells: list[Any]) -> list[Any]:
+    """Among numbers, NA is how R writes a missing one. A part of the column may have no number to show that."""
+    found = kinds(cells)
+    if str not in found or len(found) == 1 or any(isinstance(cell, str) and cell not in NO_NUMBER for cell in cells):
+        return cells
+    return [None if isinstance(cell, str) else cell for cell in cells]
+
+
 def _read_table(table: tables.Table, formula: terms.Formula, by: list[str], *, needs_outcome: bool) -> Columns:
     """Return all of its columns, in their order."""
     header = column_names_in(table, formula, by) if isinstance(table, str) else []
@@ -126,7 +135,7 @@ def _read_table(table: tables.Table, formula: terms.Formula, by: list[str], *, n
         header, is_text = table.names(formula, by), table.format != "parquet"
     carried = carried_names(header, [*formula.columns(), *by])
     columns = tables.as_columns(table, formula, [*by, *carried], needs_outcome=needs_outcome)
-    cells = columns.as_lists()
+    cells = {name: _with_gaps(own) for name, own in columns.as_lists().items()}
     if header:
         cells = {
             name: carried_cells(cells[name]) if is_text and name in carried else cells[name]

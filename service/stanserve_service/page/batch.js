@@ -7,8 +7,8 @@ import { PRIOR_ONLY, counts, labelsOf, time, title } from "./words.js";
 
 // A row has these two, then its item's labels, then `converged` and the statistics.
 function nameOf(row) {
-  const names = Object.keys(row).filter((name) => row[name] !== null && !["item", "job"].includes(name));
-  const labels = names.slice(0, names.findIndex((name) => ["converged", "name"].includes(name))).map((name) => row[name]);
+  const names = Object.keys(row).filter((name) => !["item", "job"].includes(name));
+  const labels = names.slice(0, names.indexOf("converged")).map((name) => row[name]).filter((label) => label !== null);
   const doubt = row.converged === false ? " (not converged)" : "";
   return html`<a href=${`#${row.job}`}>${labels.join(", ") || `item ${row.item}`}</a>${doubt}: ${row.label ?? row.name}`;
 }

@@ -1,0 +1,21 @@
+skip_if(Sys.getenv("STANSERVE_URL") == "", "STANSERVE_URL names no service")
+
+test_that("each new row is predicted as lm predicts it from its own part", {
+  cars <- rbind(mtcars, odd = replace(mtcars[1, ], "cyl", 5))
+  expect_warning(fits <- stanserve_batch(mpg ~ wt, cars, by = "cyl", seed = 1, labels = c(run = "r")), "1 of 4 parts failed. For cyl=5")
+  new <- data.frame(cyl = c(8, 12, 4, 4), wt = c(4, 3, 2.3, NA), mean = 1:4, row.names = letters[1:4])
+  expect_warning(rows <- predict(fits, new, level = 0.9), "2 rows have no prediction")
+  classical <- function(row) predict(lm(mpg ~ wt, mtcars[mtcars$cyl == new$cyl[row], ]), new[row, ])
+  expect_equal(rows$mean, unname(c(classical(1), NA, classical(3), NA)), tolerance = 0.02)
+  expect_equal(row.names(rows), letters[1:4])
+  expect_equal(rows$`table:mean`, 1:4)
+  expect_match(rows$error[2], "no fit for cyl=12")
+  expect_match(rows$error[4], "wt is missing")
+
+  slopes <- summary(fits, "wt", above = 0)
+  expect_equal(slopes$cyl, c("6", "4", "8"))
+  expect_warning(effects <- stanserve_effects(fits), "1 parts have no result")
+  expect_equal(effects$mean[1:3], slopes$mean, tolerance = 1e-6)
+  expect_equal(suppressWarnings(loo(fits))$observations, c(7, 11, 14, NA))
+  expect_output(print(fits), "3 succeeded, 1 failed")
+})
