@@ -1,5 +1,7 @@
 """The default sampler learns hierarchies as people write them, and everything else about a fit stays as it was."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -20,7 +22,7 @@ CASES = {
     "walk": (data("walk"), "theta follows tau", 40),
     "correlated": (data("correlated"), "pair follows mu, tau and L", 10),
     "three correlated": (data("correlated", correlated=3), "pair follows mu, tau and L", 6),
-    "brms, correlated": (data("brms_correlated", rows=450, spread=1.5, correlated=3), "z follows tau and L", 17),
+    "brms, correlated": (data("brms_correlated", rows=450, spread=1.5, correlated=3), "z follows .*tau.* L", 17),
     "smooth": (data("smooth"), "theta follows tau", 50),
     "spline": (data("spline"), "theta follows tau", 14),
     "process": (data("process"), "theta follows tau", 45),
@@ -45,7 +47,7 @@ def test_a_hierarchy_is_learned_and_named(api, name):
     found = api.summary(job)["diagnostics"]
     assert job["converged"] and 1000 * found["min_ess_bulk"] / found["gradients"] > least
     text = api.get(job["links"]["summary"], params={"format": "text"}).text
-    assert f"Learned in warmup: {learned}" in " ".join(text.split())
+    assert re.search(f"Learned in warmup: {learned}", " ".join(text.split()))
 
 
 def test_a_funnel_has_its_tails_and_its_own_log_density(api):

@@ -42,6 +42,8 @@ def test_a_formula_says_so_and_so_does_all_that_comes_of_it(api, prior):
 
 @pytest.mark.parametrize("kind", get_args(Kind))
 def test_every_plot_says_so(api, prior, kind):
+    if kind == "groups":
+        prior = api.run(formula="y ~ (1 | g)", table=REGRESSION["table"] | {"g": list("aabbcc")}, prior_only=True)
     assert any("PRIORS ONLY" in text for text in texts(api, prior, kind))
 
 
