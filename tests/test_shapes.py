@@ -81,3 +81,36 @@ def test_a_slope_on_an_uncentred_year_fits_as_a_centred_one_does(api):
     for name in ("y_mean[1]", "y_mean[2]"):
         assert raw[name]["sd"] == pytest.approx(centred[name]["sd"], rel=0.08)
         assert raw[name]["mean"] == pytest.approx(centred[name]["mean"], abs=0.1 * centred[name]["sd"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "own"),
+    [
+        (
+            "t | weights(w) + cens(c, t + 0.5) + trunc(lb = -2, ub = 4 + w) + se(0.3, sigma = TRUE) ~ x",
+            "student",
+            "sigma nu",
+        ),
+        ("k | cens(c, k + 2) ~ x", "hurdle_negbinomial", "shape hu"),
+    ],
+)
+def test_the_programs_density_is_the_prior_and_the_sum_of_log_lik(api, formula, family, own):
+    """The two are written apart, in Stan and from SciPy."""
+    rng, own = np.random.default_rng(1), own.split()
+    table = {"x": rng.normal(size=80), "w": rng.integers(4, size=80), "c": rng.choice([-1, 0, 0, 0, 1, 2], 80)}
+    table |= {
+        "t": np.clip(rng.normal(table["x"]), -1.9, 3.4),
+        "k": rng.negative_binomial(2, 0.3, 80) * (table["w"] > 0),
+    }
+    priors = {"Intercept": "normal(0, 3)", "x": "normal(0, 3)"}
+    priors |= {name: "beta(1, 1)" if name == "hu" else "lognormal(0, 1)" for name in own}
+    request = {"formula": formula, "family": family, "table": {name: cells.tolist() for name, cells in table.items()}}
+    job = api.run(
+        **request, priors=priors, variables=["b", "log_lik", *own], options={"iter_sampling": 50, "effort": 1}
+    )
+    draws = {name: np.concatenate(chains) for name, chains in api.draws(job).items()}
+    total = draws["log_lik"].sum(axis=1) - np.square(draws["b"]).sum(axis=1) / 18
+    for name, value in ((name, draws[name][:, 0]) for name in own):  # Each with the Jacobian of its bounds.
+        total += np.log(value * (1 - value)) if name == "hu" else -(np.log(value) ** 2) / 2
+        total += np.log1p(-1 / value) if name == "nu" else 0
+    assert np.ptp(np.concatenate(api.stats(job)["lp__"]) - total) < 1e-6
