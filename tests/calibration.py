@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import stats
 
 from designs import DESIGNS
-from harness import Service, program, target
+from harness import Service, labelled, program, target
 from outcomes import CASES, PRECOMPILED
 
 # One in so many draws is ranked against, so that they are nearly independent.
@@ -111,7 +111,7 @@ def check_priors(api, tables):
         rng = np.random.default_rng(1)
         items = [{"table": {k: v.tolist() for k, v in simulate(rng).items()}} for _ in range(tables)]
         jobs = run_batch(api, {"formula": formula, "family": family, "seed": 1, "keep_draws": False}, items)
-        fits = [{row.get("label"): row for row in api.summary(job)["variables"]} for job in jobs]
+        fits = [labelled(api, job) for job in jobs]
         for label, truth in truths.items():
             covered = sum(fit[label]["q2.5"] < truth < fit[label]["q97.5"] for fit in fits)
             is_well &= stats.binom.cdf(covered, tables, 0.93) > 0.001
