@@ -144,22 +144,17 @@ class Stored(BaseModel):
         """Code a table, by default the stored one. The coding learns from the first that it meets."""
         frame, has_outcome = self._frame(table, needs_outcome=needs_outcome, drop_missing=drop_missing)
         orders = None if self.coding.centres else self.regression.coords | dict(shared_levels or {})
-        coder = Coder(
-            Variables(frame, self.coding, orders),
-            is_part=shared_levels is not None,
-            taken=[each.name for each in self.shape.constants],
-        )
+        coder = self._coder(frame, orders, is_part=shared_levels is not None)
         try:
-            return self.code_frame(coder, has_outcome=has_outcome, on_size=on_size)
+            return self._coded(coder, has_outcome=has_outcome, on_size=on_size)
         except StanserveError:
             if needs_outcome or not has_outcome:
                 raise
-            return self.code_frame(coder, has_outcome=False, on_size=on_size)
+            return self._coded(coder, has_outcome=False, on_size=on_size)
 
     def code_rows(self, frame: Frame, on_size: Callable[[int], None] = lambda _: None) -> Coded:
         """Code rows that have been read, without their outcome."""
-        coder = Coder(Variables(frame, self.coding), taken=[each.name for each in self.shape.constants])
-        return self.code_frame(coder, has_outcome=False, on_size=on_size)
+        return self._coded(self._coder(frame), has_outcome=False, on_size=on_size)
 
     def columns_of_rows(self, present: Collection[str]) -> list[str]:
         """Return the columns that a row's expected outcome may depend on. A standard error counts within bounds."""
@@ -171,9 +166,14 @@ class Stored(BaseModel):
         texts = {name for name, levels in self.coding.levels.items() if {*levels} != {"FALSE", "TRUE"}}
         return make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
 
-    def code_frame(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
-        formula, variables, series = self.formula, coder.variables, None
-        shape = Shape.of(formula, self.regression.family, self.regression.link)
+    def _coder(
+        self, frame: Frame, orders: Mapping[str, Sequence[Any]] | None = None, *, is_part: bool = False
+    ) -> Coder:
+        taken = [each.name for each in self.shape.constants]
+        return Coder(Variables(frame, self.coding, orders), is_part=is_part, taken=taken)
+
+    def _coded(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
+        formula, shape, variables, series = self.formula, self.shape, coder.variables, None
         variables.time = formula.ar.time if formula.ar else None
         outcome = read_outcome(formula, shape.family, variables, is_known=has_outcome)
         linears = list(code_linears(formula, shape, coder, outcome, on_size))

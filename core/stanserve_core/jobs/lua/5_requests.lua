@@ -21,6 +21,14 @@ local function first_of_owners(a, kind, name)
   end
 end
 
+-- Files what was made under the request's idempotency key, if it has one.
+local function remember_request(a, made)
+  if a.key then
+    made.idempotency = key('idempotency', a.owner, a.key)
+    write(made.idempotency, { id = made.id, fingerprint = a.fingerprint })
+  end
+end
+
 function op.find_earlier_request(a)
   return (first_of_owners(a, 'idempotency', a.key))
 end
@@ -75,10 +83,7 @@ function op.create(a)
     return refused
   end
   call('ZREM', key('trash'), a.home)
-  if a.key then
-    made.idempotency = key('idempotency', a.owner, a.key)
-    write(made.idempotency, { id = made.id, fingerprint = a.fingerprint })
-  end
+  remember_request(a, made)
   local common = { version = a.version, owner = a.owner, home = a.home, created = now, pins = a.pins }
   local number = call('INCRBY', key('numbers'), a.count) - a.count
   call('HINCRBY', key('waiting_by_owner'), a.owner, a.count)

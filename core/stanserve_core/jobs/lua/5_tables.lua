@@ -9,10 +9,7 @@ function op.create_dataset(a)
     return earlier and { earlier = earlier } or { no_storage = true }
   end
   call('ZREM', key('trash'), made.home)
-  if a.key then
-    made.idempotency = key('idempotency', a.owner, a.key)
-    write(made.idempotency, { id = made.id, fingerprint = a.fingerprint })
-  end
+  remember_request(a, made)
   write(record, made)
   write(record, { version = a.version, owner = a.owner, created = now })
   local number = call('INCR', key('numbers'))

@@ -29,7 +29,7 @@ def _ordered_log_chances(p: Values) -> Any:
 
 def middle_cut(outcome: Outcome) -> int:
     """Return the place of the threshold that parts the rows most evenly."""
-    counts = np.bincount(outcome.y.astype(int), outcome.weights, len(outcome.levels))
+    counts = outcome.category_counts()
     return int(np.abs(counts.cumsum()[:-1] - counts.sum() / 2).argmin())
 
 

@@ -66,6 +66,9 @@ class Outcome:
     censored: Floats | None = None  # Where each outcome lies, or NaN if it is exact.
     bounds: Floats | None = None  # Where an outcome had to lie to be seen.
 
+    def category_counts(self) -> Floats:
+        return np.asarray(np.bincount(self.y.astype(int), self.weights, len(self.levels)), dtype=float)
+
     def qualifiers(self) -> dict[str, Floats]:
         """Return what else two fits must share for their likelihoods to be of the same observations."""
         given = {"weights": self.weights, "censored": None if self.censored is None else np.nan_to_num(self.censored)}

@@ -12,7 +12,6 @@ from stanserve_modelling.regression.coding.design import INTERCEPT, Block
 from stanserve_modelling.regression.fitting.slots import LinearSlots, Slot
 from stanserve_modelling.regression.priors import AT_MEANS, AT_WEIGHTED_MEANS, Prior
 from stanserve_modelling.regression.rough.pilot import Pilot
-from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.rough.scales import default_scales
 from stanserve_modelling.regression.rough.working import StandIn
 
@@ -32,16 +31,16 @@ class LinearFit:
         tick: Callable[[], None],
     ) -> None:
         self.linear, self.slots, self.stand_in, self._tick = linear, slots, stand_in, tick
-        design, outcome, ones = linear.design, coded.outcome, np.ones(len(stand_in.y))
+        design, outcome = linear.design, coded.outcome
         own = [*zip(design.blocks, slots.sds, slots.correlations, strict=True)]
         origins = [_origin(block, [given.get(sds[0]), given.get(cor)], coded) for block, sds, cor in own]
         self.origin = np.concatenate([np.empty(0), *origins])  # Where each block's priors hold.
-        weights = [each for each in (stand_in.weights, outcome.weights) if each is not None]
-        trials = ones if stand_in.trials is None else stand_in.trials
-        self.rows = Rows.of(design, stand_in.y, trials, np.maximum(np.prod([ones, *weights], axis=0), 1e-200))
-        self.fewer = self.rows if weights else stand_in.model.reduced(self.rows)
-        shifted = (rows.shifted(design, self.origin) for rows in (self.rows, self.fewer))
-        self.scales, self.pilot = default_scales(design, next(shifted), next(shifted), stand_in, tick)
+        rows = stand_in.rows(design, outcome.weights)
+        is_weighted = stand_in.weights is not None or outcome.weights is not None
+        self.rows = replace(rows, weights=np.maximum(rows.weights, 1e-200))
+        self.fewer = self.rows if is_weighted else stand_in.model.reduced(self.rows)
+        whole, fewer = (each.shifted(design, self.origin) for each in (self.rows, self.fewer))
+        self.scales, self.pilot = default_scales(design, whole, fewer, stand_in, tick)
         self.priors = dict(self._defaults(origins, coded.first_column(linear)))
         self._state(given)
 

@@ -99,10 +99,7 @@ class Priors:
         where = {given[slot].where for slot in self.slots.thresholds if slot in given} or {AT_WEIGHTED_MEANS}
         if len(where) > 1:
             raise invalid_request(f'The priors of the thresholds hold at one place. End all, or none, in "{AT_MEANS}".')
-        counts, middle = (
-            np.bincount(outcome.y.astype(int), outcome.weights, len(outcome.levels)) + 0.5,
-            middle_cut(outcome),
-        )
+        counts, middle = outcome.category_counts() + 0.5, middle_cut(outcome)
         variance = (mean.rows.y - mean.residuals()).var() / mean.stand_in.model.unit**2
         stretch, b = math.sqrt(1 + variance / _LOGISTIC_VARIANCE), mean.pilot.solution.b
         cuts = stretch * link.forward(counts.cumsum()[:-1] / counts.sum())

@@ -93,13 +93,10 @@ def _intervals(name: str, ends: Floats, chosen: Any) -> dict[str, Any]:
 def _row_guesses(coded: Coded, fitted: Integers) -> dict[str, Any]:
     """A censored row or a category says nothing by itself. A measurement's noise is taken as half its spread."""
     family, outcome = coded.shape.family, coded.outcome
-    stand_in, ones = family.stand_in(outcome, coded.shape.link), np.ones(len(outcome.y))
-    weights = np.prod([ones, *(each for each in (stand_in.weights, outcome.weights) if each is not None)], axis=0)
-    rows = Rows.of(coded.linears[0].design, stand_in.y, outcome.trials, weights)
-    guess = stand_in.model.saturated(rows)
-    precision = (
-        weights * stand_in.model.slopes(rows, guess, rows.y.std() / 2 if stand_in.model.has_noise else _USUAL_SHAPE)[0]
-    )
+    stand_in = family.stand_in(outcome, coded.shape.link)
+    rows, model = stand_in.rows(coded.linears[0].design, outcome.weights), stand_in.model
+    guess = model.saturated(rows)
+    precision = rows.weights * model.slopes(rows, guess, rows.y.std() / 2 if model.has_noise else _USUAL_SHAPE)[0]
     precision *= (not family.domain.categories) & (
         True if outcome.censored is None else np.isnan(outcome.censored[:, 0])
     )

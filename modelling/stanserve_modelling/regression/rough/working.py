@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from stanserve_modelling.outputs.layout import Floats
+from stanserve_modelling.regression.coding.design import Design
 from stanserve_modelling.regression.links import ChanceLink
 from stanserve_modelling.regression.rough import reduction
 from stanserve_modelling.regression.rough.rows import Rows
@@ -164,3 +165,9 @@ class StandIn:
     weights: Floats | None = None
     # How many times wider the true effects may be, as when censoring hides some of the outcome's spread.
     widening: float = 1.0
+
+    def rows(self, design: Design, weights: Floats | None) -> Rows:
+        """`weights` are the table's own, if it has any."""
+        ones = np.ones(len(self.y))
+        product = np.prod([ones, *(each for each in (self.weights, weights) if each is not None)], axis=0)
+        return Rows.of(design, self.y, ones if self.trials is None else self.trials, product)
