@@ -184,6 +184,7 @@ def test_an_operators_model_is_served_by_name(tmp_path, stan):
     (folder / "model.toml").write_text("[defaults]\nby = 4")
     twin = shutil.copytree(folder, folder.with_name("twin"))
     (twin / "model.toml").write_text("[defaults]\nby = 40")
+    (shutil.copytree(folder, folder.with_name("unlisted")) / "model.toml").write_text("is_listed = false")
     # The data folder's path is too long for a socket, and has awkward characters.
     with Service(tmp_path / ("a b%?" * 25), models_dir=folder.parent) as service:
         assert service.api.draws(service.api.run(model="shift", options=SHORT))["y"][0][0] == 5

@@ -28,7 +28,7 @@ def setup(cache_dir: CacheDir = None, models_dir: ModelsDir = None) -> None:
 
         stan = set_up(settings, say)
         build_named_models(stan, say)
-        say(f"Ready: {', '.join(stan.catalog)}")
+        say(f"Ready: {', '.join(name for name, model in stan.catalog.items() if model.is_listed)}")
 
 
 COMMANDS = (worker, setup)

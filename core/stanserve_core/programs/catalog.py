@@ -3,7 +3,7 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,7 +27,7 @@ class _Notes(BaseModel):
     priors: str | None = None
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}
-    is_listed: Literal[True] = True  # It is part of every named model's id.
+    is_listed: bool = True
 
 
 def _shipped_folder() -> Path:
@@ -65,14 +65,7 @@ def _load(confinement: Confinement, folder: Path) -> Model:
     example = json.loads(read("example.json", "null"))
     # The id covers only what can change a fit.
     named_id = digest(model.id, folder.name, notes.model_dump_json(exclude={"description", "predicts"}))
-    model = model.model_copy(
-        update={
-            "name": folder.name,
-            "named_id": named_id,
-            "example": example,
-            **notes.model_dump(exclude={"is_listed"}),
-        }
-    )
+    model = model.model_copy(update={"name": folder.name, "named_id": named_id, "example": example, **dict(notes)})
 
     signature = model.signature
     for name in notes.on_demand:

@@ -54,7 +54,7 @@ class Entry:
 
 class Library:
     def __init__(self, stan: Stan, store: ArtifactStore) -> None:
-        self.named = [Entry(with_rule(model)) for model in stan.catalog.values()]
+        self.named = [Entry(with_rule(model)) for model in stan.catalog.values() if model.is_listed]
         self._stan = stan
         self._store = store
         self._by_reference = {key: entry for entry in self.named for key in (entry.model.public_id, entry.model.name)}

@@ -77,6 +77,7 @@ class Model(BaseModel):
     # Parameters that only serve the sampler. They are stored and judged, but shown only when asked for by name.
     hidden: list[str] = []
     dims: dict[str, list[str]] = {}  # Outputs whose axes run over the columns of these inputs.
+    is_listed: bool = True  # False for one that the operator leaves out of the list of models.
     # The rule (see `shipped/`) that derives inputs from a fit's data: some if they are left out, and some always.
     priors: str | None = None
     derived: list[str] = []
