@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: serve test test-r lint check bench faults rivals calibration
+.PHONY: serve test test-r test-install plots lint check bench faults rivals calibration
 
 serve: .venv/serve
 	exec .venv/bin/stanserve serve $(ARGS)
@@ -13,6 +13,13 @@ test: .venv/dev
 test-r: .venv/dev
 	.venv/bin/stanserve setup
 	.venv/bin/pytest --numprocesses 2 tests/peers $(ARGS)
+
+test-install: .venv/dev
+	.venv/bin/stanserve setup
+	.venv/bin/pytest tests/installing.py $(ARGS)
+
+plots: .venv/dev
+	KEEP_PLOTS=1 .venv/bin/pytest tests/test_docs.py -k an_analysis
 
 lint: .venv/dev
 	.venv/bin/ruff check .
