@@ -294,13 +294,13 @@ class OwnedJobs:
             cursor = int(following)
         return found, following
 
-    def items(self, batch: str, page: int) -> Iterator[list[Record]]:
-        """Yield a batch's jobs in order, a page at a time."""
+    def items(self, batch: str, page: int, start: int = 0) -> Iterator[list[Record]]:
+        """Yield a batch's jobs in order from the item `start`, a page at a time."""
         owner = self.own("batch", batch, self.ledger.read("batch", [batch]))["owner"]
         with self.ledger.reached():
-            ids: Any = self.ledger.connection.zrange(f"stanserve:index:{owner}:batch:{batch}", 0, -1)
-        for start in range(0, len(ids), page):
-            found = self.ledger.read("job", [id.decode() for id in ids[start : start + page]])
+            ids: Any = self.ledger.connection.zrange(f"stanserve:index:{owner}:batch:{batch}", start, -1)
+        for first in range(0, len(ids), page):
+            found = self.ledger.read("job", [id.decode() for id in ids[first : first + page]])
             yield [job_record(fields) for fields in found]
 
     def cancel_batch(self, id: str) -> Batch:

@@ -1,6 +1,7 @@
 """Many data sets, one model."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -21,7 +22,16 @@ from stanserve_service.intake.submitting import Intake
 from stanserve_service.results.exports.batch_predictions import predictions
 from stanserve_service.results.exports.batch_table import BatchTable
 from stanserve_service.results.exports.questions import Questions
-from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, RetryQuery, WorkPage, formats
+from stanserve_service.routes.common import (
+    NEXT,
+    IdempotencyKey,
+    JobList,
+    Parameters,
+    RetryQuery,
+    Search,
+    WorkPage,
+    formats,
+)
 from stanserve_service.routes.openapi import body
 from stanserve_service.routes.results import PARQUET, QuestionsQuery
 from stanserve_service.service import Caller, CurrentCaller
@@ -29,6 +39,7 @@ from stanserve_service.service import Caller, CurrentCaller
 router = APIRouter(prefix="/v1/batches", tags=["Batches"])
 # About how many bytes a download works through: for a summary, for a fit's draws, and for a row.
 _ITEM_BYTES, _DRAWS_BYTES, _PREDICTION_BYTES = 8192, 2**19, 256
+_ITEMS_AT_ONCE = 100
 
 
 class BatchList(BaseModel):
@@ -43,6 +54,7 @@ class RowsQuery(Parameters):
 
 class TableQuery(QuestionsQuery, RowsQuery):
     first: int | None = Field(None, ge=1, le=2**31, description="Give only the first so many items that succeeded.")
+    skip: int = Field(0, ge=0, le=2**31, description="Pass over so many of those first.")
 
 
 class Table(BaseModel):
@@ -80,7 +92,7 @@ def list_batches(caller: CurrentCaller, query: Annotated[WorkPage, Query()]) -> 
 
     def is_wanted(batch: Batch) -> bool:
         has_model = query.model in (None, batch.model, batch.model_id)
-        return has_model and batch.has_labels(query.labels) and query.status in (None, batch.status)
+        return has_model and batch.has_labels(query.labels) and query.fit in (None, batch.fit) and query.finds(batch)
 
     batches, following = caller.overseen(query.account).batches(query.limit, query.cursor, is_wanted)
     return caller.reply(BatchList(batches=batches, next=following))
@@ -90,6 +102,15 @@ def list_batches(caller: CurrentCaller, query: Annotated[WorkPage, Query()]) -> 
 async def get_batch(id: str, caller: CurrentCaller, wait: Wait) -> Response:
     """The batch, with its counts by status."""
     return caller.reply(await _settled(caller, await _read(caller, id), wait))
+
+
+@router.get("/{id}/items", response_model=JobList)
+def list_items(id: str, caller: CurrentCaller, query: Annotated[Search, Query()]) -> Response:
+    """The batch's jobs, in their order."""
+    pages = caller.overseen().items(id, _ITEMS_AT_ONCE, start=query.cursor or 0)
+    found = list(islice(filter(query.finds, (record.job for page in pages for record in page)), query.limit + 1))
+    following = str(found.pop().item) if len(found) > query.limit else None
+    return caller.reply(JobList(jobs=found, next=following))
 
 
 @router.post("/{id}/cancel", response_model=Batch)
@@ -133,7 +154,8 @@ async def get_batch_summary(id: str, caller: CurrentCaller, query: Annotated[Tab
     size = min(batch.total, query.first or batch.total) * (_DRAWS_BYTES if questions.columns else _ITEM_BYTES)
 
     def chunks(tick: Callable[[], None]) -> Iterator[bytes]:
-        table = BatchTable(caller.jobs, caller.service.store, batch, query.first, questions, tick).table()
+        span = slice(query.skip, query.first and query.skip + query.first)
+        table = BatchTable(caller.jobs, caller.service.store, batch, span, questions, tick).table()
         yield from table.written(query.format)
 
     return _download(caller, lambda tick: Export(chunks(tick), size), f"{id}-summary", query.format)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse, StreamingResponse
 from fastapi.sse import format_sse_event
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from stanserve_common.jobs import ENDED, Job
 from stanserve_common.problems import StanserveError
@@ -18,7 +18,7 @@ from stanserve_core.requests import JobRequest
 from stanserve_service.http.changes import Wait
 from stanserve_service.intake.planning import check_timeout
 from stanserve_service.intake.submitting import Intake
-from stanserve_service.routes.common import NEXT, IdempotencyKey, Parameters, Responses, RetryQuery, WorkPage
+from stanserve_service.routes.common import IdempotencyKey, JobList, Parameters, Responses, RetryQuery, WorkPage
 from stanserve_service.routes.openapi import body
 from stanserve_service.service import Caller, CurrentCaller
 
@@ -39,13 +39,6 @@ class Creation(Parameters):
 class Filters(WorkPage):
     batch: str | None = None
     in_batch: bool = Field(True, description="False leaves out the items of batches.")
-    fit: str | None = Field(None, description="Jobs that use this job's draws.")
-    converged: bool | None = Field(None, description="Jobs with this verdict. A page may then be short.")
-
-
-class JobList(BaseModel):
-    jobs: list[Job]
-    next: str | None = Field(description=NEXT)
 
 
 async def _settled(caller: Caller, job: Job, wait: Wait) -> Job:
@@ -82,8 +75,8 @@ def list_jobs(caller: CurrentCaller, query: Annotated[Filters, Query()]) -> Resp
     filters += [("label", label) for label in query.labels]
     jobs = caller.overseen(query.account)
     search = jobs.jobs
-    if query.converged is not None:
-        search = functools.partial(jobs.jobs_where, lambda record: record.job.converged is query.converged)
+    if query.converged is not None or query.search or not query.derived:
+        search = functools.partial(jobs.jobs_where, lambda record: query.finds(record.job))
     records, following = search(filters, query.limit, query.cursor, unbatched=not query.in_batch)
     return caller.reply(JobList(jobs=[record.job for record in records], next=following))
 

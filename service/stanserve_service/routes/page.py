@@ -10,7 +10,7 @@ from stanserve_service.http.replies import PLAIN
 
 router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[1] / "page"
-_FILES = {path.name: path for path in _FOLDER.iterdir()}
+_FILES = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*") if path.is_file()}
 _HEADERS = PLAIN | {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
@@ -22,7 +22,7 @@ async def page() -> FileResponse:
     return FileResponse(_FOLDER / "index.html", headers=_HEADERS)
 
 
-@router.get("/page/{name}")
+@router.get("/page/{name:path}")
 async def page_file(name: str) -> FileResponse:
     if name not in _FILES:
         raise StanserveError("not_found", "The page has no such file.")

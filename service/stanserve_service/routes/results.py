@@ -38,7 +38,7 @@ from stanserve_service.service import CurrentCaller, Service
 router = APIRouter(prefix="/v1/jobs/{id}", tags=["Results"])
 PARQUET = "application/vnd.apache.parquet"
 _NETCDF = "application/x-netcdf"
-_SUMMARIES = {
+_SUMMARIES: dict[str, tuple[Callable[[Fit, Questions], Iterator[bytes]], str]] = {
     "json": (summaries.as_json, "application/json"),
     "text": (summaries.as_text, "text/plain"),
     "csv": (summaries.as_csv, "text/csv"),
@@ -72,6 +72,7 @@ class SummaryQuery(QuestionsQuery):
     derive: list[str] = Field(
         [], max_length=50, description="Adds a row for an expression, such as `theta[1] - theta[2]`. Repeatable."
     )
+    labels: bool = Field(False, description="Begin each row of CSV with its label, where there are any.")
 
 
 class DrawsQuery(Parameters):
@@ -129,7 +130,8 @@ async def get_summary(id: str, caller: CurrentCaller, query: Annotated[SummaryQu
     """Statistics for each column, diagnostics, and warnings that say what to try next."""
     store, record = caller.service.store, await caller.job(id)
     stream, media_type = _SUMMARIES[query.format]
-
+    if query.labels and query.format == "csv":
+        stream = functools.partial(summaries.as_csv, leads_with_label=True)
     questions = Questions(tuple(query.variables), tuple(query.quantiles), query.above, tuple(query.derive))
 
     def open_summary(tick: Callable[[], None]) -> Export:

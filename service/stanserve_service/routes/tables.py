@@ -1,12 +1,13 @@
 """Reading a table for a model or a formula, and what can be said of it before anything is fitted."""
 
 import base64
+import functools
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from stanserve_common.formulas import terms
@@ -28,11 +29,18 @@ from stanserve_service.intake.dataset_tables import table_file
 from stanserve_service.intake.previews import PriorPreview, column_kinds, typed_kinds
 from stanserve_service.intake.submitting import Intake, Sent
 from stanserve_service.intake.table_request import TableRequest
+from stanserve_service.routes.common import Parameters
 from stanserve_service.routes.openapi import body
 from stanserve_service.service import CurrentCaller
 
 router = APIRouter(tags=["Models"])
 _SHOWN_ROWS, _SHOWN_COLUMNS = 3, 500
+
+
+class ReadingQuery(Parameters):
+    rows: int | None = Field(
+        None, ge=1, le=MOST_CELLS, description="With neither a model nor a formula: give so many rows, and uncut."
+    )
 
 
 class Filled(BaseModel):
@@ -59,6 +67,7 @@ class _Reading:
     request: TableRequest
     model: ModelDocument | None
     content: bytes | str
+    rows: int | None
     is_parquet: bool = False
 
     def reply(self) -> bytes | PriorPreview:
@@ -113,14 +122,19 @@ class _Reading:
             typed = self._parquet.parquet
             kinds = typed_kinds(typed, names := typed.names[:_SHOWN_COLUMNS])
             readable = [kind["name"] for kind in kinds["kinds"] if kind["kind"] != "unreadable"]
-            table = typed.as_text(readable, _SHOWN_ROWS)
+            table = typed.as_text(readable, self._shown_rows(typed.count, names))
             shown = [table.cells(name) if name in readable else [""] * len(table.rows) for name in names]
         else:
             table = reading.read_table(self.content, (), self.request.encoding)
             kinds = column_kinds(table, names := table.header[:_SHOWN_COLUMNS], self.request.decimal)
-            shown = [cells[:_SHOWN_ROWS] for cells in table.columns[:_SHOWN_COLUMNS]]
-        rows = [[clip(str(cell)) for cell in row] for row in zip(*shown, strict=True)]
+            shown = [cells[: self._shown_rows(len(table.rows), names)] for cells in table.columns[:_SHOWN_COLUMNS]]
+        rows = [[str(cell) if self.rows else clip(str(cell)) for cell in row] for row in zip(*shown, strict=True)]
         return {"columns": names, "rows": rows, "notes": table.notes} | kinds
+
+    def _shown_rows(self, count: int, names: list[str]) -> int:
+        count = min(count, self.rows or _SHOWN_ROWS)
+        self._require_few(count * len(names))
+        return count
 
 
 def _preview(request: TableRequest, columns: Columns, fields: dict[str, Any]) -> PriorPreview:
@@ -135,10 +149,12 @@ def _preview(request: TableRequest, columns: Columns, fields: dict[str, Any]) ->
     return PriorPreview(regression, columns, request.drop_missing, fields)
 
 
-def _take(intake: Intake, sent: Sent) -> bytes | _Reading | PriorPreview:
+def _take(rows: int | None, intake: Intake, sent: Sent) -> bytes | _Reading | PriorPreview:
     """Return the reply, or else the reading of a workbook or the pilot fit that is still to be done."""
     jobs, document, _ = intake.open(sent, "table")
     request = validate(TableRequest, document)
+    if rows and (request.model, request.formula) != (None, None):
+        raise StanserveError("invalid_request", "`rows` goes with neither a `model` nor a `formula`.")
     model = None if request.model is None else intake.library.find(jobs, request.model).document()
     if request.table is not None:
         return _preview(request, Columns(request.table), {})
@@ -147,22 +163,22 @@ def _take(intake: Intake, sent: Sent) -> bytes | _Reading | PriorPreview:
         orders = stored.orders(terms.parse(request.formula or "")) if request.wants_priors else {}
         how = {"decimal": request.decimal or stored.decimal, "encoding": stored.encoding}
         request = request.model_copy(update=how | {"coords": orders | request.coords})
-        return _Reading(request, model, stored.load(), stored.format == "parquet").reply()
+        return _Reading(request, model, stored.load(), rows, stored.format == "parquet").reply()
     if request.csv is not None:
-        return _Reading(request, model, request.csv).reply()
+        return _Reading(request, model, request.csv, rows).reply()
     try:
         content = base64.b64decode("".join((request.file or "").split()), validate=True)
     except ValueError:
         raise StanserveError("invalid_request", "`file` is not base64. Send a file's text as `csv`.") from None
-    file = _Reading(request, model, content)
+    file = _Reading(request, model, content, rows)
     return file if is_workbook(content) else file.reply()
 
 
 @router.post("/v1/tables", response_model=Filled, openapi_extra=body(TableRequest))
-async def read_table(request: Request, caller: CurrentCaller) -> Response:
+async def read_table(request: Request, caller: CurrentCaller, query: Annotated[ReadingQuery, Query()]) -> Response:
     """Read a file for a model or a formula, or show its columns' kinds or a formula's priors. Nothing is stored."""
     uploads = caller.service.uploads
-    taken = await uploads.take(request, _take)
+    taken = await uploads.take(request, functools.partial(_take, query.rows))
     if isinstance(taken, _Reading):
         # Even a small workbook can unpack to seconds of work, which would stall this process's other requests.
         async with uploads.large.admit(caller.account.name):

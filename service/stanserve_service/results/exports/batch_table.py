@@ -49,7 +49,7 @@ class BatchTable:
         jobs: OwnedJobs,
         store: ArtifactStore,
         batch: Batch,
-        most: int | None,
+        span: slice,
         questions: Questions,
         tick: Callable[[], None],
     ) -> None:
@@ -57,8 +57,9 @@ class BatchTable:
         self._is_evaluation, self._has_errors = batch.method == "evaluate", bool(batch.fit and batch.by)
         if self._is_evaluation and questions != Questions():
             raise invalid_request("An evaluation has no variables, so it takes no `variables`, `quantiles` or `above`.")
-        shows_all = self._has_errors and most is None
-        self._items = list(islice((item for item in self._read_items(batch) if item.results or shows_all), most))
+        shows_all = self._has_errors and span.stop is None
+        items = (item for item in self._read_items(batch) if item.results or shows_all)
+        self._items = list(islice(items, span.start, span.stop))
         self._labels = list(dict.fromkeys(name for item in self._items for name in item.labels))
         self._statistics = self._statistic_columns()
         self._require_variables()

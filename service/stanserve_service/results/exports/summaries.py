@@ -34,12 +34,14 @@ def as_json(fit: Fit, questions: Questions) -> Iterator[bytes]:
     yield after
 
 
-def as_csv(fit: Fit, questions: Questions) -> Iterator[bytes]:
+def as_csv(fit: Fit, questions: Questions, *, leads_with_label: bool = False) -> Iterator[bytes]:
     labels = ["label"] * (fit.summary.has_labels or bool(questions.derive))
-    columns = [*COLUMNS, *[_HIGHEST] * fit.summary.has_p_highest, *questions.columns, *labels]
+    columns = [*COLUMNS, *[_HIGHEST] * fit.summary.has_p_highest, *questions.columns]
+    columns = [*labels, *columns] if leads_with_label else [*columns, *labels]
     yield csv_rows([columns])
     for row, answers in questions.rows(fit):
-        texts = {"name": tables.as_text(row.name), "label": tables.as_text(row.label)}
+        label = row.label or (row.name if leads_with_label else None)
+        texts = {"name": tables.as_text(row.name), "label": tables.as_text(label)}
         yield csv_rows([map((row.model_dump() | answers | texts).get, columns)])
 
 
