@@ -62,6 +62,12 @@ def test_an_odd_column_affects_only_itself():
     assert np.isnan(found["mean"][3]) and found["q50"][3] == pytest.approx(np.median(draws[3]))
 
 
+def test_draws_that_differ_only_in_their_last_bits_are_ranked():
+    steps = np.random.default_rng(4).integers(-900, 900, size=(2, 4, 500)).astype(float)
+    close, apart = statistics.describe([[[3]], [[-3]]] + steps * 2.0**-50), statistics.describe(steps)
+    assert all(close[name] == pytest.approx(apart[name], rel=1e-12) for name in ("ess_bulk", "r_hat"))
+
+
 def test_one_chain_is_judged_by_its_halves():
     assert statistics.describe(np.arange(100.0).reshape(1, 1, 100))["r_hat"][0] > 1.5
 

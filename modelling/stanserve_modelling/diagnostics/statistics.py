@@ -25,7 +25,7 @@ _ROUNDING = 8 * np.finfo(float).eps
 def describe(draws: Floats) -> dict[str, Floats]:
     count, _, length = draws.shape
     found = {name: np.full(count, np.nan) for name in NAMES}
-    ordered = np.sort(draws.reshape(count, -1), axis=1)
+    ordered, order = _sorted(np.ascontiguousarray(draws, dtype=float).reshape(count, -1))
     lowest, highest = ordered[:, 0], ordered[:, -1]
     with np.errstate(all="ignore"):
         for name, share in QUANTILES.items():
@@ -43,13 +43,19 @@ def describe(draws: Floats) -> dict[str, Floats]:
 
         varying = finite & ~within_rounding(lowest, highest)
         if length >= FEWEST_DRAWS and varying.any():
-            tails = [np.ldexp(_quantile(ordered, share), -exponent)[varying] for share in (0.05, 0.95)]
-            halves = _split(scaled[varying])
-            normal, folded = _normal_scores(halves)
-            found["r_hat"][varying] = np.fmax(_r_hat(normal), _r_hat(folded))
-            found["ess_bulk"][varying] = _ess(normal)
-            found["ess_tail"][varying] = np.minimum(*(_ess((halves <= q[:, None, None]).astype(float)) for q in tails))
-            found["mcse_mean"][varying] = found["sd"][varying] / np.sqrt(_ess(halves))
+            own = slice(None) if varying.all() else varying
+            tails = [np.ldexp(_quantile(ordered, share), -exponent)[own] for share in (0.05, 0.95)]
+            halves = _split(scaled[own])
+            flat = halves.reshape(len(halves), -1)
+            is_sorted = flat.shape == ordered.shape
+            ranked, places = (np.ldexp(ordered, -exponent[:, None]), order) if is_sorted else _sorted(flat)
+            median = (ranked[:, flat.shape[1] // 2 - 1] + ranked[:, flat.shape[1] // 2]) / 2
+            normal = _scores(ranked, places).reshape(halves.shape)
+            folded = _scores(*_sorted(np.abs(flat - median[:, None]))).reshape(halves.shape)
+            found["r_hat"][own] = np.fmax(_r_hat(normal), _r_hat(folded))
+            found["ess_bulk"][own] = _ess(normal)
+            found["ess_tail"][own] = np.minimum(*(_ess((halves <= q[:, None, None]).astype(float)) for q in tails))
+            found["mcse_mean"][own] = found["sd"][own] / np.sqrt(_ess(halves))
     return found
 
 
@@ -66,7 +72,32 @@ def _quantile(ordered: Floats, share: float) -> Floats:
 
 def _split(draws: Floats) -> Floats:
     half = draws.shape[2] // 2
-    return np.concatenate([draws[:, :, :half], draws[:, :, -half:]], axis=1)
+    even = np.delete(draws, half, axis=2) if draws.shape[2] % 2 else draws
+    return even.reshape(len(draws), -1, half)
+
+
+def _sorted(values: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """Each row in order, and the places of its values in the flattened array.
+
+    Each value carries its place in its last bits, since NumPy sorts values several times sooner than places.
+    """
+    count, size = values.shape
+    last_bits, offsets = (1 << size.bit_length()) - 1, size * np.arange(count)[:, None]
+    bits = values.view(np.int64)
+    order = bits >> 63
+    order &= np.iinfo(np.int64).max  # As integers, negative doubles run backwards.
+    order ^= bits
+    order &= ~last_bits
+    order |= np.arange(size)
+    order.sort(axis=1)
+    order &= last_bits
+    order += offsets
+    ordered = values.take(order)
+    # What differs only in those bits may be out of order, which a stable sort mends in about one pass.
+    if len(rows := np.flatnonzero(~(ordered[:, :-1] <= ordered[:, 1:]).all(axis=1))):
+        order[rows] = order.take(np.argsort(ordered[rows], axis=1, kind="stable") + offsets[rows])
+        ordered[rows] = values.take(order[rows])
+    return ordered, order
 
 
 @functools.lru_cache(maxsize=1)
@@ -75,40 +106,25 @@ def _score_table(size: int) -> Floats:
     return np.asarray(scipy.special.ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4)))
 
 
-def _normal_scores(draws: Floats) -> tuple[Floats, Floats]:
-    """The rank-normalised values of the draws, and of their distances from their median."""
-    flat = draws.reshape(len(draws), -1)
-    size = flat.shape[1]
-    offsets = size * np.arange(len(flat))[:, None]
-    order = np.argsort(flat, axis=1) + offsets
-    ordered = flat.take(order)
-
-    # Outwards from the median, the distances form two ascending runs, which a stable sort only has to merge.
-    outwards = np.concatenate([np.arange(size // 2)[::-1], np.arange(size // 2, size)])
-    median = (ordered[:, (size - 1) // 2] + ordered[:, size // 2]) / 2
-    distances = np.abs(ordered.take(outwards, axis=1) - median[:, None])
-    merged = np.argsort(distances, axis=1, kind="stable") + offsets
-    folded = _scores(distances.take(merged), order.take(outwards, axis=1).take(merged))
-    return _scores(ordered, order).reshape(draws.shape), folded.reshape(draws.shape)
-
-
 def _scores(ordered: Floats, places: NDArray[np.intp]) -> Floats:
     """Each sorted value's normal score, put in its place. Ties share their mean rank."""
-    count, size = ordered.shape
-    starts_tie = np.ones(ordered.shape, dtype=bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts_tie[:, 1:])
-    starts = np.flatnonzero(starts_tie)
-    lengths = np.diff(starts, append=ordered.size)
-    below = np.tile(np.arange(size), count).take(starts)
-    scores = np.empty(ordered.size)
-    scores[places.ravel()] = _score_table(size).take(2 * below + lengths - 1).take(starts_tie.cumsum() - 1)
+    size = ordered.shape[1]
+    table, scores = _score_table(size), np.empty(ordered.size)
+    scores[places.ravel()] = np.tile(table[::2], len(ordered))
+    repeats = np.zeros(ordered.shape, dtype=bool)
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=repeats[:, 1:])
+    firsts, lasts = np.flatnonzero(np.diff(repeats.ravel(), append=False)).reshape(-1, 2).T
+    lengths = lasts - firsts + 1
+    tied = np.repeat(firsts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+    scores[places.take(tied)] = np.repeat(table[2 * (firsts % size) + lengths - 1], lengths)
     return scores
 
 
 def _r_hat(draws: Floats) -> Floats:
     length = draws.shape[2]
-    between = draws.mean(axis=2).var(axis=1, ddof=1)
-    within = draws.var(axis=2, ddof=1).mean(axis=1)
+    means = draws.mean(axis=2)
+    between, centred = means.var(axis=1, ddof=1), (draws - means[:, :, None]).reshape(len(draws), -1)
+    within = np.vecdot(centred, centred) / (draws.shape[1] * (length - 1))
     return np.asarray(np.sqrt(between / within + (length - 1) / length))
 
 
