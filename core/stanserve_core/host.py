@@ -54,6 +54,11 @@ def die_with(parent: int) -> None:
         os._exit(1)
 
 
+def release_memory() -> None:
+    """Give the system what has been freed in the middle of the heap. That takes a millisecond or more."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def tune_allocator(largest: int, spare: int) -> None:
     """Have the C library reuse blocks up to `largest` bytes, and keep up to `spare` bytes free, in one heap.
 

@@ -15,6 +15,7 @@ from stanserve_common.formulas.files import TableFile
 from stanserve_common.formulas.terms import parse
 from stanserve_common.problems import StanserveError
 from stanserve_common.tables import blocks, cells, limits, reading
+from stanserve_common.tables.packed import Packed
 from stanserve_modelling import spreads
 from stanserve_modelling.regression import kept_tables, parts, preparing, tables
 from stanserve_modelling.regression.rough import scales
@@ -146,6 +147,30 @@ def test_a_packed_table_gives_the_same_stan_data_and_parts_and_is_kept_once(monk
     assert Columns(stored.table).as_lists() == listed.table and stored.dropped == listed.dropped
     assert stored.has_table(table, drop_missing=True)
     assert np.array_equal(stored.code().linears[0].design.x, listed.code().linears[0].design.x)
+
+
+def test_whole_numbers_are_kept_short_and_come_back_as_doubles(monkeypatch):
+    columns = {
+        "a": [1.0, None],
+        "b": [-129.0, 2],
+        "c": [2.0**31 - 1, 0],
+        "d": [2.0**31, 0],
+        "e": [1, 0.5],
+        "id": [1, 2],
+    }
+    table = {name: Packed(pa.array(values * 100)) for name, values in columns.items()}
+    plain = kept_tables.pack(table)
+    monkeypatch.setattr(kept_tables, "_NARROWED_CELLS", 0)
+    found = kept_tables.unpack(short := kept_tables.pack(table))
+    assert len(short) < 0.8 * len(plain) and all(found[name].arrow.equals(table[name].arrow) for name in table)
+
+
+@pytest.mark.parametrize("likeness", [1, 1e-2, 1e-4, 1e-9])
+def test_a_tall_matrix_has_the_root_that_qr_gives_however_alike_its_columns(likeness):
+    x = np.random.default_rng(1).normal(size=(50_000, 3)) * [1, likeness, 1e-30]
+    x[:, 1] += x[:, 0]
+    found, expected = spreads.root_of(x[:-2].__getitem__, len(x) - 2, 3, x[-2:]), np.linalg.qr(x, mode="r")
+    assert np.abs(found.diagonal() / expected.diagonal()) == pytest.approx(1, rel=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stanserve_common.problems import StanserveError
-from stanserve_core import scratch
+from stanserve_core import host, scratch
 from stanserve_core.jobs import inputs, migration, own_fit
 from stanserve_core.jobs.leases import Attempt
 from stanserve_core.jobs.records import BUILD, Outcome, Record
@@ -24,6 +24,8 @@ from stanserve_worker.resources import WorkerResources
 from stanserve_worker.spare_slots import SpareSlots
 from stanserve_worker.watch import Watch
 from stanserve_worker.workspace import Result, Workspace
+
+_LARGE_INPUT = 2**22
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
         named = retry(lambda: migration.named_fit(task.fit, record, claim.attempt.ledger))
         checkpoints = CheckpointStore(resources.store, claim.attempt, record, watch, executable.build)
         given = prepare(resources, record, task, data, watch, checkpoints, folder)
+        is_large = sum(map(len, data.values())) > _LARGE_INPUT
         del data
+        if is_large:  # The chains need the memory now.
+            host.release_memory()
         workspace = Workspace(
             record.job,
             record.owner,

@@ -59,7 +59,7 @@ def prepare(
         watch.phase = "preparing"
         # Another processor could round the data differently, and chains must go on with what they began with.
         if content := checkpoints.carried(inputs.PREPARED):
-            lines = inputs.decode_data(content.splitlines())
+            lines = inputs.decode_data(content)
             added = Completed(lines, *_Notes.validate_json(lines[_NOTES]))
         else:
             added = _ask_source(resources, record, task, data, watch)

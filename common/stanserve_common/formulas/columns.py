@@ -8,7 +8,7 @@ from typing import Any
 from stanserve_common.formulas.terms import Formula
 from stanserve_common.problems import StanserveError, clip, invalid_data, listed, suggestion
 from stanserve_common.tables.cells import Cells, as_list, distinct, mapped
-from stanserve_common.tables.dates import ISO_DATE, OTHER_DATE, mostly, unclear_dates
+from stanserve_common.tables.dates import ISO_DATE, OTHER_DATE, is_majority, mostly, unclear_dates
 from stanserve_common.tables.reading import NoColumnFound, read_table
 from stanserve_common.tables.table import NO_NUMBER, TRUTHS, Table, TimeText, as_number, encoding_advice, is_missing
 from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
@@ -117,10 +117,9 @@ def _holds_numbers(name: str, cells: Sequence[str]) -> bool:
         raise unclear_dates(name, sample)
     if any(isinstance(cell, TimeText) for cell in sample):
         raise not_dates(name)
-    alike = sum(
-        as_number(cell.replace(",", "."), ".") is not None or bool(_NEARLY_A_NUMBER.fullmatch(cell)) for cell in sample
+    return is_majority(
+        lambda cell: _NEARLY_A_NUMBER.fullmatch(cell) or as_number(cell.replace(",", "."), ".") is not None, sample
     )
-    return 2 * alike > len(sample)
 
 
 def _numbers(table: Table, name: str, mark: str) -> Cells:

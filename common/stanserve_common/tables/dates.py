@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stanserve_common.problems import StanserveError, clip, invalid_data
 
@@ -26,8 +26,16 @@ def as_days(text: str) -> float | None:
 
 def mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
     """Say whether most cells have a form, so that a slip in one cannot make a factor of a column of dates."""
-    sample = [cell for cell in cells[:: 1 + len(cells) // 1000] if cell]
-    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in sample) > len(sample)
+    return is_majority(pattern.fullmatch, [cell for cell in cells[:: 1 + len(cells) // 1000] if cell])
+
+
+def is_majority(holds: Callable[[str], object], cells: Sequence[str]) -> bool:
+    """The first half of the cells and one more usually decide."""
+    half = len(cells) // 2 + 1
+    count = sum(map(bool, map(holds, cells[:half])))
+    if 2 * count <= len(cells) < 2 * (count + len(cells[half:])):
+        count += sum(map(bool, map(holds, cells[half:])))
+    return 2 * count > len(cells)
 
 
 def unclear_dates(column: str, cells: Sequence[str]) -> StanserveError:

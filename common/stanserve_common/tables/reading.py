@@ -14,6 +14,7 @@ from stanserve_common.tables.table import Table, encoding_advice, normal_text
 
 # The start of a file decides its form. A longer file's columns are packed.
 START_BYTES = 2**18
+_LONG_START_BYTES = 2**14  # Of a longer file, only this much is split by Python.
 _TITLE_ROWS = 30
 _R_ASSIGNMENT = re.compile(r"""\s*+(#.*+\s*+)*+["'`]?[\w.]+["'`]?\s*<-""")
 # By default, R's write.table quotes every column's name and every row's.
@@ -78,7 +79,8 @@ def _read_text(content: bytes, wanted: Collection[str], guessed_encoding: str | 
     from_r = _QUOTED_NAMES.match(text)
     delimiter = from_r["delimiter"] if from_r else _delimiter([line.rstrip("\r\n") for line in first_lines], wanted)
     splitter = Splitter(content, delimiter or ",")
-    rows = splitter.rows(START_BYTES, _TITLE_ROWS) if delimiter else []
+    start = START_BYTES if from_r or len(content) <= START_BYTES else min(START_BYTES, _LONG_START_BYTES)
+    rows = splitter.rows(start, _TITLE_ROWS) if delimiter else []
     if not delimiter or not _best_score(rows, wanted):
         first = clip(text.lstrip()[:200].splitlines()[0].strip(), 100)
         raise fills_nothing(wanted, f"The file starts with: {first}{encoding_advice(guessed_encoding, [first])}")

@@ -6,7 +6,6 @@ What a worker prepares from those is stored in the same way, with the job's resu
 Lines whose names start with a dot are no inputs, but documents of the job's source, such as its labels or its table.
 """
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -62,8 +61,13 @@ def encode_data(data: Data) -> bytes:
     return b"".join(_pieces(data))
 
 
-def decode_data(lines: Iterable[bytes]) -> Data:
-    return {line[2 : (end := line.index(b'":'))].decode(): line[end + 2 : -1] for line in lines}
+def decode_data(content: bytes, start: int = 0) -> Data:
+    """Read the lines from a position on. Splitting them first would copy a large value twice."""
+    data = {}
+    while start < len(content):
+        middle, end = content.index(b'":', start), content.index(b"\n", start)
+        data[content[start + 2 : middle].decode()], start = content[middle + 2 : end - 1], end + 1
+    return data
 
 
 def encode(task: Task, data: Data) -> bytes:
@@ -71,15 +75,18 @@ def encode(task: Task, data: Data) -> bytes:
     return b"".join([first, b"\n", *_pieces(data)])
 
 
+def _decode(content: bytes) -> tuple[Task, Data]:
+    end = content.index(b"\n")
+    return Task.model_validate(migration.upgraded_task(content[:end])), decode_data(content, end + 1)
+
+
 def load(store: ArtifactStore, record: Record) -> tuple[Task, Data]:
     """Return the task and the data, which has what a worker prepared once the job has succeeded."""
-    first, *lines = store.get(f"{record.home}/{INPUT}").splitlines()
-    task = Task.model_validate(migration.upgraded_task(first))
+    task, data = _decode(store.get(f"{record.home}/{INPUT}"))
     if record.span:
-        lines += store.get(f"{record.home}/{ITEMS}", record.span).splitlines()
+        data |= decode_data(store.get(f"{record.home}/{ITEMS}", record.span))
     if task.needs_preparing and record.job.status == "succeeded":
-        lines += store.get(f"{record.results}/{PREPARED}").splitlines()
-    data = decode_data(lines)
+        data |= decode_data(store.get(f"{record.results}/{PREPARED}"))
     if task.needs_preparing:
         task.model = migration.model_to_prepare_for(task.model, data)
     return task, data

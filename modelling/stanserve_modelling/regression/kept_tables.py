@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from stanserve_modelling.programs.data import Data, read
 
 TABLE, _ROWS = ".table", ".rows"
 _ROWS_AT_ONCE = 2**16
+_NARROWED_CELLS = 2**22  # Even at a byte a cell, a table of more is too large for the API's own process.
+_DOUBLES = {b"holds": b"doubles"}
 
 
 def is_kept_packed(table: Mapping[str, Cells]) -> bool:
@@ -49,15 +52,33 @@ class _Base64(io.RawIOBase):
 def pack(table: Mapping[str, Any]) -> bytes:
     """It is not compressed, since the size of a job's input decides whether the API may read it in its own process."""
     whole, sink = pa.table({name: cells.arrow for name, cells in table.items()}), _Base64()
+    if whole.num_rows * whole.num_columns > _NARROWED_CELLS:
+        for place, (name, cells) in enumerate(table.items()):
+            if (narrow := _narrowed(cells.arrow)) is not None:
+                whole = whole.set_column(place, pa.field(name, narrow.type, metadata=_DOUBLES), narrow)
     with pa.ipc.new_stream(pa.PythonFile(sink, "w"), whole.schema) as writer:
         writer.write_table(whole, _ROWS_AT_ONCE)
     return sink.finish()
 
 
+def _narrowed(values: Any) -> Any:
+    """Return doubles as the shortest integers that hold them exactly, if any do."""
+    if values.type != pa.float64():
+        return None
+    for kind in (pa.int8(), pa.int16(), pa.int32()):
+        with suppress(pa.ArrowInvalid):
+            values[:_ROWS_AT_ONCE].cast(kind)  # Most columns fail early.
+            return values.cast(kind)
+    return None
+
+
 def unpack(text: str | bytes) -> dict[str, Cells]:
     """The quotes of a JSON string are skipped, as is anything else that is not base64."""
     table = pa.ipc.open_stream(base64.b64decode(text), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-    return {name: Packed(cells.combine_chunks()) for name, cells in zip(table.column_names, table.columns, strict=True)}
+    return {
+        field.name: Packed(whole.cast(pa.float64()) if field.metadata == _DOUBLES else whole)
+        for field, whole in zip(table.schema, map(pa.ChunkedArray.combine_chunks, table.columns), strict=True)
+    }
 
 
 def is_same(table: Mapping[str, Any], other: Mapping[str, Any]) -> bool:

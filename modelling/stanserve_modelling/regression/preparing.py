@@ -50,14 +50,14 @@ def code_fit(
     """`shared_levels` is given if the table is one part of a larger one, and has the levels of that."""
     stored = Stored(format_version=4, regression=regression, coding=Coding(), table=None)
     coded = stored.code(table, drop_missing=drop_missing, shared_levels=shared_levels, on_size=work.on_size)
-    _require_fittable(coded)
+    _require_fittable(coded, slots := Slots.of(coded))
     if levels := coded.outcome.levels:
         _note_levels(coded, outcome := str(stored.formula.outcome))
         if shared_levels:  # The part may lack some, and its request must repeat it.
             stored.regression = regression.model_copy(update={"coords": regression.coords | {outcome: levels}})
     with _within_range():
         absent = () if shared_levels is None else _absent(stored.formula, coded)
-        return stored, coded, Priors(coded, regression.priors, absent, work.tick)
+        return stored, coded, Priors(coded, slots, regression.priors, absent, work.tick)
 
 
 def prepare_fit(stored: Stored, coded: Coded, priors: Priors, given: Columns | None = None) -> Completed:
@@ -113,7 +113,7 @@ def prepare_fold(fitted: Data, number: int, scheme: Scheme, *, work: Work) -> Co
     return Completed(kept | _encoded(coded, inputs) | stored.line(), {}, [])
 
 
-def _require_fittable(coded: Coded) -> None:
+def _require_fittable(coded: Coded, slots: Slots) -> None:
     designs = [linear.labelled for linear in coded.linears]
     for block in designs[0].blocks:
         if len(block.level_labels) == len(coded.frame) and coded.shape.has_sigma:
@@ -128,7 +128,6 @@ def _require_fittable(coded: Coded) -> None:
         )
     if effects * count > MOST_CELLS:
         raise StanserveError("too_large", f"{effects:,} group effects are too many beside {count} coefficients.")
-    slots = Slots.of(coded)
     varying = (label for design in designs for block in design.blocks for label in block.effect_labels)
     for label, uses in Counter([*(label for slot in slots for label in slot.labels), *varying]).most_common(1):
         if uses > 1 and label.startswith("sd("):

@@ -54,5 +54,7 @@ def _within_memory(action: Callable[[], T]) -> T:
         return action()
     except MemoryError:
         pass  # Leaving the handler frees what was read, so that the error can be made.
+    finally:
+        host.release_memory()
     detail = "The request needs more memory than it may use (STANSERVE_REQUEST_MEMORY). Work with less data at a time."
     raise StanserveError("too_large", detail)

@@ -195,7 +195,7 @@ class Coder:
                         column *= self._column(variable, level)
                 labels.append(":".join(names))
                 terms.append(term)
-                frame.require(np.abs(column) < 1e100, labels[-1], column, "below 1e100")
+                frame.require((column < 1e100) & (column > -1e100), labels[-1], column, "below 1e100")
         may_go = [len(term) > 1 and any(map(variables.is_factor, term)) for term in terms]
         if variables.is_fitting and any(may_go):
             observed = matrix[observed_rows(trials)]

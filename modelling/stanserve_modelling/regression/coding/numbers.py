@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -38,14 +38,30 @@ _TESTS: dict[str, Callable[..., Any]] = {
 }
 
 
+_Owner = TypeVar("_Owner", bound="Numbers")
+_Value = TypeVar("_Value")
+
+
+def remembered(method: Callable[[_Owner, Node], _Value]) -> Callable[[_Owner, Node], _Value]:
+    """A cache of a bound method would make a circle, and so keep a whole table until the next collection."""
+
+    @functools.wraps(method)
+    def recall(self: _Owner, node: Node) -> _Value:
+        if (key := (method, node)) not in self.memory:
+            self.memory[key] = method(self, node)
+        value: _Value = self.memory[key]
+        return value
+
+    return recall
+
+
 class Numbers:
     """While fitting, it adds what it learns to the coding."""
 
     def __init__(self, frame: Frame, coding: Coding, *, is_fitting: bool) -> None:
         self.frame, self.coding, self.is_fitting = frame, coding, is_fitting
         self.notices: dict[str, Notice] = {}  # By message.
-        self.numbers = functools.cache(self._finite)
-        self.basis = functools.cache(self._basis)
+        self.memory: dict[Any, Any] = {}
 
     def note(self, message: str, code: str = "table_read") -> None:
         self.notices[message] = Notice(code=code, message=message)
@@ -54,10 +70,11 @@ class Numbers:
         """Say whether a column, as a number, is days since 1970."""
         return self.frame.holds_dates(name, or_months=True) if self.is_fitting else name in self.coding.dates
 
-    def _finite(self, node: Node) -> Floats:
+    @remembered
+    def numbers(self, node: Node) -> Floats:
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(self._evaluate(node, self.frame), len(self.frame)).astype(float)
-        self.frame.require(np.abs(values) < _LARGEST, str(node), values, "finite, and below 1e100")
+            values = np.broadcast_to(self._evaluate(node, self.frame), len(self.frame)).astype(float, copy=False)
+        self.frame.require((values < _LARGEST) & (values > -_LARGEST), str(node), values, "finite, and below 1e100")
         return values
 
     def _evaluate(self, node: Node, frame: Frame) -> Any:
@@ -138,7 +155,8 @@ class Numbers:
             self.coding.scales[str(node)] = (float(values.mean()), float(values.std(ddof=1)))
         return self.coding.scales[str(node)]
 
-    def _basis(self, node: Node) -> Floats:
+    @remembered
+    def basis(self, node: Node) -> Floats:
         """Return the columns of poly() or ns()."""
         basis, name, coding = basis_of(node), str(node), self.coding
         values = self.numbers(basis.variable)

@@ -1,6 +1,5 @@
 """Evaluates a formula's variables on a table: as numbers, as the levels of a factor, or as groups."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from stanserve_common.formulas.terms import Term
 from stanserve_common.problems import clip, invalid_data, listed, suggestion
 from stanserve_modelling.regression.coding.frame import Frame, distinct_cells, label_of
 from stanserve_modelling.regression.coding.levels import Spellings, in_order, joined, look_alikes
-from stanserve_modelling.regression.coding.numbers import Numbers
+from stanserve_modelling.regression.coding.numbers import Numbers, remembered
 from stanserve_modelling.regression.coding.record import Coding
 
 __all__ = ["Coding", "Integers", "Variables", "labelled_by"]
@@ -43,8 +42,6 @@ class Variables(Numbers):
         super().__init__(frame, coding, is_fitting=orders is not None)
         self._orders = orders or {}
         self.time: Node | None = None  # That of ar(). As a plain term it is a trend, even if it holds months.
-        self.codes = functools.cache(self._codes)
-        self._labels = functools.cache(self._read_labels)
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind != "name":
@@ -123,6 +120,10 @@ class Variables(Numbers):
             )
         return name, level, known.labels
 
+    @remembered
+    def _labels(self, variable: Node) -> tuple[list[str], Integers]:
+        return self._read_labels(variable)
+
     def _read_labels(self, variable: Node) -> tuple[list[str], Integers]:
         """Return a variable's distinct labels, and each row's place among them."""
         source = labelled_by(variable)
@@ -155,7 +156,8 @@ class Variables(Numbers):
             self.note(f"In {clip(str(variable))}, took {listed(changed)}, as the fit spells it.")
         return labels, places
 
-    def _codes(self, variable: Node) -> Integers:
+    @remembered
+    def codes(self, variable: Node) -> Integers:
         numbers = {level: number for number, level in enumerate(self.levels(variable))}
         labels, places = self._spelt_as(variable, Spellings(numbers))
         for place, label in enumerate(labels):

@@ -37,7 +37,7 @@ class LinearFit:
         self.origin = np.concatenate([np.empty(0), *origins])  # Where each block's priors hold.
         rows = stand_in.rows(design, outcome.weights)
         is_weighted = stand_in.weights is not None or outcome.weights is not None
-        self.rows = replace(rows, weights=np.maximum(rows.weights, 1e-200))
+        self.rows = replace(rows, weights=np.maximum(rows.weights, 1e-200)) if is_weighted else rows
         self.fewer = self.rows if is_weighted else stand_in.model.reduced(self.rows)
         whole, fewer = (each.shifted(design, self.origin) for each in (self.rows, self.fewer))
         self.scales, self.pilot = default_scales(design, whole, fewer, stand_in, tick)

@@ -31,13 +31,13 @@ _LOGISTIC_VARIANCE = math.pi**2 / 3
 
 class Priors:
     def __init__(
-        self, coded: Coded, texts: Mapping[str, str], absent: Collection[str], tick: Callable[[], None]
+        self, coded: Coded, slots: Slots, texts: Mapping[str, str], absent: Collection[str], tick: Callable[[], None]
     ) -> None:
         """`texts` are the user's. Those for an `absent` level are for other parts of the table."""
-        self._coded, self.slots = coded, Slots.of(coded)
+        self._coded, self.slots = coded, slots
         shape, given, self.fits = coded.shape, self.slots.given(texts, absent), list[LinearFit]()
-        for linear, slots in zip(coded.linears, self.slots.linears, strict=True):
-            self.fits.append(LinearFit(coded, linear, slots, self._stand_in(linear), given, tick))
+        for linear, own in zip(coded.linears, self.slots.linears, strict=True):
+            self.fits.append(LinearFit(coded, linear, own, self._stand_in(linear), given, tick))
             if linear.part.name == MEAN and self.fits[0].pilot.is_exact and not shape.family.domain.is_discrete:
                 raise invalid_data(
                     "The predictors give the outcome exactly, so there is no noise to estimate. Leave one out."

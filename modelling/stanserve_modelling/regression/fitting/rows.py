@@ -46,7 +46,8 @@ def _designs(coded: Coded, every: list[Rows]) -> dict[str, Any]:
     data, count = dict[str, Any](), len(every[0])
     pairs = list(zip(coded.linears, every, strict=True))
     if coded.shape.has_groups:  # Each predictor has effects of its own.
-        effects = scipy.sparse.block_diag([rows.effects_matrix(linear.design) for linear, rows in pairs], "csr")
+        each = [rows.effects_matrix(linear.design) for linear, rows in pairs]
+        effects = scipy.sparse.block_diag(each, "csr") if len(each) > 1 else each[0]
     for part in coded.shape.parts:
         places = [place for place, linear in enumerate(coded.linears) if linear.part == part]
         linear, rows = pairs[places[0]]

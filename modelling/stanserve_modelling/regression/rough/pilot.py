@@ -13,6 +13,9 @@ import scipy
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.design import Design
 from stanserve_modelling.regression.coding.variables import Integers
+from stanserve_modelling.regression.rough.groups import OnGroups
+from stanserve_modelling.regression.rough.groups import by_level as by_level
+from stanserve_modelling.regression.rough.groups import from_levels as from_levels
 from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.rough.working import Working
 from stanserve_modelling.spreads import root_of, stretches
@@ -50,20 +53,6 @@ class Solution:
         return np.asarray(np.linalg.norm(self.root, axis=1))
 
 
-def by_level(precision: Any, places: Integers) -> Floats:
-    """Return the part of a sparse matrix for one block's places, as [level, column, column], safe to invert."""
-    own = precision[*_pairs(places)].reshape(*places.shape, -1)
-    return np.asarray(own * (1 + 1e-10 * np.eye(places.shape[1])))
-
-
-def from_levels(own: Any, places: Integers, shape: tuple[int, int]) -> Any:
-    return scipy.sparse.csr_array((own.ravel(), _pairs(places)), shape=shape)
-
-
-def _pairs(places: Integers) -> tuple[Integers, ...]:
-    return tuple(each.ravel() for each in np.broadcast_arrays(places[:, :, None], places[:, None, :]))
-
-
 class Pilot:
     """It goes on from where it is whenever it is settled again, under other priors. A smooth is one more block."""
 
@@ -76,7 +65,7 @@ class Pilot:
         """`rows` has the likelihood of so many observations."""
         self.rows, self.centres, self.model = rows.centred(scales.centres), scales.centres, model
         self._design, self._observed, self._tick = design, observed, tick
-        self._z = self._effects_matrix(rows)
+        self._z: Any = self._effects_matrix(rows) if design.blocks or design.smooths else None
         self._shapes = [(len(block.labels), len(block.level_labels)) for block in design.blocks]
         self._shapes += [(1, smooth.x.shape[1]) for smooth in design.smooths]
         self._counts = np.array([levels for width, levels in self._shapes for _ in range(width)], dtype=int)
@@ -86,6 +75,8 @@ class Pilot:
         self._freedom, self.sds = np.zeros(len(self._positive)), self._positive[1:]
         self.is_exact = False  # Whether the predictors leave no noise.
         self._point: tuple[Floats, Floats] | None = None  # The coefficients and the effects.
+        self._eta = model.saturated(rows)  # The linear predictor there.
+        self._regression = OnGroups(self._z, list(self.places()), tick) if self._shapes else None
         self.settle(scales)
 
     @property
@@ -98,14 +89,13 @@ class Pilot:
 
     def settle(self, scales: Scales) -> None:
         self._take(scales)
-        eta = self._predictor(*self._point) if self._point else self.model.saturated(self.rows)
-        errors = self.solution.errors if self._point else None
+        eta, errors = self._eta, self.solution.errors if self._point else None
         for _ in range(_MOST_ROUNDS):
             found = self._solve_near(eta)
             if not len(self.rows):
                 return
-            self._point = self._towards(found)
-            eta, earlier, before = self._predictor(*self._point), eta, self._positive.copy()
+            self._move_towards(found)
+            eta, earlier, before = self._eta, eta, self._positive.copy()
             self._update_variances(found, eta)
             # While one far row holds most of the information, steps are tiny, and only the errors show the progress.
             changes = np.append(self._positive / before, np.inf if errors is None else found.errors / errors)
@@ -138,80 +128,65 @@ class Pilot:
 
     def _take(self, scales: Scales) -> None:
         shift = scales.centres - self.centres
-        self.rows, self.centres, self._typical_sds = self.rows.centred(shift), scales.centres, scales.sds
+        self.rows, self.centres, self._typical_sds = self.rows.centred(shift, in_place=True), scales.centres, scales.sds
         if self._point:
             self._point[0][0] += shift @ self._point[0]
         self._prior_rows = np.column_stack([np.eye(len(shift)), scales.locations]) / scales.widths[:, None]
         if not scales.is_intercept_centred:
             self._prior_rows[0, :-1] -= scales.centres / scales.widths[0]
 
-    def _predictor(self, b: Floats, effects: Floats) -> Floats:
-        return np.asarray(self.rows.offsets + self.rows.x @ b + self._z @ effects)
-
-    def _towards(self, found: Solution) -> tuple[Floats, Floats]:
-        """Return the solution or, since Newton's method can overshoot, the first point towards it that is a gain."""
+    def _move_towards(self, found: Solution) -> None:
+        """Go to the solution or, since Newton's method can overshoot, to the first point towards it that is a gain."""
         b, effects = found.b.copy(), found.effects
-        if self._point and (now := self._log_density(*self._point)) is not None:
+        eta = self.rows.x @ b
+        eta += self.rows.offsets + self._z @ effects if self._shapes else self.rows.offsets
+        if self._point and (now := self._log_density(*self._point, self._eta)) is not None:
             for _ in range(_MOST_HALVINGS):
-                if (self._log_density(b, effects) or 0) >= now - 0.01:
+                if (self._log_density(b, effects, eta) or 0) >= now - 0.01:
                     break
-                b, effects = (b + self._point[0]) / 2, (effects + self._point[1]) / 2
-        return b, effects
+                b, effects, eta = (b + self._point[0]) / 2, (effects + self._point[1]) / 2, (eta + self._eta) / 2
+        self._point, self._eta = (b, effects), eta
 
-    def _log_density(self, b: Floats, effects: Floats) -> float | None:
-        if (terms := self.model.log_densities(self.rows, self._predictor(b, effects), self.noise)) is None:
-            return None
+    def _log_density(self, b: Floats, effects: Floats, eta: Floats) -> float | None:
         errors = np.append(self._prior_rows @ np.append(b, -1), effects / self.sds[self.column])
-        return float(self.rows.weights @ terms - errors @ errors / 2)
+        total = -errors @ errors / 2
+        for own, rows in self._stretches():
+            if (terms := self.model.log_densities(rows, eta[own], self.noise)) is None:
+                return None
+            total += rows.weights @ terms
+        return float(total)
+
+    def _stretches(self) -> Iterator[tuple[slice, Rows]]:
+        """Arithmetic on a few rows at a time stays in the processor's cache."""
+        return ((own, self.rows.take(own)) for own in stretches(len(self.rows), 4))
 
     def _solve_near(self, eta: Floats) -> Solution:
         """Solve the normal regression that is like this one near eta."""
-        self._tick()
-        information, slope = self.model.slopes(self.rows, eta, self.noise)
-        if (
-            not self.model.has_units
-        ):  # A row far on the wrong side keeps its pull, though it has next to no information.
-            information = np.maximum(information, 1e-10 * np.abs(slope) + 1e-200)
-        outcome = self.rows.y if self.model.has_units else eta + slope / information
-        self.weights = weights = self.rows.weights * information
-        columns, shrinkage = [self.rows.x, outcome - self.rows.offsets], self.sds[self.column] ** -2
-        absorbed, *precisions = self._absorbed(weights, columns, shrinkage)
-        count = self.rows.x.shape[1]
+        x, weights, outcome = self.rows.x, np.empty(len(eta)), np.empty(len(eta))
+        for own, rows in self._stretches():
+            information, slope = self.model.slopes(rows, eta[own], self.noise)
+            if not self.model.has_units:
+                # A row far on the wrong side keeps its pull, though it has next to no information.
+                information = np.maximum(information, 1e-10 * np.abs(slope) + 1e-200)
+            outcome[own] = (rows.y if self.model.has_units else eta[own] + slope / information) - rows.offsets
+            weights[own] = rows.weights * information
+        self.weights, shrinkage, count = weights, self.sds[self.column] ** -2, x.shape[1]
+        nothing = np.empty((0, count + 1)), None, list[Floats]()
+        absorbed, *precisions = self._regression.solve(weights, x, outcome, shrinkage) if self._regression else nothing
 
         def left(own: slice) -> Floats:
-            table = np.column_stack([each[own] for each in columns])
-            return np.asarray(
-                np.sqrt(weights[own])[:, None] * (table - self._z[own] @ absorbed if self._shapes else table)
-            )
+            self._tick()
+            table = np.vstack([x[own].T, outcome[own]])
+            if self._shapes:
+                table -= ((self._z if table.shape[1] == len(x) else self._z[own]) @ absorbed).T
+            table *= np.sqrt(weights[own])
+            return table.T
 
-        def pieces() -> Iterator[Floats]:
-            *earlier, last = list(stretches(len(weights), count + 1)) or [slice(0)]
-            for own in earlier:
-                self._tick()
-                yield left(own)
-            yield np.vstack([left(last), np.sqrt(shrinkage)[:, None] * absorbed, self._prior_rows])
-
-        root = root_of(pieces())
+        root = root_of(left, len(x), count + 1, np.sqrt(shrinkage)[:, None] * absorbed, self._prior_rows)
         inverse = scipy.linalg.solve_triangular(root[:count, :count], np.eye(count))
         b = inverse @ root[:count, -1]
         self.solution = Solution(b, inverse, absorbed[:, -1] - absorbed[:, :-1] @ b, absorbed[:, :-1], *precisions)
         return self.solution
-
-    def _absorbed(self, weights: Floats, columns: list[Floats], shrinkage: Floats) -> tuple[Floats, Any, Any]:
-        """Regress x and an outcome on the groups. Each block's own inverse guides an iterative solver."""
-        if not self._shapes:
-            return np.empty((0, columns[0].shape[1] + 1)), None, []
-        weighted = self._z.T.multiply(weights).tocsr()
-        crossed = (weighted @ self._z + scipy.sparse.diags_array(shrinkage)).tocsr()
-        precisions, guide = [], scipy.sparse.csr_array(crossed.shape)
-        for places in self.places():
-            precisions.append(by_level(crossed, places))
-            guide += from_levels(np.linalg.inv(precisions[-1]), places, crossed.shape)
-        solved = []
-        for side in np.column_stack([weighted @ each for each in columns]).T:
-            self._tick()
-            solved.append(scipy.sparse.linalg.cg(crossed, side, M=guide, rtol=1e-9, maxiter=60)[0])
-        return np.column_stack(solved), crossed, precisions
 
     def _update_variances(self, found: Solution, eta: Floats) -> None:
         freedom = self._observed - len(found.b) - (self._update_sds(found) if self._shapes else 0)
@@ -223,12 +198,12 @@ class Pilot:
 
     def _update_sds(self, found: Solution) -> float:
         """Return the number of effects that the data determines."""
-        assert self._point is not None
+        assert self._point is not None and self._regression
         variances = np.empty(len(found.effects))
         for places, precision in zip(self.places(), found.own_precisions, strict=True):
             variances[places] = np.linalg.inv(precision).diagonal(axis1=1, axis2=2)
         learned = np.bincount(self.column, np.maximum(1 - variances / self.sds[self.column] ** 2, 0))
-        information = np.bincount(self.column, self._z.power(2).T @ self.weights) / np.sqrt(self._counts)
+        information = np.bincount(self.column, self._regression.information) / np.sqrt(self._counts)
         # One more group, of the least spread that the data could detect, keeps an estimate away from 0.
         least = 1 / (information + self._typical_sds**-2)
         self.sds[:] = np.sqrt((np.bincount(self.column, self._point[1] ** 2) + least) / (learned + 1))

@@ -1,14 +1,16 @@
 """Replaces rows by fewer that have the same likelihood. Each way suits some models, and rows of equal weight."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stanserve_modelling.regression.coding.variables import Integers
+from stanserve_modelling.regression.coding.variables import Integers, combined
 from stanserve_modelling.regression.rough.rows import Rows
+
+_MOST_DISTINCT = 0.7  # The share of the rows beyond which adding them up saves too little.
 
 
 def trials_added(rows: Rows) -> Rows:
@@ -33,18 +35,18 @@ def rotated(rows: Rows) -> Rows:
 
     Normal errors are the same after a rotation. The other rows' squares are gathered in one last row.
     """
-    if (cell := _cells(rows.level.T, len(rows))) is None:
+    if (cell := _cells(list(rows.level.T), len(rows))) is None:
         return rows
-    columns = np.column_stack([rows.x, rows.wiggles, rows.z])
+    columns = [*rows.x.T, *rows.wiggles.T, *rows.z.T]
     distinct: dict[int, int] = {}
-    same_as = [distinct.setdefault(hash(column.tobytes()), place) for place, column in enumerate(columns.T)]
+    same_as = [distinct.setdefault(hash(column.tobytes()), place) for place, column in enumerate(columns)]
     kept, spread_out = np.unique(same_as, return_inverse=True)
-    table, width = np.column_stack([columns[:, kept], rows.y - rows.offsets]), len(kept)
+    table, width = np.array([*(columns[place] for place in kept), rows.y - rows.offsets]), len(kept)
     order, sizes = np.argsort(cell, kind="stable"), np.bincount(cell)
     starts, pieces, levels, unexplained = np.cumsum(sizes) - sizes, [], [], 0.0
     for size in np.unique(sizes):
         members = order[starts[sizes == size, None] + np.arange(size)]
-        roots: Any = np.linalg.qr(table[members], mode="r")
+        roots: Any = np.linalg.qr(table.take(members, axis=1).transpose(1, 2, 0), mode="r")
         unexplained += np.square(roots[:, width:]).sum()
         pieces.append(roots[:, :width].reshape(-1, width + 1))
         levels.append(np.repeat(rows.level[members[:, 0]], min(size, width), axis=0))
@@ -54,23 +56,24 @@ def rotated(rows: Rows) -> Rows:
     return Rows(x, wiggles, z, np.vstack([*levels, rows.level[:1]]), 0 * ones, short[:, -1], ones, ones)
 
 
-def _cells(columns: Iterable[NDArray[Any]], count: int) -> Integers | None:
+def _cells(columns: Sequence[NDArray[Any]], count: int) -> Integers | None:
     """Number the rows so that those that agree in all the columns share a number, unless few of them do."""
-    cell = np.zeros(count, dtype=np.int64)
-    for column in columns:
-        if count > 1 and (column == column[0]).all():
-            continue
-        if column.dtype == float and len(np.unique(column)) > 0.7 * count:  # Far quicker than with the places.
-            return None
-        distinct, places = np.unique(column, return_inverse=True)
-        kept, cell = np.unique(cell * len(distinct) + places, return_inverse=True)
-        if len(kept) > 0.7 * count:
-            return None
-    return cell
+    if not (varying := [column for column in columns if count == 1 or column.min() != column.max()]):
+        return np.zeros(count, dtype=np.int64)
+    mixture = np.zeros(count)  # Rows whose mixtures differ are distinct, and one sort counts them.
+    for place, column in enumerate(varying):
+        mixture += column * (1 / (place + np.pi))
+    mixture.sort()
+    if np.count_nonzero(mixture[1:] != mixture[:-1]) >= _MOST_DISTINCT * count:
+        return None
+    firsts, cell = combined(
+        [np.unique(each, return_inverse=True)[1] if each.dtype == float else each for each in varying]
+    )
+    return None if len(firsts) > _MOST_DISTINCT * count else cell
 
 
 def _added_up(rows: Rows, cell: Integers) -> Rows:
-    first = rows.take(np.unique(cell, return_index=True)[1])
+    first = rows.take(combined([cell])[0])
     return replace(
         first, y=np.bincount(cell, rows.y).astype(float), trials=np.bincount(cell, rows.trials).astype(float)
     )

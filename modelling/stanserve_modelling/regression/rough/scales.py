@@ -58,13 +58,11 @@ def _least(design: Design, rows: Rows, stand_in: StandIn) -> Scales:
     x, sizes = rows.x[observed], (rows.trials * rows.weights)[observed]
     centres = replace(design, x=x).means()
     try:
-        spreads = own_spreads(x - centres, design.labels, np.abs(x).max(axis=0))
+        spreads = own_spreads(x, design.labels, centres)
     except StanserveError as error:
         raise invalid_data(f"{error}{' Rows with no trials do not count.' * (len(x) < len(rows))}") from None
     blocks = np.hsplit(rows.z, np.cumsum([len(block.labels) for block in design.blocks], dtype=int))[:-1]
-    varying = [
-        own_spreads(z, each.sd_labels, np.abs(z).max(axis=0)) for z, each in zip(blocks, design.blocks, strict=True)
-    ]
+    varying = [own_spreads(z, each.sd_labels) for z, each in zip(blocks, design.blocks, strict=True)]
     level = model.level(rows)
     locations, misfit = np.append(level, np.zeros(len(centres) - 1)), 0.0
     if not design.has_intercept:  # Then the priors are centred where the columns come nearest to the overall level.
@@ -128,9 +126,11 @@ def _usual_steps(x: Floats) -> Floats:
     """Return how far each column's distinct values usually lie from their median. Far values do not count."""
 
     def step(column: Floats) -> float:
+        if column.min() == column.max():
+            return abs(float(column[0]))
         values = np.unique(column)
         distances = np.delete(values, middle := (len(values) - 1) // 2) - values[middle]
-        return float(np.quantile(np.abs(distances if len(distances) else values), 0.5, method="lower"))
+        return float(np.quantile(np.abs(distances), 0.5, method="lower"))
 
     return np.array(list(map(step, x.T)))
 
@@ -141,10 +141,13 @@ def _reach(column: Floats, weights: Floats) -> float:
     Far rows whose outcome is all but certain have no say in it. Under a narrow prior they have enough information
     left to keep the prior narrow.
     """
-    distances = np.abs(column - _quantile(column, weights, 0.5))
-    if not (differs := distances > _SAME * np.abs(column).max()).any():
+    lowest, highest = column.min(), column.max()
+    if lowest == highest:
         return math.inf
-    return _quantile(distances[differs], weights[differs], 0.9)
+    distances = column - _quantile(column, weights, 0.5)
+    if not (differs := np.abs(distances, out=distances) > _SAME * max(highest, -lowest)).any():
+        return math.inf
+    return _quantile(distances, weights * differs, 0.9)
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:
@@ -152,10 +155,13 @@ def _quantile(values: Floats, weights: Floats, share: float) -> float:
     if (lowest := values.min()) == (highest := values.max()):
         return float(lowest)
     if len(values) > _BINS**2:
-        bins = ((values - lowest) / (highest - lowest) * _BINS).astype(np.int64)
-        below = np.append(0, np.cumsum(np.bincount(bins, weights)))
+        bins, masses = np.empty(len(values), dtype=np.int16), np.zeros(_BINS + 1)
+        for own in stretches(len(values), 2):
+            bins[own] = (values[own] - lowest) / (highest - lowest) * _BINS
+            masses += np.bincount(bins[own], weights[own], _BINS + 1)
+        below = np.append(0, np.cumsum(masses))
         place = below.searchsorted(wanted := share * below[-1]) - 1
-        values, weights = values[chosen := bins == place], weights[chosen]
+        values, weights = values[chosen := np.flatnonzero(bins == place)], weights[chosen]
         share = (wanted - below[place]) / (below[place + 1] - below[place])
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
@@ -165,15 +171,15 @@ def _informative_steps(x: Floats, shift: Floats, weights: Floats) -> Floats:
 
     That is 1 for a rare level, however rare, and small where the outcome changes within a narrow range.
     """
-    pieces = list(stretches(*x.shape))
-    norms = np.sqrt(sum(weights[own] @ (x[own] - shift) ** 2 for own in pieces))
-    inverse: Any = np.linalg.inv(root_of(np.sqrt(weights[own])[:, None] * ((x[own] - shift) / norms) for own in pieces))
+    root = root_of(lambda own: np.sqrt(weights[own])[:, None] * (x[own] - shift), *x.shape)
+    inverse: Any = np.linalg.inv(root / (norms := np.linalg.norm(root, axis=0)))
     covariance, cubes, squares = inverse @ inverse.T, np.zeros(len(shift)), np.zeros(len(shift))
-    for own in pieces:
-        unexplained = np.abs((x[own] - shift) / norms @ (covariance / np.diag(covariance)))
-        information = weights[own, None] * unexplained**2
-        cubes += np.einsum("ij,ij->j", information, unexplained)
-        squares += information.sum(axis=0)
+    leaving = (covariance / np.diag(covariance)).T / norms
+    for own in stretches(*x.shape):
+        unexplained = np.abs(leaving @ (x[own] - shift).T)
+        information = weights[own] * unexplained**2
+        cubes += np.vecdot(information, unexplained)
+        squares += information.sum(axis=1)
     steps = norms * cubes / squares
     # Independent priors add up on what their coefficients share, such as the baseline of many levels.
     sharing = (covariance**2 / np.outer(np.diag(covariance), np.diag(covariance))).sum(axis=0)

@@ -1,5 +1,6 @@
 """The simple models that the pilot can fit. Each stands in for the families that are like it."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,7 +10,7 @@ import scipy
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.design import Design
-from stanserve_modelling.regression.links import ChanceLink
+from stanserve_modelling.regression.links import LOGIT, ChanceLink
 from stanserve_modelling.regression.rough import reduction
 from stanserve_modelling.regression.rough.rows import Rows
 
@@ -107,12 +108,18 @@ class Binomial(Working):
         return np.asarray(self.link.forward((rows.y + 0.5) / (rows.trials + 1)))
 
     def slopes(self, rows: Rows, eta: Floats, noise: float) -> tuple[Floats, Floats]:
+        if self.link.name == LOGIT.name:  # The usual link needs one exponential, and the others ten.
+            odds = np.exp(np.clip(eta, -600, 600))
+            against = 1 / (1 + odds)
+            return rows.trials * odds * against * against, (rows.y - (rows.trials - rows.y) * odds) * against
         slope = self.link.log_slope(eta)
         up, down = np.exp(slope - self.link.lower_tail(eta)), np.exp(slope - self.link.upper_tail(eta))
         return rows.trials * up * down, rows.y * up - (rows.trials - rows.y) * down
 
     def log_densities(self, rows: Rows, eta: Floats, noise: float) -> Floats:
-        return np.asarray(rows.y * self.link.lower_tail(eta) + (rows.trials - rows.y) * self.link.upper_tail(eta))
+        lower = self.link.lower_tail(eta)
+        upper = lower - eta if self.link.name == LOGIT.name else self.link.upper_tail(eta)
+        return np.asarray(rows.y * lower + (rows.trials - rows.y) * upper)
 
     def reduced(self, rows: Rows) -> Rows:
         return reduction.trials_added(rows)
@@ -169,5 +176,5 @@ class StandIn:
     def rows(self, design: Design, weights: Floats | None) -> Rows:
         """`weights` are the table's own, if it has any."""
         ones = np.ones(len(self.y))
-        product = np.prod([ones, *(each for each in (self.weights, weights) if each is not None)], axis=0)
+        product = math.prod((each for each in (self.weights, weights) if each is not None), start=ones)
         return Rows.of(design, self.y, ones if self.trials is None else self.trials, product)
