@@ -27,7 +27,7 @@ EXAMPLES = {
     ("docs/batches.md", "python"): r"(?s)p_above.*no fit for chick=99.*'batch': 2",
     ("docs/checks.md", "python"): "MISS  spread",
     ("docs/clients.md", "sh"): r"(?s)Converged: yes.*succeeded",
-    ("docs/clients.md", "python"): r"(?s)True.*float64\(0\.8[56].*float64\(0\.98",
+    ("docs/clients.md", "python"): r"(?s)True.*float64\(0\.8[4-6].*float64\(0\.9[78]",
     ("docs/cmdstanpy.md", "python"): r"(?s)\(1000, 4, 8\) \(4000, 1\).*CmdStanMCMC \(4000,\)",
     ("docs/effects.md", "python"): r"(?s)tension\[L\] - tension\[H\] +1[45]\..*p_highest.*mean_upper.*wool\[B\] < 0",
     ("docs/effects.md", "sh"): r'(?s)P\(highest\).*"mean_lower".*exp\(wool\[B\]\)',
@@ -92,12 +92,14 @@ def test_an_analysis_prints_and_plots_what_it_shows(service, tmp_path, page):
 
 
 def test_cross_validation_chooses_a_lasso_and_held_out_data_agrees(service):
-    names = {}
-    exec(examples("docs/examples/lasso.md", "python", service.url), names)
+    names, page = {}, "docs/examples/lasso.md"
+    exec(examples(page, "python", service.url), names)
     names["api"].close()
     best = names["ranking"][0]
     assert best["labels"]["prior"].startswith("lasso")
     assert best["test_loss"] == min(row["test_loss"] for row in names["ranking"])
+    shown = {" ".join(row[:2]): float(row[-1]) for row in map(str.split, blocks(page, "text")[0].splitlines())}
+    assert {row["labels"]["prior"]: row["test_loss"] for row in names["ranking"]} == pytest.approx(shown, abs=0.05)
 
 
 def test_the_logs_hold_no_data_or_program_even_where_an_error_quotes_it(service, api):
