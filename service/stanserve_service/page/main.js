@@ -1,70 +1,72 @@
 // The page as a whole, and its start. Preact draws it from the state, and puts text in only as text.
-import { Batch } from "./batch.js";
-import { reference } from "./draft.js";
-import { Form } from "./form.js";
-import { Job } from "./job.js";
-import { Lists, refreshList } from "./lists.js";
-import { html, render } from "./preact-htm.js";
-import { hasEnded, read, useKey } from "./service.js";
-import { showAddress } from "./showing.js";
-import { change, onChange, state, update } from "./state.js";
-import { counts, verdict } from "./words.js";
+import { Dialog, submitted } from "./base/controls.js";
+import { html, render } from "./base/html.js";
+import { keepAcrossReloads } from "./base/saving.js";
+import { isOutage, read, useKey } from "./base/service.js";
+import { goTo, refreshShown, show, showAddress } from "./base/showing.js";
+import { onChange, startSession, state, update } from "./base/state.js";
+import { said, subject } from "./base/words.js";
+import { Form } from "./form/form.js";
+import { DeletionQuestion } from "./lists/actions.js";
+import { KINDS, refreshList } from "./lists/listing.js";
+import { Lists } from "./lists/lists.js";
+import { Shown } from "./result/shown.js";
+import { Enlarged } from "./views/plots.js";
 
-const openAsModal = (dialog) => dialog && queueMicrotask(() => dialog.isConnected && !dialog.open && dialog.showModal());
+const REFRESH_MS = 2000;
+const PANES = { request: "New fit", shown: "Result", lists: "Earlier work" };
 
 function KeyQuestion({ problem }) {
   function answer(event) {
-    event.preventDefault();
-    if (useKey(event.target.elements.key.value)) {
-      showAddress();
-      refresh();
-    }
+    if (!useKey(event.target.elements.key.value)) return;
+    showAddress({ movesFocus: false });
+    refresh();
   }
   return html`
-    <dialog ref=${openAsModal} onClose=${() => update({ keyQuestion: null })}>
-      <form onSubmit=${answer}>
+    <${Dialog} label="Sign in" onClose=${() => update({ keyQuestion: null })}>
+      <form onSubmit=${submitted(answer)}>
         <label>This service needs an API key<input id="key" type="password" required autocomplete="off" /></label>
         ${problem && html`<p class="problem" role="alert">${problem}</p>`}
-        <button class="primary">Use this key</button>
+        <button class="primary">Sign in</button>
       </form>
-    </dialog>`;
+    <//>`;
 }
 
-const Enlarged = ({ plot }) => html`
-  <dialog id="enlarged" ref=${openAsModal} onClose=${() => update({ enlarged: null })}>
-    <form method="dialog"><button>Close</button></form>
-    <img src=${plot.url} alt=${`${plot.kind} plot, enlarged`} />
-  </dialog>`;
-
-function Shown({ shown }) {
-  if (!shown) return html`<p class="quiet">${state.isSubmitting ? "Sending..." : "Run a model, or pick a job."}</p>`;
-  return html`
-    ${shown.problem && html`<p class="problem" role="alert">${shown.problem}</p>`}
-    ${shown.job && html`<${Job} ...${shown} />`}
-    ${shown.batch && html`<${Batch} ...${shown} />`}`;
+function signOut() {
+  show(null);
+  startSession("", {});
 }
+
+const Header = () => html`
+  <header>
+    <h1>stanserve</h1>
+    <nav aria-label="Parts of the page">
+      ${Object.entries(PANES).map(([pane, text]) => html`<button aria-current=${String(pane === state.pane)} onClick=${() => goTo(pane)}>${text}</button>`)}
+    </nav>
+    <a href="docs">API reference</a>
+    ${state.key && html`<button onClick=${signOut}>Sign out</button>`}
+  </header>`;
+
+const Message = ({ message, outage }) => html`
+  <p id="message" class="problem" role="alert">
+    ${message ? html`Could not ${message.what}. ${said(message.error)} <button onClick=${() => update({ message: null })}>Dismiss</button>` : outage}
+  </p>`;
 
 function Page() {
-  const { shown, keyQuestion, enlarged, message, outage } = state;
-  const work = shown?.job ?? shown?.batch;
+  const { keyQuestion, enlarged, deleting, message, outage } = state;
   return html`
-    <header>
-      <h1>stanserve</h1>
-      ${state.key && html`<button onClick=${() => update({ keyQuestion: {} })}>Change key</button>`}
-      <a href="docs">API reference</a>
-    </header>
-    <main key=${state.session}>
-      <${Form} />
-      <section id="shown" class="card"><${Shown} key=${shown?.id} shown=${shown} /></section>
-      <${Lists} />
-    </main>
-    <p id="announcement" class="unseen" role="status">${work && hasEnded(work) && (shown.job ? verdict : counts)(work)}</p>
-    ${(message || outage) && html`
-      <p id="message" class="problem" role="alert">
-        ${message ?? outage} ${message && html`<button onClick=${() => update({ message: null })}>Dismiss</button>`}
-      </p>`}
+    <${Header} />
+    <main key=${state.session} data-pane=${state.pane}><${Form} /><${Shown} /><${Lists} /></main>
+    <p id="announcement" class="unseen" role="status">${state.announcement}</p>
+    ${(message || outage) && html`<${Message} message=${message} outage=${outage} />`}
     ${keyQuestion && html`<${KeyQuestion} ...${keyQuestion} />`}
+    ${deleting && html`<${DeletionQuestion} work=${deleting} />`}
     ${enlarged && html`<${Enlarged} plot=${enlarged} />`}`;
+}
+
+function draw() {
+  render(html`<${Page} />`, document.body);
+  document.title = state.shown?.work ? `${subject(state.shown.work)} · stanserve` : "stanserve";
 }
 
 async function refresh() {
@@ -74,18 +76,18 @@ async function refresh() {
     if (!state.models) {
       const [{ models }, { families }] = await Promise.all([read("models?limit=20"), read("families")]);
       update({ models, families });
-      if (state.draft.model === null) change("draft", { model: reference(state.models[0]) });
     }
-    await Promise.all(["jobs", "batches"].map(refreshList));
-    update({ outage: null });
+    await Promise.all([...KINDS.map(refreshList), refreshShown()]);
+    update({ outage: null, contacts: state.contacts + 1 });
   } catch (error) {
-    update({ outage: error.code === "unavailable" ? `${error.message} Trying again.` : null });
+    update({ outage: isOutage(error) ? `${error.message} Trying again.` : null });
   }
   update({ isRefreshing: false });
 }
 
-onChange(() => render(html`<${Page} />`, document.body));
-addEventListener("hashchange", showAddress);
-showAddress();
+onChange(draw);
+keepAcrossReloads();
+addEventListener("hashchange", () => showAddress());
+showAddress({ movesFocus: false });
 refresh();
-setInterval(refresh, 2000);
+setInterval(refresh, REFRESH_MS);

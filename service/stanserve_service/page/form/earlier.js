@@ -1,8 +1,11 @@
 // What still holds of a job that is run again. The form does not show these fields, so none may outlive what it described.
-import { problem } from "./service.js";
-import { FORMULA } from "./state.js";
+import { datasetOf } from "../base/datasets.js";
+import { problem } from "../base/service.js";
+import { FORMULA } from "../base/state.js";
+import { dataText, programText } from "./draft.js";
+import { familyOf } from "./family.js";
+import { namesIn } from "./formula.js";
 
-const namesIn = (formula) => (formula.normalize().match(/`[^`]*`|[\p{L}\p{M}\p{N}._]+/gu) ?? []).map((name) => name.replaceAll("`", ""));
 // Leaves out the names that stand only for labels: those in factor(), and those after a group's bar.
 const plainNamesIn = (formula) => namesIn(formula.replace(/\bfactor\s*\([^()]*\)|\|[^()|]*\)/g, " "));
 const isEmpty = (value) => Object.keys(value ?? {}).length === 0;
@@ -18,15 +21,16 @@ function hasSameArrays(typed, data) {
 }
 
 // Returns the earlier request's `fields` that go into the new one, and `notes` on those that a change has voided.
-export function inherited(draft, program, typedData) {
+export function inherited(draft) {
   if (draft.earlier?.model !== draft.model) return { fields: {}, notes: [] };
-  const { request, file, isItem } = draft.earlier;
-  const { name, ...labels } = request.labels;
+  const { request, fileId, isItem } = draft.earlier;
+  const ownLabels = ["name", ...(datasetOf(request) ? ["file", "dataset"] : [])];
+  const labels = Object.fromEntries(Object.entries(request.labels).filter(([name]) => !ownLabels.includes(name)));
   const isFormula = draft.model === FORMULA;
-  const hasSameData = draft.file === file && (isFormula || hasSameArrays(typedData, request.data));
+  const hasSameData = draft.file?.id === fileId && (isFormula || hasSameArrays(dataText(), request.data));
   const hasSameModel = isFormula
-    ? draft.formula === request.formula && draft.family === request.family
-    : request.program ? program === request.program : draft.programs[draft.model] === undefined;
+    ? draft.formula === request.formula && familyOf(draft) === request.family
+    : request.program ? programText() === request.program : draft.programs[draft.model] === undefined;
   // A formula's coords order the levels of its table's columns. A program's name the elements of its outputs.
   const hasSameNames = hasSameData && (isFormula || hasSameModel);
   const coords = Object.entries(request.coords ?? {}).filter(([axis]) => !isFormula || namesIn(draft.formula).includes(axis));
@@ -44,11 +48,11 @@ export function inherited(draft, program, typedData) {
 }
 
 // A job keeps its table as its own formula read it, which another formula may not have done.
-export function requireWholeTable({ formula, earlier: { request, lacksRows } }) {
+export function requireWholeTable({ formula, file: { table }, earlier: { request, lacksRows } }) {
   if (formula === request.formula) return;
   if (lacksRows) throw problem("The earlier job kept only the rows that its formula could use. Choose the file again.");
   const [before, now] = [request.formula, formula].map(plainNamesIn);
   const wasNumbers = (cells) => cells.every((cell) => cell === null || (typeof cell === "string" && Number.isFinite(Number(cell))));
-  const column = Object.keys(request.table).find((name) => now.includes(name) && !before.includes(name) && wasNumbers(request.table[name]));
+  const column = Object.keys(table).find((name) => now.includes(name) && !before.includes(name) && wasNumbers(table[name]));
   if (column) throw problem(`The earlier job kept ${column} as labels. Write factor(${column}), or choose the file again to use its numbers.`);
 }
