@@ -25,7 +25,7 @@ submit_batch <- function(client, request, arguments) {
   if (length(arguments) > 0 && (is.null(names(arguments)) || !all(nzchar(names(arguments))))) {
     stop_with("invalid_request", "Give each option a name, as in `chains = 2`.")
   }
-  is_field <- names(arguments) %in% FIELDS
+  is_field <- names(arguments) %in% c(FIELDS, "variables")
   request[names(arguments)[is_field]] <- arguments[is_field]
   request$options <- as_object(arguments[!is_field])
   record <- post_with_table(client, "batches", request)
@@ -111,7 +111,10 @@ with_warning_of_errors <- function(rows, what) {
 
 predict.stanserve_batch <- function(object, newdata, level = 0.95, groups = "known", ...) {
   if (!is.data.frame(newdata)) stop_with("invalid_data", "`newdata` must be a data frame.")
-  rows <- batch_rows(over_fits(object, "generate", newdata, list(level = level, groups = groups, ...)), "predictions")
+  arguments <- list(level = level, groups = groups, ...)
+  # Nothing reads the summaries of the items' own outputs, which take most of the time.
+  if (!isTRUE(arguments$keep_draws) && is.null(arguments$variables)) arguments$variables <- I(character())
+  rows <- batch_rows(over_fits(object, "generate", newdata, arguments), "predictions")
   numbers <- lapply(c("mean", "mean_lower", "mean_upper", "lower", "upper"), function(name) {
     # For categories, each has a column.
     own <- if (is.data.frame(rows[[name]])) rows[[name]] else list(rows[[name]])

@@ -11,7 +11,7 @@ post_with_table <- function(client, route, request) {
   } else if (!is.null(table)) {
     request$table <- lapply(table, column_json)
   }
-  send_json(client, route, "POST", to_json(as_object(Filter(length, request))))
+  send_json(client, route, "POST", to_json(as_object(request[lengths(request) > 0 | names(request) == "variables"])))
 }
 
 column_json <- function(column) {

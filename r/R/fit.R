@@ -80,15 +80,20 @@ stanserve_job <- function(id, client = stanserve_client()) {
   new_fit(client, send_json(client, paste0("jobs/", utils::URLencode(id, reserved = TRUE))))
 }
 
-stanserve_cancel <- function(fit) invisible(new_fit(fit$client, send_json(fit$client, job_route(fit, "cancel"), "POST")))
+own_route <- function(work, ...) if (inherits(work, "stanserve_batch")) batch_route(work, ...) else job_route(work, ...)
+
+stanserve_cancel <- function(fit) {
+  record <- send_json(fit$client, own_route(fit, "cancel"), "POST")
+  invisible(if (inherits(fit, "stanserve_batch")) replace(fit, "batch", list(record)) else new_fit(fit$client, record))
+}
 
 stanserve_delete <- function(fit = NULL, label = NULL, older_than = NULL, status = NULL, dry_run = FALSE, client = stanserve_client()) {
   if (!isTRUE(dry_run) && !isFALSE(dry_run)) stop_with("invalid_request", "`dry_run` must be TRUE or FALSE.")
   if (!is.null(fit)) {
-    if (!inherits(fit, "stanserve_fit") || dry_run || !is.null(c(label, older_than, status))) {
-      stop_with("invalid_request", "Give one fit alone, or else say what to delete with `label` or `older_than`.")
+    if (!inherits(fit, c("stanserve_fit", "stanserve_batch")) || dry_run || !is.null(c(label, older_than, status))) {
+      stop_with("invalid_request", "Give one fit or batch alone, or else say what to delete with `label` or `older_than`.")
     }
-    send(fit$client, job_route(fit), "DELETE")
+    send(fit$client, own_route(fit), "DELETE")
     return(invisible())
   }
   # A filter that is empty or NA would be left out of the query, and so delete more.

@@ -16,7 +16,8 @@ outcome_draws <- function(fit, output, newdata = NULL, re_formula = NULL, ndraws
   draws <- draws_matrix(job, output)
   kept <- some_draws(nrow(draws), ndraws)
   categories <- if (output == "y_mean" && has_categories(fit)) unique(sub("^[^,]*,(.*)\\]$", "\\1", colnames(draws)))
-  values <- replace(draws[kept, ], is.nan(draws[kept, ]), NA)
+  values <- draws[kept, ]
+  if (anyNA(values)) values[is.nan(values)] <- NA
   if (is.null(categories)) {
     return(structure(matrix(values, length(kept)), chain = if (output == "log_lik" && is.null(ndraws)) attr(draws, "chain")))
   }
@@ -56,7 +57,7 @@ fitted.stanserve_fit <- function(object, newdata = NULL, re_formula = NULL, ...)
   rows <- row.names(if (is.null(newdata)) whole_data(fit) else newdata)
   if (is.null(re_formula) && !has_categories(fit)) {
     # A summary spares the download of every draw.
-    known <- c("prior_only", if (is.null(newdata)) "rows_dropped")
+    known <- c("approximate", "prior_only", if (is.null(newdata)) "rows_dropped")
     means <- without_warnings(known, predict.stanserve_fit(fit, newdata, "mean", seed = fit$job$seed, keep_draws = FALSE))$mean
   } else {
     means <- colMeans(outcome_draws(fit, "y_mean", newdata, re_formula))

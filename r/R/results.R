@@ -34,11 +34,17 @@ as_draws.stanserve_fit <- function(x, variables = NULL, ...) {
 }
 
 # Returns a matrix with a row a draw. Its columns are the counters, any statistics, and the labelled variables.
-draws_table <- function(fit, variables) {
-  path <- tempfile(fileext = ".csv")
+draws_table <- function(fit, variables, format = if (requireNamespace("nanoparquet", quietly = TRUE)) "parquet" else "csv") {
+  path <- tempfile()
   on.exit(unlink(path))
-  query <- as_object(list(format = "csv", labels = "true", variables = variables))
+  query <- as_object(list(format = format, labels = "true", variables = variables))
   send(fit$client, job_route(fit, "draws"), query = query, path = path)
+  if (format == "parquet") {
+    columns <- nanoparquet::read_parquet(path)
+    values <- as.numeric(unlist(columns, use.names = FALSE))
+    attributes(values) <- list(dim = dim(columns), dimnames = list(NULL, `Encoding<-`(names(columns), "UTF-8")))
+    return(values)
+  }
   header <- scan(path, "", sep = ",", quote = '"', nlines = 1, na.strings = character(), encoding = "UTF-8", quiet = TRUE)
   header <- sub("^'([-=+@])", "\\1", header) # The apostrophe only guards spreadsheets.
   matrix(scan(path, 0, sep = ",", skip = 1, quiet = TRUE), ncol = length(header), byrow = TRUE, dimnames = list(NULL, header))
@@ -54,9 +60,11 @@ draws_matrix <- function(fit, variables) {
 predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "mean"), summary = TRUE, variables = NULL, ...) {
   fit <- stanserve_wait(object)
   request <- list(method = "generate", fit = fit$job$id)
+  is_point <- summary && identical(fit$job$method, "optimize")
   if (!is.null(fit$job$formula)) {
     if (!is.null(variables)) stop_with("invalid_request", "For a formula, `type` takes the place of `variables`.")
     variables <- c(response = "y_rep", mean = "y_mean")[[match.arg(type)]]
+    if (is_point) variables <- "y_mean" # The mean of one simulated outcome would be that outcome.
     if (!is.null(newdata)) request$table <- formula_table(formula_columns(fit$job$formula, newdata))
   } else if (!missing(type)) {
     stop_with("invalid_request", "For a model or a program, `variables` takes the place of `type`.")
@@ -70,6 +78,11 @@ predict.stanserve_fit <- function(object, newdata = NULL, type = c("response", "
     return(as_draws.stanserve_fit(predicted))
   }
   rows <- summary.stanserve_fit(predicted)
+  if (is_point) {
+    rows[setdiff(names(rows), c("variable", "mean"))] <- NA_real_
+    text <- "A point estimate gives no intervals. For those, fit with method sample or laplace."
+    warning(warningCondition(text, code = "approximate", class = "stanserve_warning"))
+  }
   if (is.data.frame(newdata) && nrow(rows) == nrow(newdata)) row.names(rows) <- attr(newdata, "row.names")
   rows
 }

@@ -24,4 +24,5 @@
 \item{variables}{Variables, elements or labels; by default the parameters, without a formula's group effects.}
 \item{...}{For bayesplot's function, or \code{save_psis} and \code{cores} for loo's.}
 }
-\value{A ggplot, or a \code{psis_loo}.}
+\value{A ggplot, or a \code{psis_loo}. For a formula of more than 5,000 rows the service works that out, without Monte
+Carlo errors or effective sizes, unless \code{save_psis} is set.}

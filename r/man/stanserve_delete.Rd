@@ -1,15 +1,15 @@
 \name{stanserve_delete}
 \alias{stanserve_delete}
-\title{Delete a fit, or work by label or age}
+\title{Delete a fit or a batch, or work by label or age}
 \description{
-Deletes one fit, or else the jobs and batches that have ended and match every filter.
+Deletes one fit or batch, or else the jobs and batches that have ended and match every filter.
 }
 \usage{
 stanserve_delete(fit = NULL, label = NULL, older_than = NULL, status = NULL,
   dry_run = FALSE, client = stanserve_client())
 }
 \arguments{
-\item{fit}{One fit. It takes no other argument.}
+\item{fit}{One fit or batch. It takes no other argument.}
 \item{label}{Labels that the work must all have, as \code{c(study = "pilot")} or \code{"study=pilot"}.}
 \item{older_than}{How long ago it ended: seconds, a \code{difftime}, or text such as \code{"30d"}.}
 \item{status}{\code{"succeeded"}, \code{"failed"} or \code{"canceled"}.}

@@ -18,4 +18,6 @@ test_that("each new row is predicted as lm predicts it from its own part", {
   expect_equal(effects$mean[1:3], slopes$mean, tolerance = 1e-6)
   expect_equal(suppressWarnings(loo(fits))$observations, c(7, 11, 14, NA))
   expect_output(print(fits), "3 succeeded, 1 failed")
+  stanserve_delete(fits)
+  expect_error(print(fits), class = "stanserve_not_found")
 })

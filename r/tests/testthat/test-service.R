@@ -71,6 +71,27 @@ test_that("a prediction's dropped row keeps its place and its name", {
   expect_equal(vapply(as.data.frame(predicted(summary = FALSE))[1:3], anyNA, NA, USE.NAMES = FALSE), c(FALSE, TRUE, FALSE))
 })
 
+test_that("a point estimate predicts the expected outcome, with no interval", {
+  fit <- suppressWarnings(stanserve_fit(mpg ~ wt, mtcars, method = "optimize", seed = 1))
+  expect_warning(rows <- predict(fit, mtcars[1:3, ]), "no intervals")
+  expect_equal(rows$mean, unname(fitted(lm(mpg ~ wt, mtcars))[1:3]), tolerance = 0.005)
+  expect_true(all(is.na(rows[c("sd", "q2.5", "q97.5")])))
+})
+
+test_that("the service's cross-validation of a long table is the package's, and either format gives the same draws", {
+  set.seed(1)
+  long <- data.frame(x = rnorm(5001), g = c("=a", "\u00e9", "b"), y = rnorm(5001))
+  fit <- suppressWarnings(stanserve_fit(y ~ x + g, long, seed = 1, chains = 1, iter_sampling = 150, effort = 1))
+  ours <- suppressWarnings(loo(fit))
+  theirs <- suppressWarnings(loo::loo(log_lik(fit), r_eff = 1))
+  expect_true(all(is.na(ours$pointwise[, "mcse_elpd_loo"])))
+  expect_equal(ours$estimates, theirs$estimates, tolerance = 1e-4)
+  expect_equal(dim(ours), dim(theirs))
+  expect_lt(max(abs(loo_compare(ours, theirs)[, "elpd_diff"])), 0.1)
+  expect_output(print(ours), "150 by 5001")
+  expect_equal(stanserve:::draws_table(fit, NULL, "csv"), stanserve:::draws_table(fit, NULL))
+})
+
 test_that("work is deleted by its label, or one fit at a time", {
   fits <- lapply(c("a", "b"), function(study) stanserve_fit("bernoulli", coin, labels = list(r_study = study), seed = 1))
   expect_equal(stanserve_delete(label = "r_study=a", dry_run = TRUE)$ids, fits[[1]]$job$id)
