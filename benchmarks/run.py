@@ -12,6 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import afterwards
 import alone
 import comparisons
 import formulas
@@ -34,7 +35,7 @@ PARTS = {
     for part in (
         *(sampler.trustworthy, sampler.efficiency, sampler.rewriting, sampler.thousands, sampler.large),
         *(sampler.threads, sampler.verdicts),
-        *(formulas.rstanarm, outcome_kinds.brms, large_tables.point_estimates),
+        *(formulas.rstanarm, outcome_kinds.brms, large_tables.point_estimates, afterwards.afterwards),
         *(comparisons.small_fits, comparisons.batches, comparisons.new_programs, comparisons.gradients),
         *(comparisons.shipped_models, comparisons.wide, scale.sizes, scale.reads),
         *(alone.control, alone.prediction, alone.footprint, hosts.hosts),
