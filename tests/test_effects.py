@@ -86,6 +86,15 @@ def test_predictions_at_once_are_those_of_a_job(api, fit, level):
     assert quick["upper"].isna().to_dict() == {7: False, 8: True, 9: False}
 
 
+def test_a_job_may_give_predictions_alone(api, shops):
+    request = {"method": "generate", "fit": shops["id"], "options": {"level": 0.8}}
+    whole, alone = api.run(**request), api.run(**request, variables=[])
+    assert api.summary(alone) == api.summary(whole) | {"variables": []} and not alone["keep_draws"]
+    assert api.get(f"{alone['links']['self']}/summary?format=csv").status_code == 200
+    assert api.get(f"{alone['links']['self']}/summary?format=text").status_code == 200
+    assert "nothing to generate" in api.refusal(request | {"options": {}, "variables": []})["detail"]
+
+
 def test_what_cannot_be_predicted_is_null(api, service, shops):
     lacking = at_once(api, shops, table={"x": [None], "kind": ["a"], "town": ["u"]}, drop_missing=True).json()
     assert [row["mean"] for row in lacking["rows"]] == [None]
@@ -139,6 +148,8 @@ def test_categories_are_predicted_as_chances(service):
         fit = client.sample("rating ~ x", table, family="cumulative", seed=1)
         quick = fit.predict(NEW, drop_missing=True)
         pd.testing.assert_frame_equal(quick, fit.predict(NEW, drop_missing=True, labels={"as": "job"}))
+        chances = fit.generate(NEW, drop_missing=True).stan_variable("y_mean")
+        np.testing.assert_allclose(chances.mean(axis=0), quick["mean"])
         assert list(quick["mean"]) == ["low", "so, so", "high"] and quick["mean"].loc[7].sum() == pytest.approx(1)
         assert fit.effects()["mean"].sum() == pytest.approx(0, abs=1e-8)
 

@@ -1,4 +1,4 @@
-"""JSON draws as NumPy arrays."""
+"""Draws as NumPy arrays."""
 
 from itertools import chain
 from typing import Any
@@ -13,6 +13,22 @@ def by_chain(chains: list[list[Any]], shape: dict[str, Any] | None) -> NDArray[A
     """Return a variable's draws as [chain, draw, declared shape]."""
     values = _array(list(chain.from_iterable(chains)), Shape.model_validate(shape or {}))
     return values.reshape(len(chains), len(chains[0]), *values.shape[1:])
+
+
+def from_parquet(content: bytes, name: str) -> NDArray[Any] | None:
+    """Return an array of reals as [draw, declared shape], or None if the file has no element of it."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(pa.BufferReader(content))
+    own = {place: column for place, column in enumerate(file.schema.names) if column.startswith(f"{name}[")}
+    if not own:
+        return None
+    sizes = [int(size) for size in own[max(own)][len(name) + 1 : -1].split(",")]
+    values = np.empty((len(own), file.metadata.num_rows))
+    for row, place in enumerate(own):
+        values[row] = file.reader.read_column(place).to_numpy()
+    return values.reshape(*sizes[::-1], -1).T  # The first index runs fastest.
 
 
 def _array(values: list[Any], shape: Shape) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from stanserve.batch_rows import beside
 from stanserve.cmdstanpy_results import Names
 from stanserve.errors import ConvergenceWarning, StanWarning, invalid_request
 from stanserve.fit import Fit, Groups, format_of
+from stanserve.predicting import without_outputs
 from stanserve.requests import Reading, Request
 from stanserve.sources import DataSource
 from stanserve.transport import Transport
@@ -150,7 +151,7 @@ class Batch:
         """
         if data is None:
             raise invalid_request("A batch predicts for a table. Give the one that it was fitted to, or new rows.")
-        done = self._run(data, method="generate", groups=groups, level=level, **arguments)
+        done = self._run(data, method="generate", groups=groups, level=level, **without_outputs(arguments))
         table = beside(data, done.predictions())
         table.attrs["batch"] = done.id
         return table

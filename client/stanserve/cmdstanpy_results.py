@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]
 _COUNTERS = {"chain__": ".chain", "iter__": ".iteration", "draw__": ".draw"}
+_BY_ROW = ("y_mean", "y_rep", "log_lik")  # A formula's outputs that may be far too large for JSON. All are reals.
 
 
 def _listed(names: Names | None) -> list[str]:
@@ -49,6 +50,12 @@ class CmdstanpyResults(ABC):
 
         `var` may also be an element or a label.
         """
+        if self.job.formula and var in _BY_ROW:
+            from stanserve.arrays import from_parquet
+
+            query: dict[str, Any] = {"format": "parquet", "variables": [var], "warmup": inc_warmup}
+            if (whole := from_parquet(self._transport.content(self._result("draws"), **query), var)) is not None:
+                return whole
         found = self._variables(var, inc_warmup)
         values = found.get(var, next(iter(found.values())))
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])

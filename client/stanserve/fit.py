@@ -265,13 +265,9 @@ class Fit(Reporting, CmdstanpyResults):
             raise invalid_request("`level` must be between 0 and 1, such as 0.9.")
         arguments = {"seed": self.job.seed} | arguments
         if (rows := self._predicted_at_once(data, groups, level, arguments)) is None:
-            shares = [] if level == USUAL_LEVEL else predicting.tail_shares(level)
-            arguments.setdefault("keep_draws", bool(shares))
-            job = self.generate(data, groups=groups, **arguments)
-            rows = predicting.rows_of_summary(job.summary_document(quantiles=shares)["variables"], level)
-            if self.job.method == "optimize":
-                rows = [dict.fromkeys(row) | {"mean": row["mean"]} for row in rows]
-                _warn([NO_INTERVALS])
+            job = self.generate(data, groups=groups, level=level, **predicting.without_outputs(arguments))
+            rows = job.summary_document()["predictions"]
+            _warn([NO_INTERVALS] * (self.job.method == "optimize"))
         table = predicting.as_frame(rows)
         index = getattr(data, "index", None) if hasattr(data, "itertuples") else None
         return table if index is None else table.set_axis(index)

@@ -9,26 +9,9 @@ if TYPE_CHECKING:
 _EXPECTED, _NEW = ("mean", "mean_lower", "mean_upper"), ("lower", "upper")
 
 
-def tail_shares(level: float) -> list[float]:
-    return [(1 - level) / 2, (1 + level) / 2]
-
-
-def rows_of_summary(summary: Sequence[Mapping[str, Any]], level: float) -> list[dict[str, Any]]:
-    """Return the rows of y_mean and y_rep in the form of predictions at once."""
-    ends = [f"q{round(100 * share, 10):.10g}" for share in tail_shares(level)]
-    rows: dict[str, dict[str, Any]] = {}
-    for each in summary:
-        variable, _, place = (each.get("label") or each["name"])[:-1].partition("[")
-        number, _, category = place.partition(",")
-        row, values = rows.setdefault(number, {}), [each[name] for name in ("mean", *ends)]
-        if category:
-            for name, value in zip(_EXPECTED, values, strict=True):
-                row.setdefault(name, {})[category] = value
-        elif variable == "y_mean":
-            row.update(zip(_EXPECTED, values, strict=True))
-        else:
-            row.update(zip(_NEW, values[1:], strict=True))
-    return list(rows.values())
+def without_outputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Summarising y_mean and y_rep takes twice as long as the predictions do, so they are left out unless asked for."""
+    return ({} if arguments.get("keep_draws") else {"variables": []}) | dict(arguments)
 
 
 def as_frame(rows: Sequence[Mapping[str, Any]]) -> "pd.DataFrame":

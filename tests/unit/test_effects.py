@@ -39,6 +39,12 @@ def near(expected, rel=2e-6):
     return pytest.approx(expected, rel=rel, nan_ok=True)
 
 
+def test_each_of_many_levels_has_its_own_mean():
+    b = np.sin(np.arange(41))
+    found = fitted("y ~ 0 + factor(k) + x", "poisson", {"k": N % 40}, b=b)(of=["k"], kind="mean")
+    assert list(found.values()) == near(np.exp(b[:40]) * np.exp(b[40] * X).mean())
+
+
 def test_a_binomial_is_per_trial_as_in_marginaleffects():
     """Frozen from marginaleffects 0.32 on R's glm."""
     b = [-3.2900784, 0.91164429, 2.084854, 2.1418422, -0.0051187917, -0.45557657, -0.51918802]

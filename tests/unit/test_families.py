@@ -162,6 +162,13 @@ def test_a_ratio_that_is_not_of_the_mean_says_what_it_is_of():
     assert all("cut" in said(*each) for each in [("k ~ x", "hurdle_poisson"), ("k | trunc(lb = 1) ~ x", "poisson")])
 
 
+def test_a_constant_share_of_zeros_is_named_as_a_cause_of_a_trend():
+    def advice(formula):
+        return remedies(Shape.of(parse(formula), "hurdle_poisson", None))["trend"]
+
+    assert "hu ~ x" in advice("y ~ x") and "hu" not in advice("y ~ x; hu ~ x")
+
+
 def test_a_remedy_is_never_one_that_would_be_refused():
     def said(formula, family):
         return " ".join(remedies(Shape.of(parse(formula), family, None)).values())

@@ -101,7 +101,8 @@ def predict(
             if data is None:
                 raise typer.BadParameter("a batch predicts for the rows of a table", param_hint="--data")
             batches.check_output(output)
-            batches.follow(each := fitted.submit(data, method="generate", groups=groups, level=level, **reading))
+            each = fitted.submit(data, method="generate", groups=groups, level=level, variables=[], **reading)
+            batches.follow(each)
             batches.write_table(client, each, "predictions", output, as_json)
             batches.report(each)
             return

@@ -245,7 +245,9 @@ def batch(
             batches.write_table(client, started, "summary", output, as_json, quantiles=quantile or [], above=above)
             batches.report(started)
             return
-        predicted = started.submit(predict, method="generate", level=level, decimal=decimal, encoding=encoding)
+        predicted = started.submit(
+            predict, method="generate", level=level, variables=[], decimal=decimal, encoding=encoding
+        )
         batches.follow(predicted)
         batches.write_table(client, predicted, "predictions", output, as_json)
         batches.report(started, predicted)

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
+
+from stanserve_common.tables.cells import Cells, distinct
 
 # Not 007, nor more digits than a double holds: those are codes.
 _PLAIN_NUMBER = re.compile(r"(?=.{1,16}$)-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
@@ -14,9 +15,9 @@ def carried_names(header: Sequence[str], read: Collection[str]) -> list[str]:
     return [name for name, count in Counter(header).items() if name and count == 1 and name not in read]
 
 
-def carried_cells(cells: list[Any]) -> list[Any]:
+def carried_cells(cells: Cells) -> Cells:
     """Return a column that was read as text, as numbers if it holds nothing else."""
-    distinct = set(cells) - {None}
-    if not all(isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell) for cell in distinct):
+    found = set(distinct(cells)) - {None}
+    if not all(isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell) for cell in found):
         return cells
-    return list(map({cell: float(cell) if "." in cell else int(cell) for cell in distinct}.get, cells))
+    return list(map({cell: float(cell) if "." in cell else int(cell) for cell in found}.get, cells))

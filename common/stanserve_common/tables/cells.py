@@ -51,6 +51,11 @@ def take(cells: Cells, chosen: Iterable[int]) -> Cells:
     return cells.take(chosen) if is_packed(cells) else [cells[place] for place in chosen]
 
 
+def in_one_piece(cells: Cells) -> Cells:
+    """Arrow would otherwise join a column's pieces again each time that some of its cells are taken."""
+    return type(cells)(cells.arrow.combine_chunks()) if is_packed(cells) else cells
+
+
 def without(cells: Cells, left_out: Sequence[int]) -> Cells:
     if not left_out:
         return cells

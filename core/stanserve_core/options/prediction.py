@@ -30,7 +30,8 @@ class GenerateOptions(Options):
         gt=0,
         lt=1,
         exclude_if=lambda level: level is None,
-        description="For a formula: add `predictions` to the summary, with central intervals of this probability.",
+        description="For a formula: add `predictions` to the summary, with central intervals of this probability. "
+        "With empty `variables` it has only those, and takes a third of the time.",
     )
 
     def resolve(self, context: Context) -> Self:
@@ -39,7 +40,7 @@ class GenerateOptions(Options):
             raise invalid_request("options.level is for a fit of a formula.")
         if self.groups == "none" and context.replays_program:
             raise invalid_request("options.groups is for a fit of a formula.")
-        if not self.variables(context):
+        if not (self.variables(context) or self.level):
             raise invalid_request(
                 "There is nothing to generate. Send a `program` with a `generated quantities` block beside `fit`."
             )

@@ -1,11 +1,12 @@
 """What a batch that runs on another's fits keeps of its request: the table, and where each row went."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from stanserve_common.tables.cells import Cells, as_list, distinct
 from stanserve_core.store.artifacts import ArtifactStore
 
 _ROUTING, _ROWS = "routing.json", "rows.jsonl"
@@ -42,7 +43,7 @@ class Routing(BaseModel):
 
 
 def encode(
-    destinations: list[Destination], table: dict[str, list[Any]], destination_of_row: Sequence[int]
+    destinations: list[Destination], table: Mapping[str, Cells], destination_of_row: Sequence[int]
 ) -> dict[str, bytes]:
     """Return the files to store with the batch."""
     kinds = {name: _kind(cells) for name, cells in table.items()}
@@ -50,19 +51,19 @@ def encode(
     content, step = bytearray(), 1 + _PIECE_CELLS // (8 + len(table))
     for first in range(0, routing.rows, step):
         rows, start = slice(first, first + step), len(content)
-        columns = [_as_kind(table[name][rows], kind) for name, kind in kinds.items()]
+        columns = [_as_kind(as_list(table[name][rows]), kind) for name, kind in kinds.items()]
         content += json.dumps([destination_of_row[rows], *columns], separators=(",", ":")).encode() + b"\n"
         routing.pieces.append((start, len(content)))
     return {_ROUTING: routing.model_dump_json().encode()} | ({_ROWS: bytes(content)} if content else {})
 
 
-def _kind(cells: list[Any]) -> Kind:
-    types = set(map(type, cells)) - {type(None)}
+def _kind(cells: Cells) -> Kind:
+    types = set(map(type, distinct(cells))) - {type(None)}
     if types == {bool}:
         return "bool"
     if not types or types - {int, float}:
         return "text"
-    largest = max((abs(cell) for cell in cells if type(cell) is int), default=0)
+    largest = max((abs(cell) for cell in distinct(cells) if type(cell) is int), default=0) if int in types else 0
     if types == {int}:
         return "int" if largest < 2**63 else "text"
     return "float" if largest <= 2**53 else "text"

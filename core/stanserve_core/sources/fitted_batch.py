@@ -15,7 +15,7 @@ from stanserve_common.jobs import ENDED, Batch, Job
 from stanserve_common.predictions import USUAL_LEVEL
 from stanserve_common.problems import Notice, StanserveError, clip, invalid_data, invalid_request, listed
 from stanserve_common.tables.carried import carried_cells, carried_names
-from stanserve_common.tables.cells import kinds
+from stanserve_common.tables.cells import Cells, in_one_piece, kinds
 from stanserve_common.tables.table import NO_NUMBER, normal_text
 from stanserve_core.jobs.own_fit import fit_line
 from stanserve_core.jobs.records import Record
@@ -119,7 +119,7 @@ def _refusal(job: Job, part: str) -> str | None:
     return None if job.status == "succeeded" else f"The fit for {part} is {job.status}."
 
 
-def _with_gaps(cells: list[Any]) -> list[Any]:
+def _with_gaps(cells: Cells) -> Cells:
     """Among numbers, NA is how R writes a missing one. A part of the column may have no number to show that."""
     found = kinds(cells)
     if str not in found or len(found) == 1 or any(isinstance(cell, str) and cell not in NO_NUMBER for cell in cells):
@@ -135,7 +135,7 @@ def _read_table(table: tables.Table, formula: terms.Formula, by: list[str], *, n
         header, is_text = table.names(formula, by), table.format != "parquet"
     carried = carried_names(header, [*formula.columns(), *by])
     columns = tables.as_columns(table, formula, [*by, *carried], needs_outcome=needs_outcome)
-    cells = {name: _with_gaps(own) for name, own in columns.as_lists().items()}
+    cells = {name: _with_gaps(in_one_piece(own)) for name, own in columns.cells.items()}
     if header:
         cells = {
             name: carried_cells(cells[name]) if is_text and name in carried else cells[name]
@@ -159,7 +159,7 @@ def _split(request: BatchRequest, fits: _Fits, example: Fit, formula: terms.Form
     else:
         table = _read_table(request.table, formula, fits.by, needs_outcome=needs_outcome)
         found = routes(table, fits.by, fits.refusals)
-    cells, wanted = table.as_lists(), set(formula.columns())
+    cells, wanted = table.cells, set(formula.columns())
     # With no predictors, any column says how many rows are wanted.
     names = [name for name in cells if normal_text(name) in wanted] or list(cells)[:1]
     used = Columns({name: cells[name] for name in names}, table.rows)

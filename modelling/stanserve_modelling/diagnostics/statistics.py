@@ -29,7 +29,7 @@ def describe(draws: Floats) -> dict[str, Floats]:
     lowest, highest = ordered[:, 0], ordered[:, -1]
     with np.errstate(all="ignore"):
         for name, share in QUANTILES.items():
-            found[name] = np.where(np.isnan(highest), np.nan, _quantile(ordered, share))
+            found[name] = np.where(np.isnan(highest), np.nan, quantile(ordered, share))
 
         # Scaling by a power of two is exact, and keeps the squares of 1e-200 and 1e200 in range.
         finite = np.isfinite(lowest) & np.isfinite(highest)
@@ -44,7 +44,7 @@ def describe(draws: Floats) -> dict[str, Floats]:
         varying = finite & ~within_rounding(lowest, highest)
         if length >= FEWEST_DRAWS and varying.any():
             own = slice(None) if varying.all() else varying
-            tails = [np.ldexp(_quantile(ordered, share), -exponent)[own] for share in (0.05, 0.95)]
+            tails = [np.ldexp(quantile(ordered, share), -exponent)[own] for share in (0.05, 0.95)]
             halves = _split(scaled[own])
             flat = halves.reshape(len(halves), -1)
             is_sorted = flat.shape == ordered.shape
@@ -64,7 +64,8 @@ def within_rounding(lowest: Floats, highest: Floats) -> NDArray[np.bool_]:
         return np.asarray(highest - lowest <= _ROUNDING * np.abs(highest))
 
 
-def _quantile(ordered: Floats, share: float) -> Floats:
+def quantile(ordered: Floats, share: float) -> Floats:
+    """Of each row of sorted values."""
     below, fraction = divmod(share * (ordered.shape[1] - 1), 1)
     low, high = ordered[:, int(below)], ordered[:, int(below) + (fraction > 0)]
     return np.where(low == high, low, low + (high * fraction - low * fraction))

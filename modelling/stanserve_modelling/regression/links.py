@@ -55,6 +55,12 @@ def _exp(eta: Any) -> Any:
     return np.exp(np.minimum(eta, 600))
 
 
+@np.errstate(over="ignore", under="ignore")
+def _expit(eta: Any) -> Any:
+    """SciPy's takes three times as long."""
+    return 1 / (1 + np.exp(-eta))
+
+
 def _log_expit(eta: Any) -> Any:
     return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
@@ -68,7 +74,7 @@ SOFTPLUS = Link("softplus", "log1p_exp({})", lambda eta: np.logaddexp(0, eta), l
 LOGIT = ChanceLink(
     "logit",
     "inv_logit({})",
-    lambda eta: scipy.special.expit(eta),
+    _expit,
     lambda mu: scipy.special.logit(mu),
     lower_tail=_log_expit,
     upper_tail=lambda eta: _log_expit(-eta),

@@ -9,8 +9,7 @@ from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
 from stanserve_common.formulas.syntax import Node
 from stanserve_common.problems import Notice, StanserveError, invalid_data
-from stanserve_common.tables.cells import Cells, take
-from stanserve_common.tables.packed import Packed
+from stanserve_common.tables.cells import in_one_piece, take
 from stanserve_common.tables.table import LabelText, Table, normal_text
 from stanserve_modelling.regression import tables
 from stanserve_modelling.regression.coding.frame import distinct_cells, make_frame
@@ -42,7 +41,10 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     firsts.sort()
     spelled: list[Sequence[str]] = [list(map(LabelText, cells[firsts])) for cells in keys.columns.values()]
     groups = Table(list(keys.columns), spelled, keys.rows[firsts].tolist()).groups(list(keys.columns))
-    places, used = np.delete(np.arange(len(keys.whole)), keys.dropped), {n: _joined(own) for n, own in used.items()}
+    places, used = (
+        np.delete(np.arange(len(keys.whole)), keys.dropped),
+        {n: in_one_piece(own) for n, own in used.items()},
+    )
     parts = [
         (
             dict(zip(keys.columns, labels, strict=True)),
@@ -62,8 +64,3 @@ def split(table: tables.Table, regression: Regression, by: Sequence[str], most: 
     if categories := outcome_levels(formula, FAMILIES[regression.family], variables):
         levels[str(formula.outcome)] = categories
     return Parts(parts, levels, tables.dropped_notices(keys))
-
-
-def _joined(cells: Cells) -> Cells:
-    """Arrow would otherwise join a column's pieces again for each part."""
-    return Packed(cells.arrow.combine_chunks()) if isinstance(cells, Packed) else cells

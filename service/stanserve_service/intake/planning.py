@@ -152,7 +152,7 @@ def _spec(request: JobRequest, options: Options, context: Context, earlier: Spec
         options=_shown(options.model_dump()),
         priors=earlier.priors if earlier and not context.fit else {},
         variables=options.variables(context),
-        keep_draws=request.keep_draws and options.has_draws,
+        keep_draws=request.keep_draws and options.has_draws and not (options.uses_fit and context.variables == []),
         timeout=check_timeout(request.timeout, context.settings),
         labels=request.labels,
         fit=request.fit,

@@ -14,7 +14,10 @@ from stanserve_worker.workspace import Result, Workspace
 def run(options: GenerateOptions, workspace: Workspace) -> Result:
     fit = workspace.fit
     assert fit is not None
-    result = summarised(workspace, fit, *replay(workspace, fit, workspace.job.variables or []))
+    if names := workspace.job.variables:
+        result = summarised(workspace, fit, *replay(workspace, fit, names))
+    else:
+        result = Result(Summary(diagnostics=_diagnostics(fit, fit.draws), warnings=fit.doubts))
     if options.level and isinstance(computer := workspace.computer, Forecasting):
         found = computer.predictions(fit.draws, workspace.folder, options.level, workspace.cores.tick)
         result.summary.predictions = found
@@ -25,8 +28,13 @@ def summarised(workspace: Workspace, fit: Fit, draws: Draws, warnings: list[Noti
     """Return the result of a job whose draws were worked out from a fit's."""
     kept = workspace.kept_variables(draws)
     rows = summarise(draws, kept, workspace.cores).rows(kept)
-    approximate = fit.job.method != "sample"
-    found = Diagnostics(approximate=approximate, chains=draws.layout.chains, draws_per_chain=draws.layout.draws)
+    found = _diagnostics(fit, draws)
     return Result(
-        Summary(variables=unjudged(rows) if approximate else rows, diagnostics=found, warnings=warnings), draws
+        Summary(variables=unjudged(rows) if found.approximate else rows, diagnostics=found, warnings=warnings), draws
+    )
+
+
+def _diagnostics(fit: Fit, draws: Draws) -> Diagnostics:
+    return Diagnostics(
+        approximate=fit.job.method != "sample", chains=draws.layout.chains, draws_per_chain=draws.layout.draws
     )

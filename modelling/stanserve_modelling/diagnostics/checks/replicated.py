@@ -111,12 +111,13 @@ def draw_count(rows: int) -> int:
 def thinned(draws: Draws, variables: Sequence[Variable], count: int, columns: Places | None = None) -> Floats:
     """Return evenly spaced draws as [column, draw]. They repeat if there are too few."""
     chosen = np.linspace(0, draws.layout.chains * draws.layout.draws - 1, count).round().astype(int)
-    parts, done = [np.empty((0, count))], 0
+    width = sum(variable.shape.width for variable in variables) if columns is None else len(columns)
+    found, done, filled = np.empty((width, count)), 0, 0
     for tile in draws.tiles(variables):
         own = slice(None) if columns is None else columns[(columns >= done) & (columns < done + len(tile))] - done
-        parts.append(tile.reshape(len(tile), -1)[own][:, chosen])
-        done += len(tile)
-    return np.concatenate(parts)
+        part, done = tile.reshape(len(tile), -1)[own], done + len(tile)
+        part.take(chosen, axis=1, out=found[filled : (filled := filled + len(part))], mode="clip")
+    return found
 
 
 def table_order(y: Floats) -> dict[str, Places]:

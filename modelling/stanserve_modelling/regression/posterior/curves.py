@@ -12,13 +12,15 @@ from stanserve_common.problems import StanserveError, clip, invalid_request, sug
 from stanserve_modelling.diagnostics.checks.replicated import Places
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.levels import in_order
+from stanserve_modelling.regression.coding.variables import combined
 from stanserve_modelling.regression.posterior.checking import Fitted
+from stanserve_modelling.regression.posterior.effects.rows import places_of
 from stanserve_modelling.regression.posterior.linear import Posterior
 from stanserve_modelling.regression.posterior.outcomes import Outcomes
 
 DRAWS = 600
 MOST_LINES, MOST_LEVELS = 6, 30
-_POINTS, _ROWS = 40, 500
+_POINTS, _ROWS, _ENOUGH_RUNS = 40, 500, 5000
 
 
 @dataclass(frozen=True)
@@ -113,15 +115,15 @@ def _grid(x: Floats, *, is_factor: bool) -> Places:
 
 def _standing_for(fit: Fitted, name: str, rows: Places) -> tuple[Places, Floats]:
     """Return a few rows with weights, whose other columns are distributed as those of all the rows."""
-    others = [cells for own, cells in fit.coded.frame.columns.items() if own != name and own in fit.given_columns]
-    codes = np.column_stack(
-        [np.zeros(len(rows)), *(np.unique(cells[rows], return_inverse=True)[1] for cells in others)]
-    )
-    _, first, places = np.unique(codes, axis=0, return_index=True, return_inverse=True)
-    rows, weights = rows[first], np.bincount(places.ravel(), fit.weights[rows]).astype(float)
-    if len(rows) <= _ROWS:
-        return rows, weights
-    return rows[weights.cumsum().searchsorted((np.arange(_ROWS) + 0.5) / _ROWS * weights.sum())], np.ones(_ROWS)
+    first = (places := np.zeros(len(rows), dtype=np.int64))[:1]
+    for own, cells in fit.coded.frame.columns.items():
+        # Further columns would only order the rows within what are very short runs already.
+        if own != name and own in fit.given_columns and len(first) <= _ENOUGH_RUNS:
+            first, places = combined([places, places_of(cells[rows])])
+    if len(first) <= _ROWS:
+        return rows[first], np.bincount(places, fit.weights[rows]).astype(float)
+    totals = fit.weights[ordered := rows[np.argsort(places, kind="stable")]].cumsum()
+    return ordered[totals.searchsorted((np.arange(_ROWS) + 0.5) / _ROWS * totals[-1])], np.ones(_ROWS)
 
 
 @np.errstate(all="ignore")

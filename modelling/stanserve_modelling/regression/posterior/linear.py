@@ -14,6 +14,7 @@ from stanserve_modelling.regression.families.laws import Values
 from stanserve_modelling.regression.shape import Shape
 
 Rows = Any  # A slice, or an array of places.
+_NARROW = 32
 
 
 def needed_outputs(shape: Shape) -> list[str]:
@@ -34,7 +35,7 @@ class Posterior:
     def __init__(self, read: Callable[[str], Floats]) -> None:
         """`read` gives an output's draws as [element, draw]."""
         self.read = functools.cache(read)
-        self._root = functools.cache(self._covariance_root)
+        self._root = functools.cache(functools.partial(_covariance_root, self.read))
 
     @property
     def count(self) -> int:
@@ -47,11 +48,12 @@ class Posterior:
         for linear in coded.linears:
             design = linear.design
             x = design.x[rows, coded.first_column(linear) :]
-            eta = x @ self.read("b")[coefficient : (coefficient := coefficient + x.shape[1])]
+            eta = _product(x, self.read("b")[coefficient : (coefficient := coefficient + x.shape[1])])
             if design.offsets[rows].any():
                 eta += design.offsets[rows, None]
             for smooth in design.smooths:
-                eta += smooth.x[rows] @ self.read("smooth_coef")[wiggle : (wiggle := wiggle + smooth.x.shape[1])]
+                own = self.read("smooth_coef")[wiggle : (wiggle := wiggle + smooth.x.shape[1])]
+                eta += _product(smooth.x[rows], own)
             for block in design.blocks:
                 self._add_effects(eta, block, rows, (effect, column, pair), seed)
                 effect, column = effect + len(block.labels) * len(block.level_labels), column + len(block.labels)
@@ -78,7 +80,8 @@ class Posterior:
         is_new = level >= known
         for place in range(width):
             effects = self.read("group_effect")[effect + place * known + np.where(is_new, 0, level)]
-            effects *= (values[:, place] * ~is_new)[:, None]
+            if ((factors := values[:, place] * ~is_new) != 1).any():
+                effects *= factors[:, None]
             eta += effects
         for new in np.unique(level[is_new]).tolist():
             standard = np.random.default_rng([*seed, column, new]).standard_normal((self.count, width))
@@ -86,11 +89,19 @@ class Posterior:
                 "dij,dj->id", self._root(column, pair, width), standard
             )
 
-    def _covariance_root(self, column: int, pair: int, width: int) -> Floats:
-        """As [draw, column, column]. Correlations can be too near 1 for a Cholesky factor."""
-        correlations, below = np.tile(np.eye(width), (self.count, 1, 1)), np.tril_indices(width, -1)
-        if width > 1:
-            correlations[:, *below] = self.read("group_cor")[pair : pair + len(below[0])].T
-        sizes, directions = np.linalg.eigh(correlations)
-        sds = self.read("group_sd")[column : column + width].T
-        return np.asarray(sds[:, :, None] * directions * np.sqrt(np.maximum(sizes, 0))[:, None, :])
+
+def _product(x: Floats, coefficients: Floats) -> Floats:
+    """In a few rows, most columns of a factor with many levels are 0."""
+    if x.shape[1] > _NARROW and 2 * len(used := np.flatnonzero(x.any(axis=0))) < x.shape[1]:
+        x, coefficients = x[:, used], coefficients[used]
+    return np.asarray(x @ coefficients)
+
+
+def _covariance_root(read: Callable[[str], Floats], column: int, pair: int, width: int) -> Floats:
+    """As [draw, column, column]. Correlations can be too near 1 for a Cholesky factor."""
+    sds = read("group_sd")[column : column + width].T
+    correlations, below = np.tile(np.eye(width), (len(sds), 1, 1)), np.tril_indices(width, -1)
+    if width > 1:
+        correlations[:, *below] = read("group_cor")[pair : pair + len(below[0])].T
+    sizes, directions = np.linalg.eigh(correlations)
+    return np.asarray(sds[:, :, None] * directions * np.sqrt(np.maximum(sizes, 0))[:, None, :])

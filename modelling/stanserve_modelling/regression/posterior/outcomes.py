@@ -43,14 +43,14 @@ class Outcomes:
         return values
 
     @np.errstate(all="ignore")
-    def expected(self, rows: Rows) -> Floats:
+    def expected(self, rows: Rows, values: Values | None = None) -> Floats:
         """For an outcome with categories, return each one's chance as [category, row, draw]."""
-        return np.asarray(self.law.mean(self.values(rows)))
+        return np.asarray(self.law.mean(values or self.values(rows)))
 
     @np.errstate(all="ignore")
-    def simulated(self, rows: slice) -> Floats:
+    def simulated(self, rows: slice, values: Values | None = None) -> Floats:
         """Return new outcomes, which are the same whenever these rows are asked for together."""
-        values = self.values(rows)
+        values = values or self.values(rows)
         drawn = np.asarray(self.law.draw(values, np.random.default_rng([*self._seed, 2**32 - 2, rows.start or 0])))
         if self._forecasts:
             self._forecasts.join_paths(drawn, values, rows)

@@ -9,6 +9,7 @@ import numpy as np
 from stanserve_common.predictions import MOST_ROWS, NO_INTERVALS, Prediction, Predictions
 from stanserve_common.problems import Notice, StanserveError
 from stanserve_common.summary import finite_or_none
+from stanserve_modelling.diagnostics.statistics import quantile
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression import tables
 from stanserve_modelling.regression.coded import Coded
@@ -80,14 +81,13 @@ def predicted(outcomes: Outcomes, level: float, kind: type[P], tick: Callable[[]
         found = [{"mean": row["mean"]} for row in found]
     new_groups = _new_groups(outcomes.stored, outcomes.coded)
     rows = [kind(**row, new_groups=new) for row, new in zip(found, new_groups, strict=True)]
-    for place in outcomes.stored.dropped:
-        rows.insert(place, kind())
-    return rows
+    dropped, kept = set(outcomes.stored.dropped), iter(rows)
+    return [kind() if place in dropped else next(kept) for place in range(len(rows) + len(dropped))]
 
 
 @np.errstate(all="ignore")
 def _summaries(outcomes: Outcomes, rows: slice, shares: list[float]) -> list[dict[str, Any]]:
-    expected = outcomes.expected(rows)
+    expected = outcomes.expected(rows, values := outcomes.values(rows))
     statistics = {"mean": expected.mean(axis=-1)}
     statistics["mean_lower"], statistics["mean_upper"] = _quantiles(expected, shares)
     if expected.ndim == 3:
@@ -96,13 +96,18 @@ def _summaries(outcomes: Outcomes, rows: slice, shares: list[float]) -> list[dic
             {name: dict(zip(levels, map(finite_or_none, own[:, row]), strict=True)) for name, own in statistics.items()}
             for row in range(expected.shape[1])
         ]
-    statistics["lower"], statistics["upper"] = _quantiles(outcomes.simulated(rows), shares)
-    return [{name: finite_or_none(own[row]) for name, own in statistics.items()} for row in range(len(expected))]
+    statistics["lower"], statistics["upper"] = _quantiles(outcomes.simulated(rows, values), shares)
+    by_row = zip(*(map(finite_or_none, own.tolist()) for own in statistics.values()), strict=True)
+    return [dict(zip(statistics, row, strict=True)) for row in by_row]
 
 
-def _quantiles(values: Floats, shares: list[float]) -> Floats:
+def _quantiles(values: Floats, shares: list[float]) -> list[Floats]:
     """NumPy sorts sooner than it selects."""
-    return np.asarray(np.quantile(np.sort(values), shares, axis=-1, overwrite_input=True))
+    ordered = np.sort(values).reshape(-1, values.shape[-1])
+    return [
+        np.where(np.isnan(ordered[:, -1]), np.nan, quantile(ordered, share)).reshape(values.shape[:-1])
+        for share in shares
+    ]
 
 
 def _new_groups(stored: Stored, coded: Coded) -> list[list[str]]:

@@ -28,6 +28,11 @@ def remedies(shape: Shape) -> dict[str, str]:
     if name in ("gaussian", "student"):
         found |= {"right_skew": _POSITIVE, "more_zeros": "Try the family hurdle_lognormal or hurdle_gamma."}
     found["hazard"] = f"Try the family {' or '.join(each for each in _FOR_TIMES if each != name)}."
+    if name == "gamma":
+        found["right_skew"] = "Try the family lognormal."
+    for zero in (each.name for each in shape.constants if each.name in ("hu", "zi")):
+        for misfit in ("trend", "calibration"):
+            found[misfit] += f" If the share of zeros varies, give {zero} a formula, as in y ~ x; {zero} ~ x."
     if name == "gaussian":
         found["outliers"] = "Look for slips in the data, or try the family student."
     for parameter in (each.name for each in shape.constants[:1] if each.name in ("sigma", "shape", "phi")):

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,8 @@ from stanserve_common.formulas.terms import Term
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coded import Coded, Linear, code_linears
 from stanserve_modelling.regression.coding.design import Coder
-from stanserve_modelling.regression.coding.frame import Frame
-from stanserve_modelling.regression.coding.variables import Integers, Variables
+from stanserve_modelling.regression.coding.frame import Frame, distinct_cells
+from stanserve_modelling.regression.coding.variables import Integers, Variables, combined
 from stanserve_modelling.regression.posterior.effects.changes import JUMPS, Change, expressions
 from stanserve_modelling.regression.posterior.linear import Posterior
 from stanserve_modelling.regression.posterior.outcomes import Outcomes
@@ -29,18 +30,17 @@ _MOST_SHORTENINGS = 30
 
 def places_of(column: Any) -> Integers:
     """Number a column's distinct values."""
-    if column.dtype != object:
-        return np.unique(column, return_inverse=True)[1]
-    places: dict[str, int] = {}
-    return np.fromiter((places.setdefault(cell, len(places)) for cell in column), np.int64, len(column))
+    return distinct_cells(column)[1] if column.dtype == object else np.unique(column, return_inverse=True)[1]
 
 
 def alike(keys: Iterable[Integers], count: int) -> tuple[Integers, Integers]:
     """Return the first row of each set that agrees in all the keys, in the table's order, and each row's set."""
     joint = np.zeros(count, dtype=np.int64)
+    firsts = joint[:1]
     for key in keys:
-        joint = np.unique(joint * (key.max() + 1) + key, return_inverse=True)[1]
-    firsts = np.unique(joint, return_index=True)[1]
+        firsts, joint = combined([joint, key])
+        if len(firsts) == count:
+            return np.arange(count), np.arange(count)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[joint]
 
@@ -89,7 +89,9 @@ class Rows:
     def merged(self, ignoring: str | None = None) -> Self:
         """Make one row of those that have the same predictors."""
         names = (name for name in self.stored.columns_of_rows(self.frame.columns) if name != ignoring)
-        firsts, sets = alike([self.part, *(places_of(self.frame.columns[name]) for name in names)], len(self.frame))
+        firsts, sets = alike(
+            chain([self.part], (places_of(self.frame.columns[name]) for name in names)), len(self.frame)
+        )
         return replace(self.chosen(firsts), weights=np.bincount(sets, self.weights).astype(float))
 
     @functools.cached_property
