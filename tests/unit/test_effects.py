@@ -8,7 +8,8 @@ from stanserve_common.problems import StanserveError
 from stanserve_modelling.regression.coding.record import Coding
 from stanserve_modelling.regression.posterior.effects.averages import Question, average_effects
 from stanserve_modelling.regression.posterior.linear import Posterior
-from stanserve_modelling.regression.stored import Regression, Stored
+from stanserve_modelling.regression.request import Regression
+from stanserve_modelling.regression.stored import Stored
 
 N = np.arange(120)
 X, G, D = 1 + N * 37 % 101 / 10, np.array(list("abc"))[N % 7 % 3], N % 5 // 3

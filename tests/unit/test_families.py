@@ -14,9 +14,9 @@ from stanserve_modelling.regression.parts import split
 from stanserve_modelling.regression.posterior.observed import observations_of
 from stanserve_modelling.regression.posterior.remedies import remedies
 from stanserve_modelling.regression.preparing import Work, code_fit
+from stanserve_modelling.regression.request import Regression
 from stanserve_modelling.regression.series import Clock
 from stanserve_modelling.regression.shape import Shape
-from stanserve_modelling.regression.stored import Regression
 from stanserve_service.results.report.estimates import ratio_cautions
 
 DRAWS = 40_000

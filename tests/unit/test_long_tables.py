@@ -18,8 +18,9 @@ from stanserve_common.tables import blocks, cells, limits, reading
 from stanserve_common.tables.packed import Packed
 from stanserve_modelling import spreads
 from stanserve_modelling.regression import kept_tables, parts, preparing, tables
+from stanserve_modelling.regression.request import Regression
 from stanserve_modelling.regression.rough import scales
-from stanserve_modelling.regression.stored import Regression, Stored
+from stanserve_modelling.regression.stored import Stored
 
 GAPS = ["", "NA", '"NA"', "N/A", "#N/A", "NaN", " NA", '""']
 ODD_NUMBERS = [" 7 ", "+2", ".5", "5.", "1E3", "\u22123", '"4"', "TRUE", "-0", "1e-400", "\xa08", "-nan", "inf"]

@@ -14,7 +14,7 @@ from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.regression.fitting.program import NAME, model_of
-from stanserve_modelling.regression.stored import Regression
+from stanserve_modelling.regression.request import Regression
 
 
 def read_model(stored: bytes) -> Model:

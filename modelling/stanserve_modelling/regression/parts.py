@@ -16,7 +16,7 @@ from stanserve_modelling.regression.coding.frame import distinct_cells, make_fra
 from stanserve_modelling.regression.coding.variables import Coding, Variables, combined, labelled_by
 from stanserve_modelling.regression.families import FAMILIES
 from stanserve_modelling.regression.outcome import outcome_levels
-from stanserve_modelling.regression.stored import Regression
+from stanserve_modelling.regression.request import Regression
 
 
 @dataclass(frozen=True)

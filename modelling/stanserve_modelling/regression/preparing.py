@@ -27,7 +27,8 @@ from stanserve_modelling.regression.fitting.rows import rows_data
 from stanserve_modelling.regression.fitting.slots import Slots
 from stanserve_modelling.regression.folds import Scheme
 from stanserve_modelling.regression.outcome import values_of
-from stanserve_modelling.regression.stored import Regression, Stored
+from stanserve_modelling.regression.request import Regression
+from stanserve_modelling.regression.stored import Stored
 from stanserve_modelling.regression.tables import Table
 
 

@@ -1,7 +1,7 @@
-"""What is kept of a formula's fit beside its Stan data, and how a table is coded as that fit's was."""
+"""What is kept of a formula's fit beside its Stan data."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,43 +10,20 @@ from pydantic import BaseModel
 
 from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
-from stanserve_common.formulas.expressions import column_names
 from stanserve_common.formulas.new_rows import for_reading, per_trial
-from stanserve_common.problems import StanserveError, clip, invalid_request
-from stanserve_common.tables.cells import Cells, distinct, without
+from stanserve_common.tables.cells import Cells, without
 from stanserve_modelling.programs.data import Data, read
 from stanserve_modelling.regression import kept_tables
-from stanserve_modelling.regression.coded import Coded, code_linears
-from stanserve_modelling.regression.coding.design import Coder
-from stanserve_modelling.regression.coding.frame import Frame, make_frame
-from stanserve_modelling.regression.coding.variables import Coding, Variables
-from stanserve_modelling.regression.fitting.slots import check_given
-from stanserve_modelling.regression.outcome import read_outcome
-from stanserve_modelling.regression.series import Clock, Series
+from stanserve_modelling.regression.coded import Coded
+from stanserve_modelling.regression.coding.frame import Frame
+from stanserve_modelling.regression.coding.variables import Coding
+from stanserve_modelling.regression.request import Regression
+from stanserve_modelling.regression.series import Clock
 from stanserve_modelling.regression.shape import Shape
-from stanserve_modelling.regression.tables import Table, as_columns
+from stanserve_modelling.regression.table_coding import TableCoding
+from stanserve_modelling.regression.tables import Table
 
 STORED = ".formula"  # Its line among a job's inputs.
-
-
-class Regression(BaseModel):
-    """The fields of a request that describe a formula's model."""
-
-    formula: str
-    family: str
-    link: str | None = None
-    priors: dict[str, str]
-    prior_only: bool
-    coords: dict[str, list[Any]]  # The order of some columns' levels.
-
-    def checked(self) -> tuple[terms.Formula, Shape]:
-        """Return the formula and its shape, once all that needs no table has been checked."""
-        formula = terms.parse(self.formula)
-        shape = Shape.of(formula, self.family, self.link)
-        if unused := sorted(self.coords.keys() - {*formula.columns()}):
-            raise invalid_request(f"With a formula, coords orders a factor's levels, but it uses no {clip(unused[0])}.")
-        check_given(self.priors, formula, shape)
-        return formula, shape
 
 
 @functools.lru_cache(64)
@@ -108,6 +85,10 @@ class Stored(BaseModel):
     def shape(self) -> Shape:
         return Shape.of(self.formula, self.regression.family, self.regression.link)
 
+    @property
+    def table_coding(self) -> TableCoding:
+        return TableCoding(self.formula, self.reading, self.shape, self.coding, self.clock)
+
     def for_new_rows(self, *, has_groups: bool) -> Self:
         history = self.table if self.clock and self.history is None else self.history
         return self.model_copy(update={"has_groups": has_groups, "history": history})
@@ -129,7 +110,7 @@ class Stored(BaseModel):
 
     def has_table(self, table: Table, *, drop_missing: bool) -> bool:
         """Say whether a table gives the rows that were fitted."""
-        frame, _ = self._frame(table, needs_outcome=True, drop_missing=drop_missing)
+        frame, _ = self.table_coding.frame(table, is_stored=False, needs_outcome=True, drop_missing=drop_missing)
         return {name: cells.tolist() for name, cells in frame.columns.items()} == Columns(self.kept_table()).as_lists()
 
     def code(
@@ -142,62 +123,21 @@ class Stored(BaseModel):
         on_size: Callable[[int], None] = lambda _: None,
     ) -> Coded:
         """Code a table, by default the stored one. The coding learns from the first that it meets."""
-        frame, has_outcome = self._frame(table, needs_outcome=needs_outcome, drop_missing=drop_missing)
+        tables, is_stored = self.table_coding, table is None
+        frame, has_outcome = tables.frame(
+            self.table if table is None else table,
+            is_stored=is_stored,
+            needs_outcome=needs_outcome,
+            drop_missing=drop_missing,
+        )
         orders = None if self.coding.centres else self.regression.coords | dict(shared_levels or {})
-        coder = self._coder(frame, orders, is_part=shared_levels is not None)
-        try:
-            return self._coded(coder, has_outcome=has_outcome, on_size=on_size)
-        except StanserveError:
-            if needs_outcome or not has_outcome:
-                raise
-            return self._coded(coder, has_outcome=False, on_size=on_size)
+        is_part = shared_levels is not None
+        coded = tables.coded(
+            frame, orders, has_outcome=has_outcome, needs_outcome=needs_outcome, is_part=is_part, on_size=on_size
+        )
+        self.clock = tables.clock
+        return coded
 
     def code_rows(self, frame: Frame, on_size: Callable[[int], None] = lambda _: None) -> Coded:
         """Code rows that have been read, without their outcome."""
-        return self._coded(self._coder(frame), has_outcome=False, on_size=on_size)
-
-    def columns_of_rows(self, present: Collection[str]) -> list[str]:
-        """Return the columns that a row's expected outcome may depend on. A standard error counts within bounds."""
-        formula = self.formula
-        errors = column_names([formula.additions.se]) if formula.additions.lower or formula.additions.upper else []
-        return [*formula.columns(with_outcome=False), *(name for name in errors if name in present)]
-
-    def frame_of(self, columns: Columns, formula: terms.Formula, needed: Sequence[str], *, drop_missing: bool) -> Frame:
-        texts = {name for name, levels in self.coding.levels.items() if {*levels} != {"FALSE", "TRUE"}}
-        return make_frame(columns, needed, formula.label_columns() | texts, drop_missing=drop_missing)
-
-    def _coder(
-        self, frame: Frame, orders: Mapping[str, Sequence[Any]] | None = None, *, is_part: bool = False
-    ) -> Coder:
-        taken = [each.name for each in self.shape.constants]
-        return Coder(Variables(frame, self.coding, orders), is_part=is_part, taken=taken)
-
-    def _coded(self, coder: Coder, *, has_outcome: bool, on_size: Callable[[int], None] = lambda _: None) -> Coded:
-        formula, shape, variables, series = self.formula, self.shape, coder.variables, None
-        variables.time = formula.ar.time if formula.ar else None
-        outcome = read_outcome(formula, shape.family, variables, is_known=has_outcome)
-        linears = list(code_linears(formula, shape, coder, outcome, on_size))
-        if formula.ar:
-            self.clock = self.clock or Clock.fitting(variables.numbers(formula.ar.time))
-            series = Series.read(formula.ar, variables, self.clock)
-        return Coded(shape, variables, linears, outcome, has_outcome, series)
-
-    def _frame(self, table: Table | None, *, needs_outcome: bool, drop_missing: bool) -> tuple[Frame, bool]:
-        """Return the rows, and whether they have their outcome."""
-        formula = self.formula
-        columns = as_columns(self.table if table is None else table, self.reading, needs_outcome=needs_outcome)
-
-        def are_known(names: list[str]) -> bool:
-            own = [columns.cells.get(name) for name in names]
-            return (
-                all(cells is not None for cells in own)
-                if table is None
-                else all(cells and all(c is not None and c == c for c in distinct(cells)) for cells in own)
-            )
-
-        has_outcome = (needs_outcome and table is not None) or are_known(formula.outcome_columns())
-        needed = formula.columns(with_outcome=has_outcome)
-        if are_known(errors := column_names([formula.additions.se])):
-            needed = list(dict.fromkeys([*needed, *errors]))
-        # The stored table's rows are dropped as they were.
-        return self.frame_of(columns, formula, needed, drop_missing=drop_missing or table is None), has_outcome
+        return self.table_coding.coded(frame, has_outcome=False, on_size=on_size)

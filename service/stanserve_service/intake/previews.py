@@ -14,7 +14,7 @@ from stanserve_common.tables.cells import Cells
 from stanserve_common.tables.parquet import ParquetTable
 from stanserve_common.tables.table import Table
 from stanserve_modelling.regression import preparing, preview, tables
-from stanserve_modelling.regression.stored import Regression
+from stanserve_modelling.regression.request import Regression
 
 MOST_CELLS = 1_000_000
 _MOST_SECONDS = 10  # Of the processor's. A design of MOST_CELLS usually takes one or two.

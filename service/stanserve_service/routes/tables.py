@@ -24,7 +24,7 @@ from stanserve_core.documents import validate
 from stanserve_modelling.programs.values import spelled
 from stanserve_modelling.regression import preview, tables
 from stanserve_modelling.regression.coding.frame import make_frame
-from stanserve_modelling.regression.stored import Regression
+from stanserve_modelling.regression.request import Regression
 from stanserve_service.intake.dataset_tables import table_file
 from stanserve_service.intake.previews import PriorPreview, column_kinds, typed_kinds
 from stanserve_service.intake.submitting import Intake, Sent

@@ -4,7 +4,7 @@ import numpy as np
 
 from stanserve_common.shapes import Shape
 from stanserve_core.options.effects import EFFECT, EffectsOptions
-from stanserve_core.sources.formula import Averaging
+from stanserve_core.sources.formula.working import Averaging
 from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Axis, Variable
 from stanserve_worker.methods.computing import require_room

@@ -102,8 +102,8 @@ class Plan(BaseModel):
     def frame(self, stored: Stored, table: Table, *, drop_missing: bool) -> Frame:
         formula = for_reading(stored.formula, "effects", self.question.model_dump())
         columns = as_columns(table, formula, needs_outcome=False)
-        needed = [*formula.columns(with_outcome=False), *stored.columns_of_rows(columns.cells)]
-        return stored.frame_of(columns, formula, list(dict.fromkeys(needed)), drop_missing=drop_missing)
+        needed = [*formula.columns(with_outcome=False), *stored.table_coding.columns_of_rows(columns.cells)]
+        return stored.table_coding.frame_of(columns, formula, list(dict.fromkeys(needed)), drop_missing=drop_missing)
 
     def weights(self, frame: Frame) -> Floats:
         weights = np.ones(len(frame)) if self.counts is None else np.array(self.counts)

@@ -88,7 +88,7 @@ class Rows:
 
     def merged(self, ignoring: str | None = None) -> Self:
         """Make one row of those that have the same predictors."""
-        names = (name for name in self.stored.columns_of_rows(self.frame.columns) if name != ignoring)
+        names = (name for name in self.stored.table_coding.columns_of_rows(self.frame.columns) if name != ignoring)
         firsts, sets = alike(
             chain([self.part], (places_of(self.frame.columns[name]) for name in names)), len(self.frame)
         )

@@ -1,11 +1,7 @@
 """A formula and a table. The API checks their grammar, names and types, and a worker turns them into Stan data."""
 
 import functools
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from stanserve_common.formulas import terms
@@ -20,42 +16,27 @@ from stanserve_core.programs.library import Entry, Library
 from stanserve_core.requests import BatchRequest, Item, JobRequest
 from stanserve_core.results.fits import Fit
 from stanserve_core.sources.base import Basis, Computer, Holdings, Inputs, Pending, Preparation, Source
+from stanserve_core.sources.formula import working
+from stanserve_core.sources.formula.checking import check_parts, check_tables
+from stanserve_core.sources.formula.lines import DROP_MISSING, REGRESSION, lines_of
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.diagnostics.replicates import Check
-from stanserve_modelling.outputs.draws import Draws
 from stanserve_modelling.outputs.layout import Layout
 from stanserve_modelling.programs.compiler import Stanc
 from stanserve_modelling.programs.data import Completed, Data, read
 from stanserve_modelling.programs.models import Model
 from stanserve_modelling.programs.prediction.observations import KeptRows, Observations
-from stanserve_modelling.regression import kept_tables, parts, preparing, tables
-from stanserve_modelling.regression.families import FAMILIES
+from stanserve_modelling.regression import kept_tables, tables
 from stanserve_modelling.regression.fitting.program import model_of
 from stanserve_modelling.regression.folds import Scheme
 from stanserve_modelling.regression.posterior import replicates
-from stanserve_modelling.regression.posterior.effects.averages import Effects, Plan, planned
 from stanserve_modelling.regression.posterior.effects.changes import Question, require_columns
 from stanserve_modelling.regression.posterior.linear import needed_outputs
 from stanserve_modelling.regression.posterior.observed import observations_of
-from stanserve_modelling.regression.posterior.outputs import BY_ROW, ByRow, posterior_of
+from stanserve_modelling.regression.posterior.outputs import BY_ROW
+from stanserve_modelling.regression.request import Regression
 from stanserve_modelling.regression.shape import Shape
-from stanserve_modelling.regression.stored import STORED, Regression, Stored
-
-# The lines of a job's input that it is prepared from.
-_REGRESSION, _DROP_MISSING, _LEVELS, _FOLD = ".regression", ".drop_missing", ".levels", ".fold"
-_SCHEME = ".scheme"
-_EFFECTS = ".effects"  # A line that is prepared.
-
-
-@dataclass(frozen=True)
-class Averaging(ByRow):
-    """What a job of method effects was prepared to work out."""
-
-    plan: bytes
-
-    def effects(self, draws: Draws, scratch: Path, tick: Callable[[], None]) -> Effects:
-        stored, posterior = Stored.of(self.stored), posterior_of(draws, scratch)
-        return Plan.model_validate_json(self.plan).effects(posterior, stored, [self.seed], tick)
+from stanserve_modelling.regression.stored import STORED, Stored
 
 
 class Formula(Source):
@@ -70,32 +51,15 @@ class Formula(Source):
     def check_fit(self, request: JobRequest, model: Model, holdings: Holdings) -> Inputs:
         request.require_fields_for(is_formula=True)
         regression = Regression(**{name: getattr(request, name) for name in Regression.model_fields})
-        formula, common = regression.checked()[0], _lines(regression=regression.model_dump())
-        warnings = [PRIOR_ONLY] * regression.prior_only
-        if not (isinstance(request, BatchRequest) and request.by and request.table is not None):
-            if request.table is None and any(item.table is None for item in request.listed_items or [Item()]):
-                raise invalid_request(
-                    "A formula needs a `table`: an object of columns, or CSV text. Or give a `dataset`."
-                )
-            checked = _check_tables(request, formula, needs_outcome=True)
-            return replace(checked, common=common | checked.common, warnings=warnings)
-        split = parts.split(
-            request.table, regression, request.by, holdings.most_items, drop_missing=request.drop_missing
-        )
-
-        with_levels = request.model_copy(update={"coords": request.coords | split.levels})
-
-        def check_part(labels: dict[str, str], part: Columns) -> Completed:
-            with suppress(StanserveError):  # It fails alone, when it is prepared.
-                checked = _check_table(part, formula, with_levels, needs_outcome=True)
-                for notice in (each for each in checked.warnings if each.code == "rows_dropped"):
-                    notice.message = f"For {listed(map('='.join, labels.items()))}: {notice.message}"
-                return checked
-            return Completed(kept_tables.lines(part), {}, [])
-
-        jobs = [(labels, functools.partial(check_part, labels, part)) for labels, part in split.tables]
-        common |= _lines(levels=split.levels, drop_missing=request.drop_missing)
-        return Inputs(common, jobs, warnings + split.notices, needs_preparing=True)
+        formula = regression.checked()[0]
+        if isinstance(request, BatchRequest) and request.by and request.table is not None:
+            checked = check_parts(request, request.table, regression, holdings.most_items)
+        elif request.table is None and any(item.table is None for item in request.listed_items or [Item()]):
+            raise invalid_request("A formula needs a `table`: an object of columns, or CSV text. Or give a `dataset`.")
+        else:
+            checked = check_tables(request, formula, needs_outcome=True)
+        common = lines_of(regression=regression.model_dump()) | checked.common
+        return replace(checked, common=common, warnings=[PRIOR_ONLY] * regression.prior_only + checked.warnings)
 
     def check_new_rows(self, request: JobRequest, options: Options, fit: Fit, holdings: Holdings) -> Basis:
         request.require_fields_for(is_formula=True)
@@ -113,7 +77,7 @@ class Formula(Source):
             if getattr(options, "groups", None) == "none" and "log_lik" in (variables or ()):
                 raise invalid_request("log_lik is of the fit's own groups, so it does not go with options.groups none.")
             formula = for_reading(formula, request.method, options.model_dump())
-            checked = _check_tables(request, formula, needs_outcome="log_lik" in (variables or ()))
+            checked = check_tables(request, formula, needs_outcome="log_lik" in (variables or ()))
             is_of_own_rows = request.table is None and all(item.table is None for item in request.listed_items)
             return replace(
                 checked, warnings=[w for w in fit.job.warnings if w.code == "rows_dropped" and is_of_own_rows]
@@ -144,54 +108,27 @@ class Formula(Source):
         jobs: list[Pending] = [
             (
                 {"fold": str(fold + 1)},
-                functools.partial(Completed, _lines(fold=[fold, scheme.folds, scheme.seed]), {}, []),
+                functools.partial(Completed, lines_of(fold=[fold, scheme.folds, scheme.seed]), {}, []),
             )
             for fold in range(scheme.folds or 0)
         ]
-        common = _lines(scheme=scheme.model_dump(include={"group", "time"}))
+        common = lines_of(scheme=scheme.model_dump(include={"group", "time"}))
         return Inputs(common, jobs, needs_preparing=True, rewritten=model_of(_shape_of(fit)))
 
     def prepare(self, preparation: Preparation) -> Completed:
-        job, data, table = preparation.job, preparation.data, kept_tables.columns_in(preparation.data)
-        rows = max(map(len, table.cells.values()), default=0) if table else 0
-        work = preparing.Work(preparation.tick, functools.partial(preparation.require_size, rows))
-        if _FOLD in data:
-            number, folds, seed = read(data, _FOLD)
-            scheme = Scheme(folds=folds, seed=seed, **read(data, _SCHEME) if _SCHEME in data else {})
-            return preparing.prepare_fold(preparation.fitted(), number, scheme, work=work)
-        drop_missing = read(data, _DROP_MISSING)
-        if job.method == EffectsOptions.method:
-            fitted, question = Stored.of(preparation.fitted()), Question(**preparation.task.options)
-            plan, stored, notices = planned(fitted, question, table, drop_missing=drop_missing, on_size=work.on_size)
-            return Completed(stored.line() | {_EFFECTS: plan.model_dump_json().encode()}, {}, notices)
-        if job.fit:
-            return preparing.prepare_prediction(
-                Stored.of(preparation.fitted()),
-                table,
-                needs_outcome="log_lik" in (job.variables or ()),
-                drop_missing=drop_missing,
-                has_groups=preparation.task.options.get("groups") != "none",
-                work=work,
-            )
-        assert table is not None
-        regression, levels = Regression(**read(data, _REGRESSION)), read(data, _LEVELS) if _LEVELS in data else None
-        return preparing.prepare_fit(
-            *preparing.code_fit(regression, table, drop_missing=drop_missing, shared_levels=levels, work=work), table
-        )
+        return working.prepare(preparation)
 
     def computer(self, job: Job, data: Data) -> Computer | None:
-        if _EFFECTS in data:
-            return Averaging(Stored.lines_in(data), job.seed, data[_EFFECTS])
-        return ByRow(Stored.lines_in(data), job.seed) if STORED in data else None
+        return working.computer(job, data)
 
     def request_fields(self, job: Job, task: inputs.Task, data: Data, library: Library) -> dict[str, Any]:
         if STORED in data:
             stored = Stored.of(data)
             table, drops = Columns(stored.table) if stored.has_own_table else None, bool(stored.dropped)
             fields = stored.regression.model_dump()
-        elif _DROP_MISSING in data:
-            table, drops = kept_tables.columns_in(data), read(data, _DROP_MISSING)
-            fields = {} if job.fit else read(data, _REGRESSION)
+        elif DROP_MISSING in data:
+            table, drops = kept_tables.columns_in(data), read(data, DROP_MISSING)
+            fields = {} if job.fit else read(data, REGRESSION)
         else:
             raise StanserveError("conflict", "This is a refit for cross-validation. Repeat the job that asked for it.")
         rows = {} if table is None else {"table": table.as_lists()} | ({"drop_missing": True} if drops else {})
@@ -233,33 +170,3 @@ def _require_kept(fit: Fit, names: list[str]) -> None:
         raise invalid_request(
             f"Job {fit.job.id} did not keep {listed(missing)}. Use a fit whose `variables` include that."
         )
-
-
-def _lines(**values: Any) -> Data:
-    return {f".{name}": json.dumps(value, separators=(",", ":")).encode() for name, value in values.items()}
-
-
-def _check_tables(request: JobRequest, formula: terms.Formula, *, needs_outcome: bool) -> Inputs:
-    """The request's own table is checked and stored once, for all the items that have none."""
-
-    def check(table: tables.Table | None) -> Completed:
-        return _check_table(table, formula, request, needs_outcome=needs_outcome) if table is not None else nothing
-
-    items, nothing = request.listed_items or [Item()], Completed({}, {}, [])
-    shared = check(request.table) if any(item.table is None for item in items) else nothing
-    jobs: list[Pending] = [
-        (
-            item.labels,
-            (lambda: replace(shared, data={})) if item.table is None else functools.partial(check, item.table),
-        )
-        for item in items
-    ]
-    return Inputs(shared.data | _lines(drop_missing=request.drop_missing), jobs, needs_preparing=True)
-
-
-def _check_table(table: tables.Table, formula: terms.Formula, request: JobRequest, *, needs_outcome: bool) -> Completed:
-    regression = None if request.fit else (FAMILIES[request.family], request.coords)
-    columns, notices = tables.check(
-        table, formula, regression, needs_outcome=needs_outcome, drop_missing=request.drop_missing
-    )
-    return Completed(kept_tables.lines(columns), {}, notices)
