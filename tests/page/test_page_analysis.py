@@ -179,15 +179,28 @@ def test_jobs_on_a_fit_that_were_made_elsewhere_are_shown_in_words(page, service
 def test_fits_that_differ_little_are_not_told_apart_and_other_rows_are_refused(page, service, api, fit):
     for name, rows in (("simpler", slice(None)), ("shorter", slice(20))):
         table = {column: values[rows] for column, values in VISITS.items()}
-        api.run(formula="visits ~ plan + (1 | town)", table=table, labels={"name": name})
+        api.run(formula="visits ~ plan", table=table, labels={"name": name})
     visit(page, service, fit, "/compare")
-    expect(page.locator("#scheme option", has_text="whole groups of town")).to_have_count(1)
     button(page, "Compare").click()
     expect(page.locator("#view").get_by_role("alert")).to_contain_text("observations")
     page.locator("#candidates").get_by_label("shorter").uncheck()
     page.locator("#candidates").get_by_label("simpler").check()
     button(page, "Compare").click()
     expect(page.locator("#conclusion")).to_contain_text("cannot tell fits 1 and 2 apart")
+    page.select_option("#scheme", label="whole groups of town (slow)")
+    with page.expect_response("**/v1/compare?*", timeout=120_000) as reply:
+        button(page, "Compare").click()
+    assert [
+        api.read(f"/v1/jobs/{row['job']}/summary")["evaluation"]["scheme"] for row in reply.value.json()["ranking"]
+    ] == ["group"] * 2
+
+
+def test_an_optimum_is_shown_without_intervals_or_chances(page, service, api):
+    visit(page, service, api.run(formula="visits ~ age", table=VISITS, method="optimize"))
+    (slope,) = cells(page, "Summary", "age")
+    tab(page, "Effects")
+    (effect,) = cells(page, "Table of effects", "age")
+    assert float(effect) == pytest.approx(float(slope), abs=1e-3)
 
 
 def test_a_fit_for_each_group_gives_effects_and_forecasts_for_each(page, service, api, tmp_path):
@@ -213,7 +226,8 @@ def test_a_fit_for_each_group_gives_effects_and_forecasts_for_each(page, service
     expect(page.get_by_role("rowheader", name="name west")).to_contain_text("The fit for name=west failed")
     found = downloaded_table(page, "Download predictions")
     assert list(found["mean"][:2]) == pytest.approx([20.2, 60.2], abs=0.5)
-    choose(page, tmp_path / "next.csv", "note,name,week\nsale,south,10\nnew,east,10\n", "#new-file")
+    pd.DataFrame({"note": ["sale", "new"], "name": ["south", "east"], "week": 10}).to_parquet(tmp_path / "next.parquet")
+    choose(page, tmp_path / "next.parquet", field="#new-file")
     assert float(cells(page, "Table of predictions", "note sale")[0].split()[0]) == pytest.approx(30.2, abs=0.3)
 
     page.reload()

@@ -7,7 +7,7 @@ const isMissing = (value) => value === null || value === undefined;
 // Gives enough decimals to show two digits of `spread`.
 export function rounded(value, spread, more = 0) {
   if (isMissing(value)) return "NA";
-  const scale = spread || Math.abs(value) / 10 || FINE;
+  const scale = spread || Math.abs(value) / 1000 || FINE;
   const decimals = Math.max(scale >= 100 ? 0 : scale >= 1 ? 1 : 2, 1 - Math.floor(Math.log10(scale)));
   if (decimals <= 6 && Math.abs(value) < 1e12) return value.toFixed(decimals + more).replace(/^-(?=[0.]*$)/, "");
   const digits = value ? Math.ceil(Math.log10(Math.abs(value)) - Math.log10(scale)) + 1 : 2;

@@ -77,7 +77,7 @@ export function Form() {
         <${DraftField} name="seed" label="Seed" placeholder="random" />
         <${DraftField} name="name" label="Name" maxlength="256" />
       </div>
-      <div class="buttons">
+      <div class="buttons pinned">
         <button id="run" class="primary" aria-busy=${String(state.isSubmitting)} onClick=${(event) => event.detail > 1 && event.preventDefault()}>Run</button>
         <button type="button" onClick=${() => replaceDraft(blankDraft(), { text: "The form has been cleared.", undo: draft })}>Clear the form</button>
       </div>

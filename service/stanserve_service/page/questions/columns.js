@@ -11,8 +11,8 @@ export const firstFit = async (batch, { signal }) => (await read(`batches/${batc
 async function readColumns(work, options) {
   const job = work.counts ? await firstFit(work, options) : work;
   const { columns } = await read(`jobs/${job.id}/columns`, { signal: options.signal, isSlow: true });
-  if (!work.counts) return { columns, by: [], family: job.family };
-  return { columns: columns.map(({ least, most, ...column }) => column), by: ownLabels(work, job.labels), family: job.family };
+  if (!work.counts) return { columns, by: [] };
+  return { columns: columns.map(({ least, most, ...column }) => column), by: ownLabels(work, job.labels) };
 }
 
 // Shows `View` once the columns are known.
@@ -20,7 +20,7 @@ export const withColumns = (View) => ({ work }) =>
   html`<${Loaded} remote=${useRemote((options) => readColumns(work, options), work.id)}>${(found) => html`<${View} work=${work} ...${found} />`}<//>`;
 
 // Says what the expected outcome is, where it is a chance.
-export function chanceOf(columns, family) {
+export function chanceOf(columns, { family }) {
   const { name, levels } = columns.find(({ role }) => role === "outcome") ?? {};
   if (family === "bernoulli") return levels ? `the chance that ${name} is ${levels[1]}` : `the chance of ${name}`;
   return ["cumulative", "categorical"].includes(family) ? `the chance of each category of ${name}` : null;

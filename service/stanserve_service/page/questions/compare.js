@@ -6,7 +6,7 @@ import { Loaded, useEntered, useRemote } from "../base/remote.js";
 import { query, read } from "../base/service.js";
 import { announce } from "../base/state.js";
 import { count, isPriorOnly, listed, standing, time, title } from "../base/words.js";
-import { partsOf } from "../form/formula.js";
+import { partsOf, uses } from "../form/formula.js";
 import { runAgain } from "../form/refill.js";
 import { Derived, derive } from "./derived.js";
 
@@ -37,9 +37,18 @@ function schemesOf(fit, columns) {
   ].map(([options, text]) => [JSON.stringify(options), text]);
 }
 
+// A fit whose formula lacks the scheme's column is given its values, from the first fit.
+async function optionsFor(fit, first, scheme, { signal }) {
+  const options = JSON.parse(scheme);
+  const field = ["group", "time"].find((name) => name in options);
+  if (!field || uses(fit.formula, options[field])) return options;
+  const { table } = await read(`jobs/${first.id}/request`, { signal, isSlow: true });
+  return { [field]: table[options[field]] };
+}
+
 async function compare(fits, scheme, how) {
   const evaluations = [];
-  for (const fit of fits) evaluations.push(await derive(fit, { method: "evaluate", options: JSON.parse(scheme) }, how));
+  for (const fit of fits) evaluations.push(await derive(fit, { method: "evaluate", options: await optionsFor(fit, fits[0], scheme, how) }, how));
   const found = await read(`compare?jobs=${evaluations.map(({ id }) => id).join(",")}`, { signal: how.signal, isSlow: true });
   const ranking = found.ranking.map((row) => ({ ...row, name: named(fits.find(({ id }) => id === row.fit)) }));
   announce(conclusion(ranking));

@@ -24,13 +24,14 @@ function optionsFor({ kind, of, at, by, groups }, columns) {
   return { kind, groups, ...(of && { of: [of] }), ...(values.length && { at: { [of]: values } }), ...(by && by !== of && { by: [by] }) };
 }
 
-function meaning({ kind }, columns, family) {
-  const outcome = chanceOf(columns, family) ?? (family.endsWith("binomial") && !family.includes("neg") ? "the chance of a success" : "the expected outcome");
+function meaning({ kind }, columns, work) {
+  const outcome = chanceOf(columns, work) ?? (["binomial", "beta_binomial"].includes(work.family) ? "the chance of a success" : "the expected outcome");
+  if (!columns.some(({ role }) => role === "predictor")) return `With no predictor to change, there is only ${outcome} over all the rows.`;
   const what = { difference: `How much ${outcome} changes`, ratio: `By what factor ${outcome} changes`, mean: `What ${outcome} would be` }[kind];
   return `${what} when one column is changed and the others stay as they are, averaged over the table's rows. Whether that is a cause depends on how the data came about.`;
 }
 
-export const Effects = withColumns(({ work, columns, by: parts, family }) => {
+export const Effects = withColumns(({ work, columns, by: parts }) => {
   const predictors = columns.filter(({ role }) => role === "predictor");
   const usual = { kind: predictors.length ? "difference" : "mean", of: "", at: "", by: "", groups: "known" };
   const [{ asked, ...entered }, enter] = useEntered(work, "effects", { ...usual, asked: usual });
@@ -51,7 +52,7 @@ export const Effects = withColumns(({ work, columns, by: parts, family }) => {
       <button>Show effects</button>
     </form>
     <${Stale} entered=${entered} asked=${asked} button="Show effects" />
-    <p class="quiet">${meaning(asked, columns, family)}</p>
+    <p class="quiet">${meaning(asked, columns, work)}</p>
     <${Derived} remote=${remote}>
       ${(found) => html`
         <${NewWarnings} fit=${work} work=${found} />

@@ -59,12 +59,12 @@ function Answer({ work, columns, asked }) {
   const shown = (found) => html`
     <${NewWarnings} fit=${work} work=${found} />
     ${found.counts
-      ? html`<${Forecasts} work=${found} />`
+      ? html`<${Forecasts} work=${{ ...found, family: work.family }} />`
       : html`<${Warnings} texts=${extrapolations(found.used, columns)} /><${Predictions} work=${work} table=${found.table} rows=${found.rows} level=${found.level} />`}`;
   return html`<${Derived} remote=${useRemote((how) => predict(work, columns, asked, how), asked)}>${shown}<//>`;
 }
 
-export const Predict = withColumns(({ work, columns, by, family }) => {
+export const Predict = withColumns(({ work, columns, by }) => {
   const usual = { rows: [{}], file: null, decimal: "", encoding: "", groups: "known", level: "0.95", asked: null };
   const [{ asked, decimal, encoding, ...entered }, enter] = useEntered(work, "predict", usual);
   const { rows, file, groups, level } = entered;
@@ -78,7 +78,7 @@ export const Predict = withColumns(({ work, columns, by, family }) => {
   }
   const choose = async (chosen, how = { decimal, encoding }) => setFile(await upload(chosen, { retention: RETENTION, ...how }));
   const original = originals.get(file);
-  const expected = chanceOf(columns, family);
+  const expected = chanceOf(columns, work);
   return html`
     <form onSubmit=${submitted(() => file?.problem || enter({ asked: entered }))}>
       <p class="quiet">Type new rows, or choose a file${names.length > 0 && ` with the ${names.length > 1 ? "columns" : "column"} ${listed(names)}`}.${expected && ` The prediction is ${expected}.`}</p>

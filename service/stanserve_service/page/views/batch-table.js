@@ -36,7 +36,7 @@ function Rows({ batch, rows: all, entered: { chosen, isWhole }, enter }) {
       <${Choice} id="batch-row" label="Show" value=${chosen} options=${[["", "the main rows"], ...names]} set=${(name) => enter({ chosen: name })} />
       ${!isEffects && html`<${Tick} label="All statistics" checked=${isWhole} set=${(isOn) => enter({ isWhole: isOn })} />`}
     </div>
-    <${Table} label="Summary" size=${400} columns=${[lead(nameOf), ...(isEffects ? effectColumns(batch, rows) : estimateColumns(isWhole))]} rows=${rows} />`;
+    <${Table} label="Summary" size=${400} columns=${[lead(nameOf), ...(isEffects ? effectColumns(batch, rows) : estimateColumns(named, isWhole))]} rows=${rows} />`;
 }
 
 export function BatchTable({ work: batch }) {

@@ -6,7 +6,7 @@ import { DownloadSummary, effectColumns, effectName, neutral, useSummary } from 
 
 export function EffectTable({ work: job }) {
   const fields = { above: neutral(job) };
-  const name = { heading: job.options.kind === "mean" ? "If every row had" : "Change", cell: (row) => effectName(job, row) };
+  const name = { heading: job.options.kind === "mean" ? "Case" : "Change", cell: (row) => effectName(job, row) };
   return html`
     <${Loaded} remote=${useSummary(job, fields)}>
       ${({ variables }) => html`

@@ -3,14 +3,14 @@ import { Field, Table, Tick, submitted } from "../base/controls.js";
 import { html } from "../base/html.js";
 import { Loaded, useEntered } from "../base/remote.js";
 import { count } from "../base/words.js";
-import { DownloadSummary, estimateColumns, isFolded, labelOf, useSummary } from "./summary.js";
+import { DownloadSummary, estimateColumns, hasChains, isFolded, labelOf, useSummary } from "./summary.js";
 
 const NAME = { heading: "Parameter", cell: labelOf };
 const FEW_ROWS = 12;
 
 function Derived({ job, expression }) {
   const summary = useSummary(job, { derive: expression });
-  return html`<${Loaded} remote=${summary}>${({ variables }) => html`<${Table} label="Derived quantity" columns=${[NAME, ...estimateColumns()]} rows=${variables.slice(-1)} />`}<//>`;
+  return html`<${Loaded} remote=${summary}>${({ variables }) => html`<${Table} label="Derived quantity" columns=${[NAME, ...estimateColumns(variables.slice(-1))]} rows=${variables.slice(-1)} />`}<//>`;
 }
 
 function Derive({ job, example }) {
@@ -35,11 +35,12 @@ function Summary({ job, summary: { variables, diagnostics } }) {
   const words = search.trim().toLowerCase();
   const rows = words ? variables.filter((row) => labelOf(row).toLowerCase().includes(words)) : folded && !isUnfolded ? main : variables;
   return html`
+    ${job.method === "optimize" && html`<p class="warning">These are the likeliest values alone. For intervals, fit with the method sample.</p>`}
     ${diagnostics.approximate && html`<p class="warning">These draws only approximate the posterior.</p>`}
     ${diagnostics.tries?.map((each, index) => each.reason && html`<p class="quiet">Try ${index + 1}. ${each.reason}</p>`)}
     ${variables.length > FEW_ROWS && html`<${Field} type="search" class="short" label="Find a row" value=${search} set=${(text) => enter({ search: text })} />`}
-    <${Table} key=${words} label="Summary" columns=${[NAME, ...estimateColumns(isWhole)]} rows=${rows} />
-    ${job.converged !== null && html`
+    <${Table} key=${words} label="Summary" columns=${[NAME, ...estimateColumns(variables, isWhole)]} rows=${rows} />
+    ${hasChains(variables) && html`
       <p class="quiet">
         R-hat should be below 1.01. ${job.formula && job.keep_draws && html`<a href=${`#${job.id}/effects`}>The effects</a> say what these numbers mean for the outcome.`}
       </p>`}

@@ -27,7 +27,7 @@ function remark(row) {
   return [row.converged === false && "Its fit did not converge.", row.new_groups?.length && `The fit has not seen this ${listed(row.new_groups)}.`].filter(Boolean).join(" ");
 }
 
-function columnsOf(rows, level) {
+function columnsOf(rows, level, hasRanges) {
   const expected = (heading, of) => ({
     heading,
     style: "range",
@@ -40,7 +40,7 @@ function columnsOf(rows, level) {
   if (categories.length) return categories.map((category) => expected(`Chance of ${category}`, (chances) => chances?.[category]));
   const isWhole = rows.every(({ lower, upper }) => Number.isInteger(lower ?? 0) && Number.isInteger(upper ?? 0));
   const range = ({ lower, upper }) => (isWhole && lower !== null ? `${lower} to ${upper}` : interval(lower, upper));
-  return [expected(`Expected, with ${percent(level)} interval`, (value) => value), { heading: `${percent(level)} of new observations`, style: "range", cell: range }];
+  return [expected(rows.some(({ mean_lower }) => mean_lower !== null) ? `Expected, with ${percent(level)} interval` : "Expected", (value) => value), hasRanges && { heading: `${percent(level)} of new observations`, style: "range", cell: range }];
 }
 
 function asFile({ names, cells }, rows) {
@@ -55,9 +55,11 @@ function asFile({ names, cells }, rows) {
 export function Predictions({ work, table, rows, level, save = () => downloadRows(asFile(table, rows), fileName(work, "predictions.csv")) }) {
   const named = (place) => table.names.slice(0, MOST_NAMED).map((name, column) => `${name} ${String(table.cells[place]?.[column] ?? "") || "missing"}`).join(", ");
   const lead = { heading: "Row", cell: (row, place) => html`${named(place) || place + 1}${remark(row) && html`<small class=${row.error || row.converged === false ? "bad" : ""}>${remark(row)}</small>`}` };
+  // A new yes or no could always be either.
+  const hasRanges = work.family !== "bernoulli" && rows.some(({ lower }) => lower !== null);
   return html`
-    <${Table} label="Table of predictions" columns=${[lead, ...columnsOf(rows, level)]} rows=${rows} />
-    ${!rows.some(hasCategories) && html`<p class="quiet">The expected value is the average over many such rows. A single new observation varies more.</p>`}
+    <${Table} label="Table of predictions" columns=${[lead, ...columnsOf(rows, level, hasRanges)]} rows=${rows} />
+    ${hasRanges && html`<p class="quiet">The expected value is the average over many such rows. A single new observation varies more.</p>`}
     <p><${Action} act=${save}>Download predictions<//></p>`;
 }
 
@@ -89,7 +91,7 @@ export function Forecasts({ work: batch }) {
   function shown({ rows }) {
     const names = Object.keys(rows[0] ?? {}).filter((name) => !FIELDS.includes(name));
     const table = { names, cells: rows.map((row) => names.map((name) => row[name])) };
-    return html`<${Predictions} table=${table} rows=${rows} level=${batch.options.level} save=${() => download(`${path}&format=csv`, fileName(batch, "predictions.csv"))} />`;
+    return html`<${Predictions} work=${batch} table=${table} rows=${rows} level=${batch.options.level} save=${() => download(`${path}&format=csv`, fileName(batch, "predictions.csv"))} />`;
   }
   return html`<${Loaded} remote=${forecasts}>${shown}<//>`;
 }
