@@ -41,7 +41,8 @@ const Header = () => html`
   <header>
     <h1>stanserve</h1>
     <nav aria-label="Parts of the page">
-      ${Object.entries(PANES).map(([pane, text]) => html`<button aria-current=${String(pane === state.pane)} onClick=${() => goTo(pane)}>${text}</button>`)}
+      ${Object.entries(PANES).map(([pane, text]) => html`
+        <button aria-current=${String(pane === state.pane)} onClick=${() => goTo(pane)}>${text}</button>`)}
     </nav>
     <a href="docs">API reference</a>
     ${state.key && html`<button onClick=${signOut}>Sign out</button>`}

@@ -23,10 +23,15 @@ export async function upload(chosen, { retention, decimal, encoding }) {
   const isParquet = chosen.name.toLowerCase().endsWith(".parquet");
   const type = isParquet ? "application/vnd.apache.parquet" : "text/csv";
   const fields = { label: "stanserve=page", ...(!isParquet && { decimal, encoding: encoding.trim() }) };
-  const send = (more) => read(`datasets?${query({ ...fields, ...more })}`, { body: chosen, type, idempotencyKey: randomText() });
+  const send = (more) =>
+    read(`datasets?${query({ ...fields, ...more })}`, { body: chosen, type, idempotencyKey: randomText() });
   // An operator who keeps work for less long refuses the retention, and then that limit holds.
-  const sent = send({ retention }).catch((error) => (error.detail?.startsWith("retention is") ? send() : Promise.reject(error)));
-  const file = await sent.then(({ id }) => describe(id, chosen.name)).catch((error) => ({ name: chosen.name, problem: withAdvice(error.message) }));
+  const sent = send({ retention }).catch((error) =>
+    error.detail?.startsWith("retention is") ? send() : Promise.reject(error),
+  );
+  const file = await sent
+    .then(({ id }) => describe(id, chosen.name))
+    .catch((error) => ({ name: chosen.name, problem: withAdvice(error.message) }));
   originals.set(file, chosen);
   return file;
 }

@@ -32,4 +32,5 @@ function csvCell(cell) {
 }
 
 // Excel takes a file for UTF-8 only if it starts with a byte order mark.
-export const downloadRows = (rows, name) => save(new Blob(["\ufeff", ...rows.map((row) => `${row.map(csvCell).join(",")}\r\n`)], { type: "text/csv" }), name);
+export const downloadRows = (rows, name) =>
+  save(new Blob(["\ufeff", ...rows.map((row) => `${row.map(csvCell).join(",")}\r\n`)], { type: "text/csv" }), name);

@@ -16,10 +16,12 @@ export function rounded(value, spread, more = 0) {
 
 // A normal's 95% interval is four standard deviations wide.
 export const spreadOf = (lower, upper) => (upper - lower) / 4;
-export const interval = (lower, upper, spread = spreadOf(lower, upper)) => (isMissing(lower) ? "NA" : `${rounded(lower, spread)} to ${rounded(upper, spread)}`);
+export const interval = (lower, upper, spread = spreadOf(lower, upper)) =>
+  isMissing(lower) ? "NA" : `${rounded(lower, spread)} to ${rounded(upper, spread)}`;
 
 // Draws cannot show that anything is certain.
-export const chance = (value) => (isMissing(value) ? "NA" : value > 0.99 ? "over 99%" : value < 0.01 ? "under 1%" : `${Math.round(100 * value)}%`);
+export const chance = (value) =>
+  isMissing(value) ? "NA" : value > 0.99 ? "over 99%" : value < 0.01 ? "under 1%" : `${Math.round(100 * value)}%`;
 export const percent = (share) => `${Number((100 * share).toFixed(2))}%`;
 
 // One cell of a summary's row.
@@ -31,5 +33,9 @@ export function statistic(row, name) {
   // An sd that is only rounding error, as on a correlation matrix's diagonal, is no spread to show.
   const isConstant = row.sd !== null && row.sd <= ROUNDING * Math.abs(row.mean);
   const cell = isConstant && ["sd", "mcse_mean"].includes(name) ? 0 : value;
-  return rounded(cell, (isConstant ? 0 : row.sd) || Math.min(Math.abs(row.mean), FINE) || FINE, Number(name === "mcse_mean"));
+  return rounded(
+    cell,
+    (isConstant ? 0 : row.sd) || Math.min(Math.abs(row.mean), FINE) || FINE,
+    Number(name === "mcse_mean"),
+  );
 }

@@ -2,7 +2,11 @@
 import { Choice, Field } from "./controls.js";
 import { html } from "./html.js";
 
-const MARKS = [["", "detected"], [".", "point"], [",", "comma"]];
+const MARKS = [
+  ["", "detected"],
+  [".", "point"],
+  [",", "comma"],
+];
 
 // `readAgain` is null once the browser no longer has the file, as after a reload.
 export function Reading({ file, decimal, encoding, set, readAgain }) {
@@ -17,7 +21,8 @@ export function Reading({ file, decimal, encoding, set, readAgain }) {
       <summary>How the file is read${given.length > 0 && `: ${given.join(", ")}`}</summary>
       <div class="fields">
         <${Choice} label="Decimal mark" value=${decimal} options=${MARKS} set=${setMark} />
-        <${Field} label="Encoding" placeholder="detected" value=${encoding} set=${(text) => set({ encoding: text })} onChange=${() => readAgain?.({ decimal, encoding })} />
+        <${Field} label="Encoding" placeholder="detected" value=${encoding} set=${(text) => set({ encoding: text })}
+          onChange=${() => readAgain?.({ decimal, encoding })} />
       </div>
       ${!readAgain && html`<p class="quiet">After changing these, choose the file again.</p>`}
     </details>`;

@@ -16,7 +16,14 @@ export function useRemote(load, needs, { delay = 0, keeps = false } = {}) {
     const set = (fields) => signal.aborted || setFound({ key, ...fields });
     const report = (progress) => set({ progress });
     const start = async () => load({ signal, report });
-    const timer = setTimeout(() => start().then((value) => set({ value }), (error) => set({ error })), delay);
+    const timer = setTimeout(
+      () =>
+        start().then(
+          (value) => set({ value }),
+          (error) => set({ error }),
+        ),
+      delay,
+    );
     return () => {
       clearTimeout(timer);
       ending.abort();
@@ -34,7 +41,9 @@ export function Loaded({ remote: { value, error, again }, waiting = "Loading..."
   if (value !== undefined) return children(value);
   if (!error) return html`<p class="quiet" aria-busy="true">${waiting}</p>`;
   const isLasting = error.code?.startsWith("invalid") || !error.code;
-  return html`<p class="problem" role="alert">${said(error)} ${!isLasting && html`<button type="button" onClick=${again}>Try again</button>`}</p>`;
+  return html`
+    <p class="problem" role="alert">
+      ${said(error)} ${!isLasting && html`<button type="button" onClick=${again}>Try again</button>`}</p>`;
 }
 
 // Like useState for an object, but it outlives the view and a reload, and its setter changes only the fields given.

@@ -12,7 +12,8 @@ export const kindOf = (work) => (work.counts ? "batches" : "jobs");
 export const pathOf = (work) => `${kindOf(work)}/${work.id}`;
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 export const problem = (detail, more) => Object.assign(new Error(detail), { detail, ...more });
-export const query = (fields) => new URLSearchParams(Object.entries(fields).filter(([, value]) => ![undefined, null, ""].includes(value)));
+export const query = (fields) =>
+  new URLSearchParams(Object.entries(fields).filter(([, value]) => ![undefined, null, ""].includes(value)));
 
 export const isOutage = (error) => error?.code === "unavailable";
 export const isOver = (error) => isOutage(error) && !state.outage && state.contacts > error.contacts;
@@ -37,14 +38,16 @@ async function exchange(url, request, seconds, signals) {
   try {
     const reply = await fetch(url, { ...request, cache: "no-store", signal: ending.signal });
     const [reader, parts] = [reply.body?.getReader(), []];
-    for (let part; (part = (await reader?.read())?.value); ) {
+    for (let part; (part = (await reader?.read())?.value);) {
       parts.push(part);
       clearTimeout(timer);
       timer = setTimeout(end, seconds * 1000);
     }
     return { reply, blob: new Blob(parts, { type: reply.headers.get("Content-Type") ?? "" }) };
   } catch {
-    throw ending.signal.aborted ? outage("The service did not answer in time.", { isLate: true }) : outage("The service cannot be reached.");
+    throw ending.signal.aborted
+      ? outage("The service did not answer in time.", { isLate: true })
+      : outage("The service cannot be reached.");
   } finally {
     clearTimeout(timer);
     for (const signal of signals) signal.removeEventListener("abort", end);
@@ -55,17 +58,31 @@ async function exchange(url, request, seconds, signals) {
 async function problemIn(reply, blob) {
   const found = blob.type.includes("json") ? JSON.parse(await blob.text()) : {};
   const detail = found.detail ?? `The service answered with the status ${reply.status}.`;
-  return [502, 503, 504].includes(reply.status) ? outage(detail) : problem(detail, { ...found, retryAfter: Number(reply.headers.get("Retry-After")) });
+  return [502, 503, 504].includes(reply.status)
+    ? outage(detail)
+    : problem(detail, { ...found, retryAfter: Number(reply.headers.get("Retry-After")) });
 }
 
 async function send(path, take, options, signals) {
-  const { body, method = body ? "POST" : "GET", type = "application/json", wait = 0, isSlow = Boolean(body), idempotencyKey } = options;
+  const {
+    body,
+    method = body ? "POST" : "GET",
+    type = "application/json",
+    wait = 0,
+    isSlow = Boolean(body),
+    idempotencyKey,
+  } = options;
   const headers = { "Content-Type": type };
   if (wait) headers.Prefer = `wait=${wait}`;
   if (idempotencyKey) headers["Idempotency-Key"] = idempotencyKey;
   if (state.key && isSendable(state.key)) headers.Authorization = `Bearer ${state.key}`;
   const size = body?.size ?? body?.length ?? 0;
-  const { reply, blob } = await exchange(`v1/${path}`, { method, headers, body }, (isSlow ? SLOW : QUICK) + wait + size / SLOWEST_UPLOAD, signals);
+  const { reply, blob } = await exchange(
+    `v1/${path}`,
+    { method, headers, body },
+    (isSlow ? SLOW : QUICK) + wait + size / SLOWEST_UPLOAD,
+    signals,
+  );
   if (!reply.ok) throw await problemIn(reply, blob);
   return take(blob);
 }
@@ -83,18 +100,22 @@ async function call(path, take, options = {}) {
       startSession("", { problem: state.key && "The service does not accept that key." });
       break;
     }
-    const isRepeatable = reason.code === "too_many_requests" || (options.idempotencyKey && isOutage(reason) && !reason.isLate);
+    const isRepeatable =
+      reason.code === "too_many_requests" || (options.idempotencyKey && isOutage(reason) && !reason.isLate);
     if (!isRepeatable || tried === TRIES) throw reason;
     await pause(Math.min(reason.retryAfter || tried / 2, 10));
   }
   return never();
 }
 
-export const read = (path, options) => call(path, async (blob) => (blob.size ? JSON.parse(await blob.text()) : null), options);
+export const read = (path, options) =>
+  call(path, async (blob) => (blob.size ? JSON.parse(await blob.text()) : null), options);
 export const readText = (path, options) => call(path, (blob) => blob.text(), options);
 export const readBlob = (path, options) => call(path, (blob) => blob, { isSlow: true, ...options });
-export const post = (path, fields, options) => read(path, { method: "POST", body: fields && JSON.stringify(fields), ...options });
-export const remove = (path) => read(path, { method: "DELETE" }).catch((error) => (error.code === "not_found" ? null : Promise.reject(error)));
+export const post = (path, fields, options) =>
+  read(path, { method: "POST", body: fields && JSON.stringify(fields), ...options });
+export const remove = (path) =>
+  read(path, { method: "DELETE" }).catch((error) => (error.code === "not_found" ? null : Promise.reject(error)));
 
 // Gives every record of a list that comes in pages.
 export async function readAll(path, field, filters, options) {
@@ -119,7 +140,8 @@ function digest(text) {
 }
 
 // The same body on the same `occasion` gives the same job or batch, however often it is sent.
-export const create = (kind, body, occasion, options) => read(kind, { body, idempotencyKey: `page-${occasion}-${digest(body)}`, ...options });
+export const create = (kind, body, occasion, options) =>
+  read(kind, { body, idempotencyKey: `page-${occasion}-${digest(body)}`, ...options });
 
 // Does what the user asked for, and says so if that fails.
 export async function attempt(what, action) {

@@ -22,7 +22,8 @@ export function hide() {
 
 // `known` holds the tab, and anything that has been read already.
 export function show(id, known = {}, how = {}) {
-  if (location.hash.slice(1).split("/")[0] !== (id ?? "")) history.pushState(null, "", id ? `#${id}` : location.pathname);
+  if (location.hash.slice(1).split("/")[0] !== (id ?? ""))
+    history.pushState(null, "", id ? `#${id}` : location.pathname);
   hide();
   if (!id) return update({ pane: state.pane === "shown" ? "request" : state.pane });
   update({ shown: { id, tab: "", ...known } });
@@ -42,7 +43,10 @@ async function find(id, signal) {
   return at("jobs").catch((error) => (error.code === "not_found" ? at("batches") : Promise.reject(error)));
 }
 
-const showMissing = (id) => update({ shown: { id, problem: `There is no job or batch ${id}. It may have been deleted, or be another account's.` } });
+const showMissing = (id) =>
+  update({
+    shown: { id, problem: `There is no job or batch ${id}. It may have been deleted, or be another account's.` },
+  });
 
 async function follow(id, signal) {
   let { work } = state.shown;

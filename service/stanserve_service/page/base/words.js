@@ -10,11 +10,14 @@ export const count = (number, one, many = `${one}s`) => `${number.toLocaleString
 export const listed = (names, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(names);
 export const time = (text) => new Date(text).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const messages = (work) => work.warnings.map(({ message }) => message);
-export const said = (error) => (isOver(error) ? "The service did not answer then, but it does now. Try again." : withAdvice(error.message));
+export const said = (error) =>
+  isOver(error) ? "The service did not answer then, but it does now. Try again." : withAdvice(error.message);
 
-export function labelsOf(work) {
+function labelsOf(work) {
   const shown = Object.entries(work.labels).filter(([name]) => name !== "dataset" || !datasetOf(work));
-  return shown.map(([name, value]) => (["name", "file"].includes(name) && !work.by?.includes(name) ? value : `${name}=${value}`));
+  return shown.map(([name, value]) =>
+    ["name", "file"].includes(name) && !work.by?.includes(name) ? value : `${name}=${value}`,
+  );
 }
 
 export function subject(work) {
@@ -25,13 +28,20 @@ export function subject(work) {
 export const title = (work) => [subject(work), ...labelsOf(work)].join(" · ");
 
 // The names of the labels that tell an item from the others of its batch.
-export const ownLabels = (batch, labels) => batch.by ?? Object.keys(labels).filter((name) => labels[name] !== null && labels[name] !== batch.labels[name]);
+export const ownLabels = (batch, labels) =>
+  batch.by ?? Object.keys(labels).filter((name) => labels[name] !== null && labels[name] !== batch.labels[name]);
 export const itemName = (batch, item, labels) =>
-  ownLabels(batch, labels).filter((name) => name in labels).map((name) => `${name} ${labels[name]}`).join(", ") || `item ${item}`;
+  ownLabels(batch, labels)
+    .filter((name) => name in labels)
+    .map((name) => `${name} ${labels[name]}`)
+    .join(", ") || `item ${item}`;
 
 export function counts(batch) {
-  const doubt = (status) => (status === "succeeded" && batch.not_converged ? ` (${batch.not_converged} not converged)` : "");
-  return STATUSES.filter((status) => batch.counts[status]).map((status) => `${batch.counts[status]} ${status}${doubt(status)}`).join(", ");
+  const doubt = (status) =>
+    status === "succeeded" && batch.not_converged ? ` (${batch.not_converged} not converged)` : "";
+  return STATUSES.filter((status) => batch.counts[status])
+    .map((status) => `${batch.counts[status]} ${status}${doubt(status)}`)
+    .join(", ");
 }
 
 export const isPriorOnly = (work) => work.warnings.some(({ code }) => code === "prior_only");
@@ -46,6 +56,10 @@ export function standing(work) {
 
 export function verdict(job) {
   if (job.status !== "succeeded") return `The job ${job.status === "failed" ? "failed" : `is ${job.status}`}.`;
-  const outcome = { true: "Converged.", false: "Did not converge. Do not rely on these numbers.", null: "The job succeeded." }[job.converged];
+  const outcome = {
+    true: "Converged.",
+    false: "Did not converge. Do not rely on these numbers.",
+    null: "The job succeeded.",
+  }[job.converged];
   return isPriorOnly(job) ? `${PRIOR_ONLY} ${outcome}` : outcome;
 }

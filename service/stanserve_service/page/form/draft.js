@@ -5,8 +5,10 @@ import { problem } from "../base/service.js";
 import { change, state } from "../base/state.js";
 
 export const set = (name) => (value) => change("draft", { [name]: value });
-export const DraftField = ({ name, ...rest }) => html`<${Field} id=${name} value=${state.draft[name]} set=${set(name)} ...${rest} />`;
-export const DraftTick = ({ name, label }) => html`<${Tick} id=${name} label=${label} checked=${state.draft[name]} set=${set(name)} />`;
+export const DraftField = ({ name, ...rest }) =>
+  html`<${Field} id=${name} value=${state.draft[name]} set=${set(name)} ...${rest} />`;
+export const DraftTick = ({ name, label }) =>
+  html`<${Tick} id=${name} label=${label} checked=${state.draft[name]} set=${set(name)} />`;
 
 // A named model goes by its name, which also stands for its defaults.
 export const reference = (model) => model.name ?? model.id;
@@ -31,4 +33,5 @@ export function pairs(text, what, form = /^(.+?)[=~](.+)$/) {
   });
 }
 
-export const namedLists = (text, what) => Object.fromEntries(pairs(text, what).map(([name, list]) => [name, list.split(",").map((each) => each.trim())]));
+export const namedLists = (text, what) =>
+  Object.fromEntries(pairs(text, what).map(([name, list]) => [name, list.split(",").map((each) => each.trim())]));

@@ -30,10 +30,14 @@ export function inherited(draft) {
   const hasSameData = draft.file?.id === fileId && (isFormula || hasSameArrays(dataText(), request.data));
   const hasSameModel = isFormula
     ? draft.formula === request.formula && familyOf(draft) === request.family
-    : request.program ? programText() === request.program : draft.programs[draft.model] === undefined;
+    : request.program
+      ? programText() === request.program
+      : draft.programs[draft.model] === undefined;
   // A formula's coords order the levels of its table's columns. A program's name the elements of its outputs.
   const hasSameNames = hasSameData && (isFormula || hasSameModel);
-  const coords = Object.entries(request.coords ?? {}).filter(([axis]) => !isFormula || namesIn(draft.formula).includes(axis));
+  const coords = Object.entries(request.coords ?? {}).filter(
+    ([axis]) => !isFormula || namesIn(draft.formula).includes(axis),
+  );
   const candidates = [
     ["variables", request.variables, hasSameModel],
     ["coords", Object.fromEntries(coords), hasSameNames],
@@ -43,7 +47,9 @@ export function inherited(draft) {
   const voided = candidates.filter(([, , holds]) => !holds).map(([field]) => field);
   return {
     fields: { keep_draws: request.keep_draws, ...Object.fromEntries(candidates.filter(([, , holds]) => holds)) },
-    notes: voided.length ? [`The earlier job's ${voided.join(" and ")} were left out, since its data or model has changed.`] : [],
+    notes: voided.length
+      ? [`The earlier job's ${voided.join(" and ")} were left out, since its data or model has changed.`]
+      : [],
   };
 }
 
@@ -52,7 +58,13 @@ export function requireWholeTable({ formula, file: { table }, earlier: { request
   if (formula === request.formula) return;
   if (lacksRows) throw problem("The earlier job kept only the rows that its formula could use. Choose the file again.");
   const [before, now] = [request.formula, formula].map(plainNamesIn);
-  const wasNumbers = (cells) => cells.every((cell) => cell === null || (typeof cell === "string" && Number.isFinite(Number(cell))));
-  const column = Object.keys(table).find((name) => now.includes(name) && !before.includes(name) && wasNumbers(table[name]));
-  if (column) throw problem(`The earlier job kept ${column} as labels. Write factor(${column}), or choose the file again to use its numbers.`);
+  const wasNumbers = (cells) =>
+    cells.every((cell) => cell === null || (typeof cell === "string" && Number.isFinite(Number(cell))));
+  const column = Object.keys(table).find(
+    (name) => now.includes(name) && !before.includes(name) && wasNumbers(table[name]),
+  );
+  if (column)
+    throw problem(
+      `The earlier job kept ${column} as labels. Write factor(${column}), or choose the file again to use its numbers.`,
+    );
 }

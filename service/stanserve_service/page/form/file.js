@@ -10,7 +10,15 @@ import { count } from "../base/words.js";
 import { roleOf, withRole } from "./formula.js";
 
 const RETENTION = "30d";
-const KINDS = { number: "numbers", count: "different whole numbers", binary: "two values", labels: "labels", date: "dates", empty: "empty", unreadable: "unreadable" };
+const KINDS = {
+  number: "numbers",
+  count: "different whole numbers",
+  binary: "two values",
+  labels: "labels",
+  date: "dates",
+  empty: "empty",
+  unreadable: "unreadable",
+};
 
 let reading = null;
 export const fileIsRead = () => (reading?.session === state.session ? reading : null);
@@ -23,7 +31,8 @@ function replaceFile(file) {
 
 async function readFile(chosen) {
   if (chosen.name.toLowerCase().endsWith(".json")) {
-    if (state.draft.model === FORMULA) return replaceFile({ name: chosen.name, problem: "A formula needs a table: a CSV, Excel or Parquet file." });
+    if (state.draft.model === FORMULA)
+      return replaceFile({ name: chosen.name, problem: "A formula needs a table: a CSV, Excel or Parquet file." });
     change("draft", { data: await whileKeyLasts(chosen.text()) });
     return replaceFile(null);
   }
@@ -36,7 +45,10 @@ async function readFile(chosen) {
 // Files are read in turn, so the last that was chosen is the one that stays.
 function choose(chosen) {
   const before = fileIsRead();
-  reading = Object.assign(attempt("read the file", async () => (await before, readFile(chosen))), { session: state.session });
+  reading = Object.assign(
+    attempt("read the file", async () => (await before, readFile(chosen))),
+    { session: state.session },
+  );
   return reading;
 }
 
@@ -54,17 +66,29 @@ function Role({ column: { name, kind } }) {
     ["group", "Group"],
     ["by", "A fit for each"],
   ];
-  const options = role === "typed" ? [["typed", "As typed"], ["by", "A fit for each"]] : roles.filter(Boolean);
+  const options =
+    role === "typed"
+      ? [
+          ["typed", "As typed"],
+          ["by", "A fit for each"],
+        ]
+      : roles.filter(Boolean);
   function setRole(now) {
     const parts = [...by.filter((each) => each !== name), ...(now === "by" ? [name] : [])];
-    change("draft", { formula: withRole(formula, name, now), by: parts, ...(now === "outcome" && { family: "", link: "" }) });
+    change("draft", {
+      formula: withRole(formula, name, now),
+      by: parts,
+      ...(now === "outcome" && { family: "", link: "" }),
+    });
   }
   return html`<${Select} aria-label=${`Role of ${name}`} value=${role} options=${options} set=${setRole} />`;
 }
 
 function described({ kind, distinct, missing, problem }, examples, isSampled) {
   if (!kind) return "";
-  const what = ["labels", "count"].includes(kind) ? `${distinct}${isSampled ? " or more" : ""} ${KINDS[kind]}` : KINDS[kind];
+  const what = ["labels", "count"].includes(kind)
+    ? `${distinct}${isSampled ? " or more" : ""} ${KINDS[kind]}`
+    : KINDS[kind];
   const some = [...new Set(examples)].filter(Boolean).join("; ");
   const gaps = missing > 0 && `${isSampled ? "some" : missing} missing`;
   return problem ? withAdvice(problem) : [what, some && `such as ${some}`, gaps].filter(Boolean).join(", ");
@@ -72,11 +96,19 @@ function described({ kind, distinct, missing, problem }, examples, isSampled) {
 
 const Columns = ({ file: { kinds, rows = [], isSampled } }) => html`
   <ul id="table-columns" aria-label="Columns">
-    ${kinds.map((column, place) => column.name && html`
+    ${kinds.map(
+      (column, place) =>
+        column.name &&
+        html`
       <li>
-        <span><b>${column.name}</b><small>${described(column, rows.map((row) => row[place]), isSampled)}</small></span>
+        <span><b>${column.name}</b><small>${described(
+          column,
+          rows.map((row) => row[place]),
+          isSampled,
+        )}</small></span>
         ${state.draft.model === FORMULA && html`<${Role} column=${column} />`}
-      </li>`)}
+      </li>`,
+    )}
   </ul>`;
 
 export function TableFile() {
@@ -90,13 +122,17 @@ export function TableFile() {
   }
   return html`
     <div class="buttons">
-      <${FileChooser} id="file" label=${label} accept=${isFormula ? TABLE_FILES : `${TABLE_FILES},.json`} choose=${choose} />
+      <${FileChooser} id="file" label=${label} accept=${isFormula ? TABLE_FILES : `${TABLE_FILES},.json`}
+        choose=${choose} />
       ${file && html`<button type="button" onClick=${remove}>Remove the file</button>`}
     </div>
-    ${!file && isFormula && html`<p class="quiet">It needs a row of column names, and below that a row for each observation.</p>`}
+    ${!file && isFormula && html`
+      <p class="quiet">It needs a row of column names, and below that a row for each observation.</p>`}
     ${file && html`
       <p><b id="file-name">${file.name}</b>${file.count !== undefined && `: ${count(file.count, "row")}`}</p>
       ${file.problem ? html`<p class="problem" role="alert">${file.problem}</p>` : html`<${Columns} file=${file} />`}
       <${Warnings} texts=${file.notes ?? []} />`}
-    ${file && !file.table && html`<${Reading} file=${file} decimal=${decimal} encoding=${encoding} set=${(how) => change("draft", how)} readAgain=${original && (() => choose(original))} />`}`;
+    ${file && !file.table && html`
+      <${Reading} file=${file} decimal=${decimal} encoding=${encoding} set=${(how) => change("draft", how)}
+        readAgain=${original && (() => choose(original))} />`}`;
 }

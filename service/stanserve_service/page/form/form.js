@@ -15,7 +15,10 @@ import { Regression } from "./regression.js";
 import { submit } from "./request.js";
 
 const METHODS = ["sample", "optimize", "laplace", "pathfinder", "variational"];
-const SAMPLING_OPTIONS = "chains iter_warmup iter_sampling thin target_ess effort adapt_delta max_treedepth metric step_size inits save_warmup".split(" ");
+const SAMPLING_OPTIONS =
+  "chains iter_warmup iter_sampling thin target_ess effort adapt_delta max_treedepth metric step_size inits save_warmup".split(
+    " ",
+  );
 
 async function run() {
   if (state.isSubmitting) return;
@@ -49,8 +52,11 @@ function Options() {
       <summary>Options${changed.length > 0 && `: ${changed.join(", ")}`}</summary>
       <p class="quiet">What you leave empty is the service's to choose.</p>
       <div class="fields">
-        <${Choice} id="method" label="method" value=${method} options=${[...new Set([...METHODS, method])]} set=${set("method")} />
-        ${[...names].map((name) => html`<${Field} key=${name} id=${`option-${name}`} label=${name} value=${options[name] ?? ""} set=${setOption(name)} />`)}
+        <${Choice} id="method" label="method" value=${method} options=${[...new Set([...METHODS, method])]}
+          set=${set("method")} />
+        ${[...names].map((name) => html`
+          <${Field} key=${name} id=${`option-${name}`} label=${name} value=${options[name] ?? ""}
+            set=${setOption(name)} />`)}
         <${DraftField} name="timeout" label="timeout (s)" />
       </div>
       <${DraftField} name="moreOptions" label="Other options" placeholder="threads_per_chain = 2; iter = 5000" />
@@ -62,15 +68,25 @@ function replaceDraft(draft, formNote) {
   document.getElementById("request").focus();
 }
 
+const clear = () => replaceDraft(blankDraft(), { text: "The form has been cleared.", undo: state.draft });
+
 export function Form() {
   const { draft, refusal, formNote } = state;
-  const models = [[FORMULA, "A formula and a table"], ...new Set(knownModels().map(reference)), [OWN_PROGRAM, "Paste a program"]];
+  const models = [
+    [FORMULA, "A formula and a table"],
+    ...new Set(knownModels().map(reference)),
+    [OWN_PROGRAM, "Paste a program"],
+  ];
   return html`
-    <form id="request" class="card" tabindex="-1" aria-labelledby="form-heading" autocomplete="off" onSubmit=${submitted(run)}>
+    <form id="request" class="card" tabindex="-1" aria-labelledby="form-heading" autocomplete="off"
+      onSubmit=${submitted(run)}>
       <h2 id="form-heading">New fit</h2>
       ${formNote && html`
-        <p id="form-note" class="note">${formNote.text} ${formNote.undo && html`<button type="button" onClick=${() => replaceDraft(formNote.undo, null)}>Undo</button>`}</p>`}
-      <${Choice} id="model" label="Model" value=${draft.model} options=${models} set=${(model) => update({ draft: { ...draft, model }, refusal: null })} />
+        <p id="form-note" class="note">
+          ${formNote.text} ${formNote.undo && html`
+            <button type="button" onClick=${() => replaceDraft(formNote.undo, null)}>Undo</button>`}</p>`}
+      <${Choice} id="model" label="Model" value=${draft.model} options=${models}
+        set=${(model) => update({ draft: { ...draft, model }, refusal: null })} />
       ${draft.model === FORMULA ? html`<${Regression} />` : html`<${Model} />`}
       <${Options} />
       <div class="fields">
@@ -78,9 +94,12 @@ export function Form() {
         <${DraftField} name="name" label="Name" maxlength="256" />
       </div>
       <div class="buttons pinned">
-        <button id="run" class="primary" aria-busy=${String(state.isSubmitting)} onClick=${(event) => event.detail > 1 && event.preventDefault()}>Run</button>
-        <button type="button" onClick=${() => replaceDraft(blankDraft(), { text: "The form has been cleared.", undo: draft })}>Clear the form</button>
+        <button id="run" class="primary" aria-busy=${String(state.isSubmitting)}
+          onClick=${(event) => event.detail > 1 && event.preventDefault()}>Run</button>
+        <button type="button" onClick=${clear}>Clear the form</button>
       </div>
-      ${refusal && html`<div id="refusal"><pre class="problem" role="alert">${said(refusal)}</pre><${RefusalPointer} refusal=${refusal} /></div>`}
+      ${refusal && html`
+        <div id="refusal"><pre class="problem" role="alert">${said(refusal)}</pre><${RefusalPointer}
+          refusal=${refusal} /></div>`}
     </form>`;
 }

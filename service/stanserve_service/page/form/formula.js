@@ -1,12 +1,23 @@
 // A formula's text, as far as the form has to understand it to say, and to change, what each column does there.
 
-export const namesIn = (formula) => (formula.normalize().match(/`[^`]*`|[\p{L}\p{M}\p{N}._]+/gu) ?? []).map((name) => name.replaceAll("`", ""));
+export const namesIn = (formula) =>
+  (formula.normalize().match(/`[^`]*`|[\p{L}\p{M}\p{N}._]+/gu) ?? []).map((name) => name.replaceAll("`", ""));
 export const uses = (formula, name) => namesIn(formula).some((each) => each === "." || each === name.normalize());
 
 const isPlain = (name) => /^\p{L}[\p{L}\p{M}\p{N}._]*$/u.test(name) && !["TRUE", "FALSE"].includes(name);
 const quoted = (name) => (isPlain(name) ? name : `\`${name}\``);
-const TERMS = { predictor: quoted, factor: (name) => `factor(${quoted(name)})`, curve: (name) => `s(${quoted(name)})`, group: (name) => `(1 | ${quoted(name)})` };
-const bare = (term) => term.normalize().replace(/`[^`]*`|\s/g, (found) => (found.trim() && isPlain(found.slice(1, -1)) ? found.slice(1, -1) : found.trim()));
+const TERMS = {
+  predictor: quoted,
+  factor: (name) => `factor(${quoted(name)})`,
+  curve: (name) => `s(${quoted(name)})`,
+  group: (name) => `(1 | ${quoted(name)})`,
+};
+const bare = (term) =>
+  term
+    .normalize()
+    .replace(/`[^`]*`|\s/g, (found) =>
+      found.trim() && isPlain(found.slice(1, -1)) ? found.slice(1, -1) : found.trim(),
+    );
 
 // Splits at a sign, except inside brackets and quotes.
 function split(text, sign) {

@@ -42,19 +42,39 @@ function startPrior({ label, prior }) {
 const PRIOR_COLUMNS = [
   { heading: "Parameter", cell: ({ label }) => label },
   { heading: "Prior", style: "text", cell: ({ prior }) => prior },
-  { heading: "Your own", cell: (term) => (term.is_default ? html`<button type="button" aria-label=${`Change the prior of ${term.label}`} onClick=${() => startPrior(term)}>Change</button>` : "yes") },
+  {
+    heading: "Your own",
+    cell: (term) =>
+      term.is_default
+        ? html`
+          <button type="button" aria-label=${`Change the prior of ${term.label}`}
+            onClick=${() => startPrior(term)}>Change</button>`
+        : "yes",
+  },
 ];
 
 function PriorPreview() {
   const { draft } = state;
-  const needs = [draft.file?.id, draft.formula, familyOf(draft), draft.link, draft.levels, draft.priors, draft.drop_missing];
-  const preview = useRemote(({ signal }) => post("tables", regressionFields(draft), { signal }), needs, { delay: 400, keeps: true });
+  const needs = [
+    draft.file?.id,
+    draft.formula,
+    familyOf(draft),
+    draft.link,
+    draft.levels,
+    draft.priors,
+    draft.drop_missing,
+  ];
+  const preview = useRemote(({ signal }) => post("tables", regressionFields(draft), { signal }), needs, {
+    delay: 400,
+    keeps: true,
+  });
   // What is half typed is no alarm.
   if (preview.error && !isOutage(preview.error)) return html`<p class="warning">${said(preview.error)}</p>`;
   return html`
     <${Loaded} remote=${preview} waiting="Working out the priors...">
       ${({ terms, notes }) => html`
-        <p class="quiet">The defaults are wide, and follow the table's units.${draft.by.length > 0 && " These are for the whole table. Each fit gets its own."}</p>
+        <p class="quiet">The defaults are wide, and follow the table's units.</p>
+        ${draft.by.length > 0 && html`<p class="quiet">These are for the whole table. Each fit gets its own.</p>`}
         <${Table} label="Priors" columns=${PRIOR_COLUMNS} rows=${terms} size=${15} />
         <${Warnings} texts=${notes} />`}
     <//>`;
@@ -62,12 +82,17 @@ function PriorPreview() {
 
 export function Regression() {
   const { file, formula, by, priors, prior_only } = state.draft;
-  const gaps = (file?.kinds ?? []).filter(({ name, missing }) => missing && (uses(formula, name) || by.includes(name))).map(({ name }) => name);
+  const gaps = (file?.kinds ?? [])
+    .filter(({ name, missing }) => missing && (uses(formula, name) || by.includes(name)))
+    .map(({ name }) => name);
   const parts = by.length === 1 && file?.kinds?.find(({ name }) => name === by[0])?.distinct;
+  const inAll = parts > 0 && `: ${parts}${file.isSampled ? " or more" : ""} in all`;
   return html`
     <${TableFile} />
-    <${DraftField} name="formula" label="Formula" placeholder="y ~ x + (1 | group)" hint=${file?.kinds && "Give the columns their roles above, or type it."} />
-    ${by.length > 0 && html`<p id="by" class="note">There will be a separate fit for each ${listed(by)}${parts > 0 && `: ${parts}${file.isSampled ? " or more" : ""} in all`}.</p>`}
+    <${DraftField} name="formula" label="Formula" placeholder="y ~ x + (1 | group)"
+      hint=${file?.kinds && "Give the columns their roles above, or type it."} />
+    ${by.length > 0 && html`
+      <p id="by" class="note">There will be a separate fit for each ${listed(by)}${inAll}.</p>`}
     <details>
       <summary>Roles, and how to write a formula</summary>
       <dl>${ROLES.map(([role, meaning]) => html`<dt>${role}</dt><dd>${meaning}</dd>`)}</dl>
@@ -75,11 +100,14 @@ export function Regression() {
     </details>
     <${Family} />
     <${DraftField} name="levels" label="Order of labels, if not the sorted one" placeholder="rating = low, mid, high" />
-    <${DraftTick} name="drop_missing" label=${`Leave out rows with missing values${gaps.length ? `, as in ${listed(gaps)}` : ""}`} />
-    <${Folded} id="prior-choice" summary=${`Priors${priors.trim() ? ": some of your own" : ""}${prior_only ? ", alone" : ""}`}>
+    <${DraftTick} name="drop_missing"
+      label=${`Leave out rows with missing values${gaps.length ? `, as in ${listed(gaps)}` : ""}`} />
+    <${Folded} id="prior-choice"
+      summary=${`Priors${priors.trim() ? ": some of your own" : ""}${prior_only ? ", alone" : ""}`}>
       <${PriorPreview} />
       <label>Your own priors, one a line
-        <textarea id="typed-priors" rows="2" spellcheck=${false} placeholder="x = normal(0, 1)" value=${priors} onInput=${(event) => set("priors")(event.target.value)} />
+        <textarea id="typed-priors" rows="2" spellcheck=${false} placeholder="x = normal(0, 1)" value=${priors}
+          onInput=${(event) => set("priors")(event.target.value)} />
       </label>
       <${DraftTick} name="prior_only" label="Draw from the priors alone, to see what they imply" />
     <//>`;

@@ -28,17 +28,24 @@ async function send(kind, body) {
 // The data goes first and as typed: the service's reader is the one that names a duplicate key or a bad line.
 export async function sendWithData(sendBody, typed, filled, fields) {
   const more = JSON.stringify(filled).slice(1);
-  const data = /^\s*(\{\s*\})?\s*$/.test(typed) ? `{${more}` : more === "}" ? typed : typed.replace(/\}\s*$/, () => `,${more}`);
+  const data = /^\s*(\{\s*\})?\s*$/.test(typed)
+    ? `{${more}`
+    : more === "}"
+      ? typed
+      : typed.replace(/\}\s*$/, () => `,${more}`);
   const rest = Object.keys(fields).length ? `,${JSON.stringify(fields).slice(1)}` : "}";
   try {
     return await sendBody(`{"data":\n${data}\n${rest}`);
   } catch (error) {
-    const [, line, column, reason] = error.message.match(/^The body is not JSON. At line (\d+), column (\d+): (.*)/) ?? [];
+    const [, line, column, reason] =
+      error.message.match(/^The body is not JSON. At line (\d+), column (\d+): (.*)/) ?? [];
     const [, twice] = error.message.match(/^data\.(\w+) is given twice/) ?? [];
-    if (twice in filled) throw problem(`${twice} comes from the file, and is also typed as data. Keep one.`, { variable: twice });
+    if (twice in filled)
+      throw problem(`${twice} comes from the file, and is also typed as data. Keep one.`, { variable: twice });
     if (!line) throw error;
     const lines = typed.trimEnd().split("\n").length;
-    if (line - 1 > lines) throw problem("The data is not JSON: it ends too soon. Is a bracket missing?", { dataLine: lines });
+    if (line - 1 > lines)
+      throw problem("The data is not JSON: it ends too soon. Is a bracket missing?", { dataLine: lines });
     throw problem(`The data is not JSON. At line ${line - 1}, column ${column}: ${reason}`, { dataLine: line - 1 });
   }
 }
@@ -56,7 +63,10 @@ export function regressionFields(draft) {
   if (file.table) requireWholeTable(draft);
   // An order stays in the form while its column is out of the formula.
   const isIdle = (name) => file.kinds.some((column) => column.name === name) && !uses(formula, name);
-  const orders = Object.entries({ ...inherited(draft).fields.coords, ...namedLists(draft.levels, "the order of labels") });
+  const orders = Object.entries({
+    ...inherited(draft).fields.coords,
+    ...namedLists(draft.levels, "the order of labels"),
+  });
   return {
     formula,
     family: familyOf(draft),
@@ -79,7 +89,8 @@ async function submitFormula(draft, common) {
 async function submitModel(draft, common) {
   const [model, program] = [chosenModel(), programText()];
   const isEdited = model?.program !== program;
-  const includes = model?.includes ?? (draft.earlier?.model === draft.model ? draft.earlier.request.includes : undefined);
+  const includes =
+    model?.includes ?? (draft.earlier?.model === draft.model ? draft.earlier.request.includes : undefined);
   const source = isEdited ? { program, includes } : { model: reference(model) };
   let filled = { data: {}, coords: {}, notes: [] };
   requireReadable(draft);
@@ -94,16 +105,24 @@ async function submitModel(draft, common) {
     // An edited copy needs the inputs that the service works out for the original.
     const complete = (body) => read(`models/${encodeURIComponent(model.name)}/inputs`, { body });
     const { data } = await sendWithData(complete, dataText(), filled.data, {});
-    return { notes, work: await send("jobs", JSON.stringify({ ...common, ...source, data, coords: null, dims: null })) };
+    return {
+      notes,
+      work: await send("jobs", JSON.stringify({ ...common, ...source, data, coords: null, dims: null })),
+    };
   }
-  return { notes, work: await sendWithData((body) => send("jobs", body), dataText(), filled.data, { coords, ...common, ...source }) };
+  return {
+    notes,
+    work: await sendWithData((body) => send("jobs", body), dataText(), filled.data, { coords, ...common, ...source }),
+  };
 }
 
 // Returns the job or batch, and any notes on how its request was made.
 export async function submit() {
   const { draft } = state;
   // The service refuses an option that does not apply, so only what the user filled in is sent.
-  const typed = [...Object.entries(draft.options), ...pairs(draft.moreOptions, "the other options")].filter(([, text]) => text.trim());
+  const typed = [...Object.entries(draft.options), ...pairs(draft.moreOptions, "the other options")].filter(
+    ([, text]) => text.trim(),
+  );
   const { fields: carried, notes: losses } = inherited(draft);
   const common = {
     ...carried,
@@ -113,9 +132,11 @@ export async function submit() {
     timeout: draft.timeout.trim() ? setting(draft.timeout) : null,
     labels: { ...carried.labels, ...(draft.name && { name: draft.name }) },
   };
-  const { work, notes } = await (draft.model === FORMULA ? submitFormula : submitModel)(draft, common).catch((error) => {
-    const isFileGone = error.code === "not_found" && error.message.includes(draft.file?.id);
-    throw isFileGone ? problem(`The service no longer has ${draft.file.name}. Choose the file again.`) : error;
-  });
+  const { work, notes } = await (draft.model === FORMULA ? submitFormula : submitModel)(draft, common).catch(
+    (error) => {
+      const isFileGone = error.code === "not_found" && error.message.includes(draft.file?.id);
+      throw isFileGone ? problem(`The service no longer has ${draft.file.name}. Choose the file again.`) : error;
+    },
+  );
   return { work, notes: [...notes, ...losses] };
 }

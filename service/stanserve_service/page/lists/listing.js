@@ -15,7 +15,9 @@ function readPage(kind, cursor) {
   const { search, status, derived } = state.filters;
   // Only a search for a label, such as shop=north, looks among the items of batches.
   const ofJobs = kind === "jobs" && { in_batch: search.includes("=") };
-  return read(`${kind}?${query({ limit: PAGE, cursor, search: search.trim(), derived, ...statusFilter(status), ...ofJobs })}`);
+  return read(
+    `${kind}?${query({ limit: PAGE, cursor, search: search.trim(), derived, ...statusFilter(status), ...ofJobs })}`,
+  );
 }
 
 // Shows the page that the last of `cursors` leads to.
@@ -43,11 +45,17 @@ export async function refreshList(kind) {
   if (!rows || (!rows.length && !isCostly)) return load(kind, cursors);
   if (!rows.length) return read(`${kind}?limit=1`); // An outage must still be noticed.
   const latest = isCostly ? [] : (await readPage(kind, cursors.at(-1)))[kind];
-  const alone = (row) => read(pathOf(row)).catch((error) => (error.code === "not_found" ? null : Promise.reject(error)));
+  const alone = (row) =>
+    read(pathOf(row)).catch((error) => (error.code === "not_found" ? null : Promise.reject(error)));
   const fresh = await Promise.all(rows.map((row) => latest.find(({ id }) => id === row.id) ?? alone(row)));
-  const newer = latest.filter(({ id, created_at }) => created_at >= rows[0].created_at && !rows.some((row) => row.id === id)).length;
+  const newer = latest.filter(
+    ({ id, created_at }) => created_at >= rows[0].created_at && !rows.some((row) => row.id === id),
+  ).length;
   if (state[kind].rows === rows) change(kind, { rows: fresh.filter(Boolean), newer });
 }
 
 // With no `now`, the row goes.
-export const replaceRow = (work, now) => change(kindOf(work), { rows: state[kindOf(work)].rows?.flatMap((row) => (row.id === work.id ? (now ?? []) : row)) ?? null });
+export const replaceRow = (work, now) =>
+  change(kindOf(work), {
+    rows: state[kindOf(work)].rows?.flatMap((row) => (row.id === work.id ? (now ?? []) : row)) ?? null,
+  });

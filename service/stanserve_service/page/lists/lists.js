@@ -14,7 +14,8 @@ function Row({ work }) {
       <a href=${`#${work.id}`} onClick=${() => isShown && goTo("shown")}>${title(work)}</a>
       <small>${[standing(work), work.family, time(work.created_at)].filter(Boolean).join(" · ")}</small>
       <span class="actions">
-        <${Cancel} work=${work} aria-label=${`Cancel ${title(work)}`} /><${Delete} work=${work} aria-label=${`Delete ${title(work)}`} />
+        <${Cancel} work=${work} aria-label=${`Cancel ${title(work)}`} /><${Delete} work=${work}
+          aria-label=${`Delete ${title(work)}`} />
       </span>
     </li>`;
 }
@@ -30,7 +31,8 @@ function List({ kind, heading }) {
       </div>
       <ul>${rows?.map((work) => html`<${Row} key=${work.id} work=${work} />`)}</ul>
       <p class="quiet" aria-live="polite">${rows?.length === 0 && (next ? "None among the latest." : "None.")}</p>
-      <${Pager} label=${kind} back=${cursors.length > 0 && turn(cursors.slice(0, -1))} on=${next && turn([...cursors, next])} />
+      <${Pager} label=${kind} back=${cursors.length > 0 && turn(cursors.slice(0, -1))}
+        on=${next && turn([...cursors, next])} />
     </section>`;
 }
 
@@ -41,10 +43,13 @@ export function Lists() {
       <h2 id="lists-heading">Earlier work</h2>
       <div role="search">
         <div class="fields uneven">
-          <${Field} id="find" type="search" maxlength="256" label="Search" placeholder="Name or formula" value=${search} set=${(text) => filter({ search: text })} />
-          <${Choice} id="find-status" label="Status" value=${status} options=${STATUS_CHOICES} set=${(chosen) => filter({ status: chosen })} />
+          <${Field} id="find" type="search" maxlength="256" label="Search" placeholder="Name or formula" value=${search}
+            set=${(text) => filter({ search: text })} />
+          <${Choice} id="find-status" label="Status" value=${status} options=${STATUS_CHOICES}
+            set=${(chosen) => filter({ status: chosen })} />
         </div>
-        <${Tick} id="find-derived" label="Also effects, predictions and evaluations" checked=${derived} set=${(isOn) => filter({ derived: isOn })} />
+        <${Tick} id="find-derived" label="Also effects, predictions and evaluations" checked=${derived}
+          set=${(isOn) => filter({ derived: isOn })} />
       </div>
       <${List} kind="jobs" heading="Jobs" />
       <${List} kind="batches" heading="Batches" />

@@ -10,10 +10,14 @@ import { Plot } from "../views/plots.js";
 
 const failures = ({ checks }) => checks.filter(({ passed }) => !passed);
 const headline = (found) =>
-  found.passed ? `None of ${count(found.checks.length, "check")} found a misfit.` : `${failures(found).length} of ${count(found.checks.length, "check")} found a misfit.`;
+  found.passed
+    ? `None of ${count(found.checks.length, "check")} found a misfit.`
+    : `${failures(found).length} of ${count(found.checks.length, "check")} found a misfit.`;
 
 const Findings = ({ checks, tone }) => html`
-  <ul class="items">${checks.map(({ name, message }) => html`<li class=${tone}><b>${name.replaceAll("_", " ")}:</b> ${message}</li>`)}</ul>`;
+  <ul class="items">
+    ${checks.map(({ name, message }) => html`
+      <li class=${tone}><b>${name.replaceAll("_", " ")}:</b> ${message}</li>`)}</ul>`;
 
 function Found({ job, found }) {
   const passed = found.checks.filter(({ passed }) => passed);
@@ -21,8 +25,10 @@ function Found({ job, found }) {
     <p id="misfits" class=${found.passed ? "good" : "warning"}><b>${headline(found)}</b></p>
     <${Findings} checks=${failures(found)} />
     <${Warnings} texts=${found.notes} />
-    ${passed.length > 0 && html`<details><summary>${count(passed.length, "check")} passed</summary><${Findings} checks=${passed} /></details>`}
-    ${found.r_squared && html`<p>The share of the variation that the model explains (R²) is ${rSquared(found.r_squared)}.</p>`}
+    ${passed.length > 0 && html`
+      <details><summary>${count(passed.length, "check")} passed</summary><${Findings} checks=${passed} /></details>`}
+    ${found.r_squared && html`
+      <p>The share of the variation that the model explains (R²) is ${rSquared(found.r_squared)}.</p>`}
     <${Plot} job=${job} kind="ppc" />
     <${Plot} job=${job} kind="residuals" />`;
 }
@@ -35,10 +41,13 @@ function OfData({ job }) {
   }
   return html`
     <p class="quiet">Each check sets the data beside data that the fit would produce. None can see a column that the model leaves out.</p>
-    <${Loaded} remote=${useRemote(check, job.id)} waiting="Checking...">${(found) => html`<${Found} job=${job} found=${found} />`}<//>`;
+    <${Loaded} remote=${useRemote(check, job.id)}
+      waiting="Checking...">${(found) => html`<${Found} job=${job} found=${found} />`}<//>`;
 }
 
 export const Checks = ({ work: job }) =>
   isPriorOnly(job)
-    ? html`<p class="quiet">The priors should allow every plausible outcome, and few absurd ones.</p><${Plot} job=${job} kind="ppc" />`
+    ? html`
+      <p class="quiet">The priors should allow every plausible outcome, and few absurd ones.</p><${Plot} job=${job}
+        kind="ppc" />`
     : html`<${OfData} job=${job} />`;

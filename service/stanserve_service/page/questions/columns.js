@@ -5,7 +5,8 @@ import { Loaded, useRemote } from "../base/remote.js";
 import { read } from "../base/service.js";
 import { ownLabels } from "../base/words.js";
 
-export const firstFit = async (batch, { signal }) => (await read(`batches/${batch.id}/items?status=succeeded&limit=1`, { signal })).jobs[0] ?? null;
+export const firstFit = async (batch, { signal }) =>
+  (await read(`batches/${batch.id}/items?status=succeeded&limit=1`, { signal })).jobs[0] ?? null;
 
 // One fit of a batch stands for all in its columns' names and kinds, but not in their ranges. `by` tells the fits apart.
 async function readColumns(work, options) {
@@ -16,8 +17,12 @@ async function readColumns(work, options) {
 }
 
 // Shows `View` once the columns are known.
-export const withColumns = (View) => ({ work }) =>
-  html`<${Loaded} remote=${useRemote((options) => readColumns(work, options), work.id)}>${(found) => html`<${View} work=${work} ...${found} />`}<//>`;
+export const withColumns =
+  (View) =>
+  ({ work }) =>
+    html`
+      <${Loaded} remote=${useRemote((options) => readColumns(work, options), work.id)}>
+        ${(found) => html`<${View} work=${work} ...${found} />`}<//>`;
 
 // Says what the expected outcome is, where it is a chance.
 export function chanceOf(columns, { family }) {
@@ -26,6 +31,10 @@ export function chanceOf(columns, { family }) {
   return ["cumulative", "categorical"].includes(family) ? `the chance of each category of ${name}` : null;
 }
 
-const GROUPS = [["known", "its own"], ["none", "a typical one"]];
+const GROUPS = [
+  ["known", "its own"],
+  ["none", "a typical one"],
+];
 export const GroupChoice = ({ columns, ...rest }) =>
-  columns.some(({ role }) => role === "group") && html`<${Choice} id="groups" label="For which group" options=${GROUPS} ...${rest} />`;
+  columns.some(({ role }) => role === "group") &&
+  html`<${Choice} id="groups" label="For which group" options=${GROUPS} ...${rest} />`;

@@ -8,7 +8,10 @@ import { messages, said, standing, subject } from "../base/words.js";
 import { Cancel } from "../lists/actions.js";
 
 // A batch that has been retried has ended anew, with other fits.
-export const sender = (fit, { signal }) => (body) => create(kindOf(fit), body, Date.parse(fit.ended_at), { signal, wait: 1 });
+export const sender =
+  (fit, { signal }) =>
+  (body) =>
+    create(kindOf(fit), body, Date.parse(fit.ended_at), { signal, wait: 1 });
 
 // Gives the work once it has ended. A batch may have failed in part.
 export async function ended(started, { signal, report }) {
@@ -22,19 +25,25 @@ export async function ended(started, { signal, report }) {
   return work;
 }
 
-export const derive = (fit, fields, options) => ended(sender(fit, options)(JSON.stringify({ fit: fit.id, ...fields })), options);
+export const derive = (fit, fields, options) =>
+  ended(sender(fit, options)(JSON.stringify({ fit: fit.id, ...fields })), options);
 
 // Like Loaded, for what waits on such work.
 export function Derived({ remote, children }) {
   const { error, progress, again } = remote;
-  if (progress) return html`<p class="buttons" aria-busy="true">${subject(progress)}: ${standing(progress)}... <${Cancel} work=${progress} /></p>`;
+  if (progress)
+    return html`
+      <p class="buttons" aria-busy="true">${subject(progress)}: ${standing(progress)}... <${Cancel} work=${progress} />
+        </p>`;
   if (!error?.work) return html`<${Loaded} remote=${remote} waiting="Working it out...">${children}<//>`;
   const startAgain = () => attempt("start again", () => remove(pathOf(error.work)).then(again));
   return html`
     <p class="problem" role="alert">
-      ${said(error)} ${!error.work.error?.code.startsWith("invalid") && html`<${Action} act=${startAgain}>Start again<//> <a href=${`#${error.work.id}`}>Open its job</a>`}
+      ${said(error)} ${!error.work.error?.code.startsWith("invalid") && html`
+        <${Action} act=${startAgain}>Start again<//> <a href=${`#${error.work.id}`}>Open its job</a>`}
     </p>`;
 }
 
 // The fit's own warnings are on the page already.
-export const NewWarnings = ({ fit, work }) => html`<${Warnings} texts=${messages(work).filter((text) => !messages(fit).includes(text))} />`;
+export const NewWarnings = ({ fit, work }) =>
+  html`<${Warnings} texts=${messages(work).filter((text) => !messages(fit).includes(text))} />`;

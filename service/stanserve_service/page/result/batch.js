@@ -35,9 +35,12 @@ export function Batch({ work: batch, tab, notes = [] }) {
     <${Heading} work=${batch} facts=${[`batch of ${batch.total}`, work.family, `seed ${batch.seed}`]} />
     ${first && isPriorOnly(first) && html`<p id="verdict" class="warning"><b>${PRIOR_ONLY}</b></p>`}
     <p id="counts" class=${tone}><b>${counts(batch)}</b></p>
-    ${!hasEnded(batch) && html`<progress aria-label="Items ended" max=${batch.total} value=${batch.total - queued - running} />`}
+    ${!hasEnded(batch) && html`
+      <progress aria-label="Items ended" max=${batch.total} value=${batch.total - queued - running} />`}
     <${Warnings} texts=${[...notes, ...messages(batch)]} />
     <${Troubles} batch=${batch} />
-    ${failed + canceled > 0 && html`<${Retry} work=${batch} label=${`Retry the ${[failed && "failed", canceled && "canceled"].filter(Boolean).join(" and ")}`} />`}
+    ${failed + canceled > 0 && html`
+      <${Retry} work=${batch}
+        label=${`Retry the ${[failed && "failed", canceled && "canceled"].filter(Boolean).join(" and ")}`} />`}
     <${Loaded} remote=${example}>${() => html`<${Tabs} work=${work} tab=${tab} tabs=${tabsOf(work)} />`}<//>`;
 }

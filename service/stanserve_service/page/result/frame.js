@@ -15,7 +15,8 @@ export const Heading = ({ work, facts, children }) => html`
   </p>
   <div class="buttons">
     ${children}
-    ${!work.fit && (!work.counts || work.by) && html`<${Action} key="again" act=${() => runAgain(work)}>Run again with changes<//>`}
+    ${!work.fit && (!work.counts || work.by) && html`
+      <${Action} key="again" act=${() => runAgain(work)}>Run again with changes<//>`}
     ${!work.batch && html`<${Delete} key="delete" work=${work} />`}
     ${!hasEnded(work) && html`<${Cancel} key="cancel" work=${work} />`}
   </div>`;
@@ -27,7 +28,9 @@ export function Tabs({ work, tab, tabs: given }) {
   return html`
     ${tabs.length > 1 && html`
       <nav class="tabs" aria-label="Views of the result">
-        ${tabs.map(([address, name]) => html`<a key=${address} href=${`#${work.id}${address && `/${address}`}`} aria-current=${address === current ? "page" : "false"}>${name}</a>`)}
+        ${tabs.map(([address, name]) => html`
+          <a key=${address} href=${`#${work.id}${address && `/${address}`}`}
+            aria-current=${address === current ? "page" : "false"}>${name}</a>`)}
       </nav>`}
     <section id="view" aria-label=${text}><${View} key=${current} work=${work} /></section>`;
 }

@@ -21,7 +21,9 @@ import { Heading, Tabs } from "./frame.js";
 
 const Progress = ({ progress }) => html`
   ${progress.reason && html`<p class="warning">Try ${progress.try}. ${progress.reason}</p>`}
-  ${progress.chains.map((chain) => html`<label>Chain ${chain.chain}: ${chain.phase}<progress max=${chain.iterations} value=${chain.iteration} /></label>`)}`;
+  ${progress.chains.map((chain) => html`
+    <label>Chain ${chain.chain}: ${chain.phase}<progress max=${chain.iterations} value=${chain.iteration} />
+      </label>`)}`;
 
 function Verdict({ job }) {
   const ofPriors = job.status === "succeeded" && isPriorOnly(job);
@@ -50,10 +52,17 @@ function tabsOf(job) {
   ];
 }
 
+const factsOf = (job) => [
+  standing(job),
+  job.link ? `${job.family} (${job.link})` : job.family,
+  !job.fit && job.method !== "sample" && job.method,
+];
+
 export const Job = ({ work: job, tab, notes = [] }) => html`
-  <${Heading} work=${job} facts=${[standing(job), job.family && `${job.family}${job.link ? ` (${job.link})` : ""}`, !job.fit && job.method !== "sample" && job.method]}>
+  <${Heading} work=${job} facts=${factsOf(job)}>
     ${job.status === "succeeded" && !job.fit && html`
-      <${Action} class="primary" act=${() => download(`jobs/${job.id}/report`, fileName(job, "report.html"))}>Download report<//>`}
+      <${Action} class="primary"
+        act=${() => download(`jobs/${job.id}/report`, fileName(job, "report.html"))}>Download report<//>`}
   <//>
   <${Verdict} job=${job} />
   ${job.error && html`<pre class="problem">${withAdvice(job.error.detail)}</pre><${FailurePointer} job=${job} />`}

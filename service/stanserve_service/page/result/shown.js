@@ -23,4 +23,5 @@ function Content({ shown }) {
 }
 
 export const Shown = () => html`
-  <section id="shown" class="card" tabindex="-1" aria-label="Result"><${Content} key=${state.shown?.id} shown=${state.shown} /></section>`;
+  <section id="shown" class="card" tabindex="-1" aria-label="Result"><${Content} key=${state.shown?.id}
+    shown=${state.shown} /></section>`;

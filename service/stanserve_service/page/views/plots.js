@@ -14,7 +14,11 @@ const OF_DRAWS = {
   forest: "Medians and intervals",
 };
 const OF_FITS = { ppc: "The data beside what the model would produce", residuals: "Residuals" };
-const OF_FORMULAS = { effect: "The expected outcome along each predictor", coefficients: "Coefficients and their intervals", groups: "How each group differs" };
+const OF_FORMULAS = {
+  effect: "The expected outcome along each predictor",
+  coefficients: "Coefficients and their intervals",
+  groups: "How each group differs",
+};
 const KINDS = { ...OF_DRAWS, ...OF_FITS, ...OF_FORMULAS };
 
 export function Plot({ job, kind, variables }) {
@@ -32,8 +36,10 @@ export function Plot({ job, kind, variables }) {
           <img src=${url} alt=${alt} onClick=${() => update({ enlarged: { url, alt } })} />
           <figcaption class="buttons">
             <span class="quiet">${KINDS[kind]}.</span>
-            <button type="button" aria-label=${`Enlarge the ${kind} plot`} onClick=${() => update({ enlarged: { url, alt } })}>Enlarge</button>
-            <${Action} aria-label=${`Download the ${kind} plot`} act=${() => download(path("png"), fileName(job, `${kind}.png`))}>Download<//>
+            <button type="button" aria-label=${`Enlarge the ${kind} plot`}
+              onClick=${() => update({ enlarged: { url, alt } })}>Enlarge</button>
+            <${Action} aria-label=${`Download the ${kind} plot`}
+              act=${() => download(path("png"), fileName(job, `${kind}.png`))}>Download<//>
           </figcaption>
         </figure>`}
     <//>`;
@@ -46,14 +52,21 @@ export const Enlarged = ({ plot }) => html`
   <//>`;
 
 export function Plots({ work: job }) {
-  const [{ kind, typed, variables }, enter] = useEntered(job, "plots", { kind: job.fit ? "forest" : "trace", typed: "", variables: "" });
+  const [{ kind, typed, variables }, enter] = useEntered(job, "plots", {
+    kind: job.fit ? "forest" : "trace",
+    typed: "",
+    variables: "",
+  });
   const kinds = { ...OF_DRAWS, ...(job.method !== "effects" && OF_FITS), ...(job.formula && !job.fit && OF_FORMULAS) };
   // The plots of draws take parameters, and each of the others takes names of its own sort.
-  const choose = (now) => enter(now in OF_DRAWS && kind in OF_DRAWS ? { kind: now } : { kind: now, typed: "", variables: "" });
+  const choose = (now) =>
+    enter(now in OF_DRAWS && kind in OF_DRAWS ? { kind: now } : { kind: now, typed: "", variables: "" });
   return html`
     <form class="inline" onSubmit=${submitted(() => enter({ variables: typed }))}>
-      <${Choice} id="plot-kind" label="Plot" value=${kind} options=${Object.entries(kinds).map(([name, text]) => [name, `${name}: ${text}`])} set=${choose} />
-      <${Field} id="plot-variables" label="Only these, with commas between" value=${typed} set=${(text) => enter({ typed: text })} />
+      <${Choice} id="plot-kind" label="Plot" value=${kind}
+        options=${Object.entries(kinds).map(([name, text]) => [name, `${name}: ${text}`])} set=${choose} />
+      <${Field} id="plot-variables" label="Only these, with commas between" value=${typed}
+        set=${(text) => enter({ typed: text })} />
       <button>Draw</button>
     </form>
     <${Plot} job=${job} kind=${kind} variables=${variables} />`;
