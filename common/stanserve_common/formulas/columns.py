@@ -11,7 +11,7 @@ from stanserve_common.tables.cells import Cells, as_list, distinct, mapped
 from stanserve_common.tables.dates import ISO_DATE, OTHER_DATE, is_majority, mostly, unclear_dates
 from stanserve_common.tables.reading import NoColumnFound, read_table
 from stanserve_common.tables.table import NO_NUMBER, TRUTHS, Table, TimeText, as_number, encoding_advice, is_missing
-from stanserve_common.tables.totals import require_no_labelled_total, require_no_unlabelled_total
+from stanserve_common.tables.totals import ends_unlabelled, require_no_labelled_total, require_no_unlabelled_total
 
 # Text that a person would take for a number, such as "1,234.5", "12 kg" or "$3".
 _NEARLY_A_NUMBER = re.compile(r"[$€£<>]? ?[+-]?\d[\d.,' \xa0]*(%|[$€£]| [^\W\d]{1,4})?")
@@ -88,13 +88,17 @@ def read_columns(
                 str(lacks_column(name, table.header)) + encoding_advice(table.guessed_encoding, table.header)
             )
     require_no_labelled_total(table)
-    texts = {name: table.cells(name) for name in wanted if name in table.header}
+    present = [name for name in wanted if name in table.header]
     labels = formula.label_columns() | (set(by) - set(formula.columns()))
-    numeric = [name for name, cells in texts.items() if name not in labels and _holds_numbers(name, cells)]
-    mark = decimal or table.decimal_mark(numeric)
-    cells = {name: _numbers(table, name, mark) if name in numeric else _labels(texts[name], mark) for name in texts}
+    numeric = [name for name in present if name not in labels and _holds_numbers(name, table.cells(name))]
+    mark, cells = decimal or table.decimal_mark(numeric), {}
+    may_have_total = ends_unlabelled(table, numeric, mark)
+    for name in present:
+        cells[name] = _numbers(table, name, mark) if name in numeric else _labels(table.cells(name), mark)
+        if name in numeric and not may_have_total:
+            table.release(name)
     require_no_unlabelled_total(table, numeric, mark)
-    typed = (cell for name in texts.keys() - numeric for cell in distinct(texts[name]))
+    typed = (cell for name in {*present} - {*numeric} for cell in distinct(table.cells(name)))
     if table.guessed_encoding and (advice := encoding_advice(table.guessed_encoding, set(typed))):
         table.notes.append(advice.strip())
     cells |= {n: own for n, own in placeholders(written, table.header, len(table.rows)).items() if n not in cells}

@@ -11,6 +11,7 @@ from stanserve_common.tables.cells import Cells, count_matching, is_packed
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_LONG_ROWS = 2**19
 TRUTHS = {"true": 1.0, "false": 0.0}
 MISSING = ("", "NA", "N/A", "#N/A")
 NO_NUMBER = (*MISSING, "NaN", "nan", "NAN")
@@ -68,6 +69,15 @@ class Table:
             detail = f"The table {fault} {clip(column)}. Its columns are {listed(self.header, 20)}."
             raise invalid_data(detail + encoding_advice(self.guessed_encoding, self.header))
         return self.columns[self.header.index(column)]
+
+    def release(self, column: str) -> None:
+        """Empty a column that has been read, so that a long table is not held both as text and as numbers."""
+        place = self.header.index(column)
+        is_long, self.columns[place] = is_packed(self.columns[place]) and len(self.rows) > _LONG_ROWS, []
+        if is_long:
+            import pyarrow as pa
+
+            pa.default_memory_pool().release_unused()
 
     def texts(self, column: str) -> Sequence[str]:
         """Return a column's cells, of which none may be missing."""

@@ -26,8 +26,7 @@ def require_no_labelled_total(table: Table) -> None:
 
 def require_no_unlabelled_total(table: Table, used: Collection[str], decimal: str) -> None:
     """Refuse a last row that lacks the label that the others have, and holds their sum in the columns used."""
-    others = [cells for name, cells in zip(table.header, table.columns, strict=True) if name not in used]
-    if not _lacks_label(others, decimal):
+    if not ends_unlabelled(table, used, decimal):
         return
     summed = [name for name in table.header if name in used and _adds_up(table, name, decimal)]
     if summed and (len(summed) == len(used) or len(table.rows) >= _CONVINCING_ROWS):
@@ -37,8 +36,9 @@ def require_no_unlabelled_total(table: Table, used: Collection[str], decimal: st
         )
 
 
-def _lacks_label(columns: list[Sequence[str]], decimal: str) -> bool:
+def ends_unlabelled(table: Table, used: Collection[str], decimal: str) -> bool:
     """Return whether the last row is empty in the column that labels the rows, and has no text elsewhere."""
+    columns = [cells for name, cells in zip(table.header, table.columns, strict=True) if name not in used]
     if any(cells[-1] not in MISSING and as_number(cells[-1], decimal) is None for cells in columns):
         return False
     for cells in columns:

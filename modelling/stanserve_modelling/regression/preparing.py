@@ -70,6 +70,8 @@ def prepare_fit(stored: Stored, coded: Coded, priors: Priors, given: Columns | N
             priors.forget_rows()
             rows = rows_data(coded, np.arange(0))
         else:
+            for fit in priors.fits:
+                fit.pilot.release_rows()
             rows = rows_data(coded, np.arange(len(coded.frame)), priors.fits[0].fewer)
         data = _encoded(coded, priors.stan_data() | rows) | stored.line(given) | _naming(coded, priors.slots).line()
     data |= {} if stored.regression.prior_only else priors.stated().line()

@@ -107,6 +107,10 @@ class Pilot:
             errors = found.errors
         self._solve_near(eta)
 
+    def release_rows(self) -> None:
+        """Free what it holds for each row, which is as large as the design. Only its estimates remain."""
+        del self.rows, self.weights, self._eta, self._z, self._regression
+
     def residuals(self, rows: Rows) -> Floats:
         found = self.solution
         fitted = rows.centred(self.centres).x @ found.b + self._effects_matrix(rows) @ found.effects
