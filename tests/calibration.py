@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from designs import DESIGNS
 from harness import Service, labelled, program, target
@@ -35,22 +35,36 @@ def hierarchical(rng):
     mu, tau, sigma = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.uniform(1, 12, 8)
     theta = rng.normal(mu, tau, 8)
     data = {"k": 0, "J": 8, "sigma": sigma.tolist(), "x": [[]] * 8, "y": rng.normal(theta, sigma).tolist()}
-    return data | {"is_centred": 0}, {"mu": mu, "tau": tau, "theta": theta}
+    return "calibration", data | {"is_centred": 0}, {"mu": mu, "tau": tau, "theta": theta}
 
 
 def centred_hierarchical(rng):
-    data, truth = hierarchical(rng)
-    return data | {"is_centred": 1}, truth
+    name, data, truth = hierarchical(rng)
+    return name, data | {"is_centred": 1}, truth
 
 
 def correlated_regression(rng):
     x = 3 + rng.normal(size=(30, 1)) + 0.1 * rng.normal(size=(30, 4))
     mu, tau, slopes = rng.normal(0, 5), abs(rng.normal(0, 5)), rng.normal(0, 5, 4)
     data = {"k": 4, "J": 30, "sigma": [1] * 30, "x": x.tolist(), "y": rng.normal(mu + x @ slopes, tau).tolist()}
-    return data | {"is_centred": 0}, {"mu": mu, "tau": tau, "slopes": slopes}
+    return "calibration", data | {"is_centred": 0}, {"mu": mu, "tau": tau, "slopes": slopes}
 
 
+def few_events(rng, rows=150):
+    """A logistic regression whose posterior runs from nearly normal to plainly skewed."""
+    x, a, b = rng.normal(size=(rows, 1)) + rng.normal(size=(rows, 3)), rng.normal(0, 2), rng.normal(0, 2, 3)
+    y = rng.binomial(1, special.expit(a + x @ b / 2))
+    return "logistic", {"N": rows, "K": 3, "X": (x / 2).tolist(), "y": y.tolist()}, {"a": a, "b": b}
+
+
+def large_logistic(rng):
+    return few_events(rng, 2000)
+
+
+SWINGS = {"swings": True}
 MODELS = (hierarchical, centred_hierarchical, correlated_regression)
+RUNS = [(simulate, options) for simulate in MODELS for options in ({}, {"target_ess": 400}, SWINGS)]
+RUNS += [(few_events, SWINGS), (large_logistic, {})]
 
 
 @dataclass
@@ -58,6 +72,7 @@ class Calibration:
     least_p: float  # Of the tests that each quantity's ranks are uniform, adjusted for their number.
     converged: int
     tried_again: int
+    swung: int  # The fits in which any chain took swings.
 
 
 def run_batch(api, request, items):
@@ -79,8 +94,8 @@ def least_adjusted_p(ranks):
 def calibrate(api, simulate, count, options):
     """Fit data drawn from the prior. Where the sampler is right, the truth has a uniform rank among the draws."""
     rng = np.random.default_rng(1)
-    data, truths = zip(*(simulate(rng) for _ in range(count)), strict=True)
-    request = {"program": program("calibration"), "seed": 1, "options": options}
+    names, data, truths = zip(*(simulate(rng) for _ in range(count)), strict=True)
+    request = {"program": program(names[0]), "seed": 1, "options": options}
     jobs, ranks = run_batch(api, request, [{"data": each} for each in data]), []
     for job, truth in zip(jobs, truths, strict=True):
         draws = api.draws(job, variables=",".join(truth))
@@ -88,7 +103,8 @@ def calibrate(api, simulate, count, options):
         below = (kept < np.hstack(list(truth.values()))).sum(axis=0)
         ranks.append((below + rng.random(len(below))) / (len(kept) + 1))
     later = sum(job["progress"]["try"] > 1 for job in jobs)
-    return Calibration(least_adjusted_p(ranks), sum(job["converged"] for job in jobs), later)
+    swung = sum("swings" in api.summary(job)["diagnostics"] for job in jobs if job["options"]["swings"])
+    return Calibration(least_adjusted_p(ranks), sum(job["converged"] for job in jobs), later, swung)
 
 
 def false_passes(api, request, exact_cdf, count, options):
@@ -166,27 +182,24 @@ def check_families(api, fits):
 def check_sampler(api, fits, seeds):
     """Print the tables, and return whether all is well."""
     is_well = True
-    print("\n| model | options | fits | converged | tried again | least adjusted p |\n" + "|---" * 6 + "|")
-    for simulate in MODELS:
-        for options in ({}, {"target_ess": 400}):
-            found = calibrate(api, simulate, fits, options)
-            is_well &= found.least_p > 0.001
-            cells = (
-                simulate.__name__,
-                options or "default",
-                fits,
-                found.converged,
-                found.tried_again,
-                f"{found.least_p:.2f}",
-            )
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-    print(f"\n| of {seeds} seeds | pass | falsely | Stan's defaults pass | falsely |\n" + "|---" * 5 + "|")
+    print(
+        "\n| model | options | fits | with swings | converged | tried again | least adjusted p |\n" + "|---" * 7 + "|"
+    )
+    for simulate, options in RUNS:
+        found = calibrate(api, simulate, fits, options)
+        is_well &= found.least_p > 0.001
+        counts = fits, found.swung, found.converged, found.tried_again
+        cells = simulate.__name__, options or "default", *counts, f"{found.least_p:.2f}"
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    heading = f"| of {seeds} seeds | pass | falsely | with swings | falsely | Stan's defaults | falsely |"
+    print(f"\n{heading}\n" + "|---" * 7 + "|")
     for name, (request, exact_cdf) in HARD.items():
-        ours, stans = (
-            false_passes(api, request, exact_cdf, seeds, each) for each in ({}, {"metric": "diag_e", "effort": 1})
+        ours, swinging, stans = (
+            false_passes(api, request, exact_cdf, seeds, each)
+            for each in ({}, SWINGS, {"metric": "diag_e", "effort": 1})
         )
-        is_well &= ours[1] <= stans[1]
-        print("|", " | ".join(map(str, (name, *ours, *stans))), "|", flush=True)
+        is_well &= max(ours[1], swinging[1]) <= stans[1]
+        print("|", " | ".join(map(str, (name, *ours, *swinging, *stans))), "|", flush=True)
     return is_well
 
 

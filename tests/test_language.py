@@ -68,6 +68,22 @@ def cells(value, name, leaf, index=(), path=()):
         yield closed, leaf, path, float(value)
 
 
+@settings(max_examples=6)
+@given(st.permutations([1, 7, 60]) | st.permutations([3, 11, 13]), st.sampled_from([0.5, 5e-324, -1.8e307, 3e9, "Inf"]))
+def test_long_arrays_arrive_exactly(api, sizes, odd_one):
+    """They have a reader of their own, which leaves any that holds text to Stan's."""
+    rng, data = np.random.default_rng(1), shaped_data(*sizes)
+    data["ints"] = rng.integers(-(2**31), 2**31, sizes).tolist()
+    data["matrices"] = (rng.normal(size=sizes) * 10.0 ** rng.integers(-300, 300, sizes)).tolist()
+    data["rows_of"] = rng.integers(100, 999, sizes).tolist()
+    data["rows_of"][-1][-1][-1] = odd_one
+    options = {"chains": 1, "iter_sampling": 1}
+    job = api.run(program=program("shapes"), data=dict(zip("abc", sizes, strict=True)) | data, options=options)
+    found = api.draws(job)
+    for name in ("ints", "matrices", "rows_of", "waves"):
+        assert np.array_equal(np.array(found[f"{name}_out"][0][0], float), np.array(data[name], float)), name
+
+
 @settings(max_examples=12)
 @given(*[st.integers(0, 3)] * 3)
 @example(1, 1, 1)

@@ -112,6 +112,7 @@ class Diagnostics(BaseModel):
     irreversible_steps: int | None = Field(
         None, description="Divided steps that could not be retraced. Each ended its trajectory, and biases nothing."
     )
+    swings: int | None = absent_when_none("How many of the transitions were swings, and not NUTS.")
     ebfmi: list[float | None] | None = Field(None, description="By chain.")
     step_sizes: list[float | None] | None = Field(None, description="By chain.")
     timings: list[Timing] | None = Field(None, description="By chain.")

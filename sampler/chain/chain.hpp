@@ -52,12 +52,18 @@ struct tally {
   }
 };
 
+// The same for swings. Only a chain that may take them keeps these in its checkpoint.
+struct swing_tally {
+  double taken, wild;
+};
+
 class chain {
  public:
   int64_t iteration = 0;
   uint64_t gradients = 0;
   double step_size = 0, warmup_seconds = 0, sampling_seconds = 0;
   tally counts{};
+  swing_tally swings{};
   // The last rejection and the first failure are those after warmup, since this object was made.
   program_density density;
   std::string first_failure;
@@ -86,6 +92,8 @@ class chain {
     state.bytes("generator", random_);
     checkpoint::require(random_.S.counter > 0);
     sampler_->fields(state);
+    if (settings_.sampler.may_swing)
+      state.bytes("swings", swings);
   }
 
   bool is_warming_up() const { return settings_.sampler.is_warmup(iteration); }
@@ -107,6 +115,7 @@ class chain {
     if (!is_warming_up()) {
       within_phase -= *settings_.sampler.warmup;
       counts.add(done, settings_.sampler.max_treedepth);
+      swings.taken += done.is_swing, swings.wild += done.is_wild;
       step_size = done.step_size;
     }
     if ((settings_.saves_warmup || !is_warming_up()) && within_phase % settings_.thin == 0) {

@@ -1,4 +1,4 @@
-// The sampler behind the metrics `auto` and `low_rank`: NUTS in changed variables, tuned by our own warmup.
+// The sampler behind the metrics `auto` and `low_rank`: NUTS and swings in changed variables, tuned by our own warmup.
 #pragma once
 #include "sampler.hpp"
 #include "transform/listing.hpp"
@@ -24,7 +24,10 @@ class own_sampler final : public sampler {
   transition step(int64_t iteration) override {
     bool is_warmup = settings_.is_warmup(iteration), adapts = is_warmup && settings_.adapts && size_ > 0;
     int depth = adapts ? warmup_.depth(iteration) : settings_.max_treedepth;
-    transition done = nuts_.step(current_, warmup_.step_size(), depth, !is_warmup);
+    const swing_tuner& swings = warmup_.swings();
+    transition done = swings.is_due(iteration, is_warmup) ? swing_.step(current_, swings.steps)
+                                                          : nuts_.step(current_, warmup_.step_size(), depth, !is_warmup);
+    done.step_size = warmup_.step_size();
     if (adapts)
       warmup_.learn(iteration, done, current_, learns_hierarchy_ ? &density_ : nullptr);
     double log_jacobian = 0;
@@ -69,6 +72,7 @@ class own_sampler final : public sampler {
   warmup warmup_{size_, settings_};
   const hamiltonian system_{density_, warmup_.shape()};
   nuts nuts_{system_, random_};
+  swing swing_{system_, random_};
 };
 
 }  // namespace stanserve

@@ -32,7 +32,7 @@ inline void gradient(const model_base& model, const Eigen::VectorXd& at, double&
 
 }  // namespace stan::model
 
-#define json_data flat_tuple_data
+#define json_data own_json_data
 #define new_model new_described_model
 #include <cmdstan/command.hpp>
 #undef new_model

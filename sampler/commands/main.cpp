@@ -8,6 +8,7 @@
 
 #include "model/prelude.hpp"
 // The prelude must come first.
+#include "model/compiled_once.hpp"
 #include "model/memory.hpp"
 #include "model/regression.hpp"
 #include "replay.hpp"

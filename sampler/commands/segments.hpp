@@ -35,7 +35,8 @@ inline chain_settings read_chain_settings(const json& given, const std::vector<v
            sampler["adapt_delta"].GetDouble(), sampler["step_size"].GetDouble(),
            sampler["integration_time"].GetDouble(), sampler["max_treedepth"].GetInt(),
            warmup.IsNull() ? std::nullopt : std::optional(warmup.GetInt64()), numbers<int64_t>(sampler["refits"]),
-           numbers<int64_t>(sampler["windows"]), sampler["may_lengthen_step"].GetBool(), variables}};
+           numbers<int64_t>(sampler["windows"]), sampler["may_lengthen_step"].GetBool(), variables,
+           sampler["may_swing"].GetBool()}};
 }
 
 inline chain_start read_start(const json& given) {
@@ -67,6 +68,7 @@ inline event& describe_progress(event& report, const chain& run) {
   report.number("divergences", counts.divergences).number("treedepth_hits", counts.treedepth_hits);
   report.number("rough", counts.rough).number("ebfmi", counts.energy_jumps / counts.energy_squares);
   report.number("irreversible_steps", counts.irreversible_steps);
+  report.number("swings", run.swings.taken).number("wild_swings", run.swings.wild);
   report.number("step_size", run.step_size).number("failed_draws", counts.failed_draws);
   report.number("warmup_seconds", run.warmup_seconds).number("sampling_seconds", run.sampling_seconds);
   report.text("last_rejection", run.density.last_rejection).text("first_failure", run.first_failure);

@@ -24,6 +24,7 @@ struct sampler_settings {
   std::vector<int64_t> refits, windows;
   bool may_lengthen_step;
   std::vector<variable> variables;  // From the program, in order.
+  bool may_swing = false;
 
   bool is_warmup(int64_t iteration) const { return !warmup || iteration < *warmup; }
 };

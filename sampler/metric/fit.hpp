@@ -14,9 +14,13 @@
 namespace stanserve {
 
 constexpr double held_out_share = 0.4;  // Of a window's draws. Finding directions takes more of them than measuring.
-constexpr double least_stretch = 0.15;  // As a logarithm. Less than this changes no trajectory's length.
 // In standard deviations. Where the density is nearly straight, gradients suggest a scale far beyond anything seen.
 constexpr double widest_guess = 100;
+
+// What makes a direction worth stretching: its stretch, as a logarithm, and the speed-up that all of them promise.
+struct worth {
+  double least_stretch, least_speedup;
+};
 
 // Draws and their gradients, one in each column.
 struct draws {
@@ -32,6 +36,12 @@ struct draws {
 
   // The Fisher divergence of centred draws, up to a constant, once one common scale has been chosen for them.
   double misfit() const { return positions.norm() * gradients.norm(); }
+
+  // For centred draws: each coordinate's with its own gradient, which is -1 for a standard normal.
+  VectorXd correlations() const {
+    const VectorXd norms = positions.rowwise().norm().cwiseProduct(gradients.rowwise().norm());
+    return positions.cwiseProduct(gradients).rowwise().sum().cwiseQuotient(norms);
+  }
 
   // The error to expect in a log scale that is measured from these centred draws.
   double noise() const {
@@ -83,7 +93,7 @@ class measured_axes {
   measured_axes() = default;
 
   // `projected` holds the `later` draws in the basis that the axes are written in.
-  measured_axes(const MatrixXd& axes, const draws& later, const draws& projected) {
+  measured_axes(const MatrixXd& axes, const draws& later, const draws& projected, double least_stretch) {
     const Eigen::Index size = later.positions.rows(), count = axes.cols();
     VectorXd spreads = (axes.transpose() * projected.positions).rowwise().squaredNorm();
     VectorXd slopes = (axes.transpose() * projected.gradients).rowwise().squaredNorm();
@@ -148,8 +158,8 @@ inline double low_rank_cost(double size, double count) {
   return 6 * size * basis * count + 60 * basis * basis * basis;
 }
 
-// Returns the diagonal metric with those directions stretched that promise at least `least_speedup`.
-inline metric fit_low_rank(const draws& window, const metric& diagonal, double least_speedup) {
+// Returns the diagonal metric with those directions stretched that are worth it.
+inline metric fit_low_rank(const draws& window, const metric& diagonal, worth needed) {
   const Eigen::Index size = diagonal.scales.size(), held_out = window.count() * held_out_share;
   draws whitened = window.whitened(diagonal);
   draws earlier = whitened.first(window.count() - held_out).centred(), later = whitened.last(held_out).centred();
@@ -170,11 +180,11 @@ inline metric fit_low_rank(const draws& window, const metric& diagonal, double l
   // No prior suits a posterior that is nearly normal, and a firm one suits any other.
   measured_axes best;
   for (double prior : {1e-9, double(positions.rows())}) {
-    measured_axes tried(principal_axes(positions, gradients, prior), later, projected);
+    measured_axes tried(principal_axes(positions, gradients, prior), later, projected, needed.least_stretch);
     if (tried.misfit < best.misfit)
       best = std::move(tried);
   }
-  if (best.stretches.size() == 0 || best.speedup < least_speedup)
+  if (best.stretches.size() == 0 || best.speedup < needed.least_speedup)
     return diagonal;
   metric fitted(diagonal.scales * best.rest);
   fitted.directions = basis.size() ? MatrixXd(basis * best.directions) : best.directions;

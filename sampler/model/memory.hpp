@@ -1,4 +1,4 @@
-// How an executable allocates, and counts its work. The linker sends malloc, free, realloc, log and exp here.
+// How an executable allocates, and counts its work. The linker sends malloc, free, realloc, log, log1p and exp here.
 #include <algorithm>
 #include <csetjmp>
 #include <cstdint>
@@ -70,11 +70,19 @@ extern "C" {
 void* __real_malloc(size_t);
 void* __real_realloc(void*, size_t);
 void __real_free(void*);
-double __real_log(double);
-double __real_exp(double);
+double __real_log1p(double);
+// Under these names the C library does not first go through a wrapper that sets errno. They take any value.
+double __log_finite(double);
+double __exp_finite(double);
 
-double __wrap_log(double value) { return __real_log(stanserve::memory::counted(value)); }
-double __wrap_exp(double value) { return __real_exp(stanserve::memory::counted(value)); }
+double __wrap_log(double value) { return __log_finite(stanserve::memory::counted(value)); }
+double __wrap_exp(double value) { return __exp_finite(stanserve::memory::counted(value)); }
+
+// The C library's own takes twice as long. The second term gives back the digits that 1 + value lost.
+double __wrap_log1p(double value) {
+  const double sum = 1 + value;
+  return sum > 0 && sum < 1e15 && value != 0 ? __log_finite(sum) - ((sum - 1) - value) / sum : __real_log1p(value);
+}
 
 void* __wrap_malloc(size_t size) {
   using namespace shelves;

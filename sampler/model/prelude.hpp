@@ -9,6 +9,29 @@ STANSERVE_INLINE int isnan(double x) noexcept { return x != x; }
 STANSERVE_INLINE int isinf(double x) noexcept { return (x == HUGE_VAL) - (x == -HUGE_VAL); }
 #undef STANSERVE_INLINE
 
+// Boost calls these functions once at the start, so that their tables are filled before any thread needs them, which
+// C++ now sees to itself. Every build would compile them, used or not, and take half a second longer.
+namespace boost::math::detail {
+struct no_initializer {
+  static void force_instantiate() {}
+};
+#define STANSERVE_WITHOUT(name)               \
+  template <class T, class Policy>            \
+  struct name##_initializer;                  \
+  template <class Policy>                     \
+  struct name##_initializer<long double, Policy> : no_initializer {};
+STANSERVE_WITHOUT(igamma) STANSERVE_WITHOUT(lgamma) STANSERVE_WITHOUT(bessel_k0) STANSERVE_WITHOUT(bessel_k1)
+#undef STANSERVE_WITHOUT
+template <class T, class Policy, class Tag>
+struct owens_t_initializer;
+template <class Policy, class Tag>
+struct owens_t_initializer<double, Policy, Tag> : no_initializer {};
+template <class T>
+struct bessel_j1_initializer;
+template <>
+struct bessel_j1_initializer<long double> : no_initializer {};
+}  // namespace boost::math::detail
+
 // Leaves out the observer that gives each of TBB's threads a tape. main.cpp makes the only one.
 #define STAN_MATH_REV_CORE_INIT_CHAINABLESTACK_HPP
 #include <stan/model/model_header.hpp>
@@ -64,59 +87,38 @@ inline std::vector<double>* written_point = nullptr;
 // Every evaluation of the gradient in this process, whoever asked for it.
 inline uint64_t gradients_evaluated = 0;
 
-// Answers CmdStan's calls with those functions. Asking for another form is an error, never a guess.
+// Stan's own, compiled once. These and the methods below are defined in compiled_once.hpp.
+[[noreturn]] void rethrow_located(const std::exception&, const char* location);
+stan::rng_t create_rng(unsigned int seed, unsigned int chain);
+
+#define STANSERVE_FORMS                                          \
+  STANSERVE_FORM(log_prob, false, false, double)                 \
+  STANSERVE_FORM(log_prob, false, false, var)                    \
+  STANSERVE_FORM(log_prob_jacobian, false, true, double)         \
+  STANSERVE_FORM(log_prob_jacobian, false, true, var)            \
+  STANSERVE_FORM(log_prob_propto, true, false, double)           \
+  STANSERVE_FORM(log_prob_propto, true, false, var)              \
+  STANSERVE_FORM(log_prob_propto_jacobian, true, true, double)   \
+  STANSERVE_FORM(log_prob_propto_jacobian, true, true, var)
+
+// Answers CmdStan's calls with those functions.
 // Its own names end in two underscores, or they would hide the functions of a program.
 class compiled_model : public model_base {
   using ints__ = std::vector<int>;
 
-  template <bool propto, typename T>
-  T form__(bool jacobian, column<T>& theta, std::ostream* out) const {
-    if (propto != std::is_same_v<T, var>)
-      throw std::logic_error("this form of the log density was not compiled");
-    gradients_evaluated += propto;
-    return density(*this, jacobian, theta, out);
-  }
-
  public:
   using model_base::model_base;
 
-#define STANSERVE_FORM(name, propto, jacobian, T)                            \
-  T name(column<T>& theta, std::ostream* out) const override {               \
-    return form__<propto>(jacobian, theta, out);                               \
-  }                                                                          \
-  T name(std::vector<T>& theta, ints__&, std::ostream* out) const override {   \
-    column<T> copy = Eigen::Map<column<T>>(theta.data(), theta.size());      \
-    return form__<propto>(jacobian, copy, out);                                \
-  }
-  STANSERVE_FORM(log_prob, false, false, double)
-  STANSERVE_FORM(log_prob, false, false, var)
-  STANSERVE_FORM(log_prob_jacobian, false, true, double)
-  STANSERVE_FORM(log_prob_jacobian, false, true, var)
-  STANSERVE_FORM(log_prob_propto, true, false, double)
-  STANSERVE_FORM(log_prob_propto, true, false, var)
-  STANSERVE_FORM(log_prob_propto_jacobian, true, true, double)
-  STANSERVE_FORM(log_prob_propto_jacobian, true, true, var)
+#define STANSERVE_FORM(name, propto, jacobian, T)                \
+  T name(column<T>& theta, std::ostream* out) const override;    \
+  T name(std::vector<T>& theta, ints__&, std::ostream* out) const override;
+  STANSERVE_FORMS
 #undef STANSERVE_FORM
 
   void write_array(stan::rng_t& rng, std::vector<double>& theta, ints__&, std::vector<double>& values,
-                   bool transformed = true, bool generated = true, std::ostream* out = nullptr) const override {
-    if (written_point)
-      *written_point = theta;
-    outputs(*this, rng, theta, values, transformed, generated, out);
-  }
-
-  void write_array(stan::rng_t& rng, Eigen::VectorXd& theta, Eigen::VectorXd& values,
-                   bool transformed = true, bool generated = true, std::ostream* out = nullptr) const override {
-    std::vector<double> given(theta.data(), theta.data() + theta.size()), written;
-    auto hand_over = [&] { values = Eigen::Map<Eigen::VectorXd>(written.data(), written.size()); };
-    try {
-      outputs(*this, rng, given, written, transformed, generated, out);
-    } catch (...) {
-      hand_over();  // Callers keep the parameters of a draw whose generated quantities failed.
-      throw;
-    }
-    hand_over();
-  }
+                   bool transformed = true, bool generated = true, std::ostream* out = nullptr) const override;
+  void write_array(stan::rng_t& rng, Eigen::VectorXd& theta, Eigen::VectorXd& values, bool transformed = true,
+                   bool generated = true, std::ostream* out = nullptr) const override;
 };
 
 // The name that generated code derives from.

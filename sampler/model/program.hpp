@@ -1,47 +1,10 @@
 // Loading the program that is linked into this executable, with its data. Every way of running it starts here.
 #pragma once
-#include <stan/io/json/json_data.hpp>
-
+#include "data.hpp"
 #include "io/slabs.hpp"
 #include "target.hpp"
 
 stan::model::model_base& new_model(stan::io::var_context&, unsigned int seed, std::ostream* messages);
-
-namespace stan::json {
-
-// The sizes of the parameters that have no elements. JSON's `[]` cannot say that a matrix is 0 by 2.
-inline std::map<std::string, std::vector<size_t>> empty_parameters;
-
-// Stan's reader misplaces values in arrays of tuples, so each slot of a tuple arrives as a flat list
-// of its own, with a list of its sizes. See stanserve_worker.chains.tuples.
-class flat_tuple_data : public json_data {
-  using text = const std::string&;
-  static bool is_slot(text name) { return name.find('.') != std::string::npos; }
-  static std::string key(text name, text part = "values") {
-    std::string flat = name;
-    std::replace(flat.begin(), flat.end(), '.', '_');
-    return is_slot(name) ? "stanserve" + std::to_string(name.find('.')) + "_" + flat + "_" + part : name;
-  }
-
- public:
-  using json_data::json_data;
-  bool contains_i(text name) const override { return json_data::contains_i(key(name)); }
-  bool contains_r(text name) const override { return json_data::contains_r(key(name)); }
-  std::vector<int> vals_i(text name) const override { return json_data::vals_i(key(name)); }
-  std::vector<double> vals_r(text name) const override { return json_data::vals_r(key(name)); }
-  std::vector<std::complex<double>> vals_c(text name) const override { return json_data::vals_c(key(name)); }
-  std::vector<size_t> dims_i(text name) const override { return dims_r(name); }
-  std::vector<size_t> dims_r(text name) const override {
-    if (empty_parameters.count(name) && contains_r(name) && vals_r(name).empty())
-      return empty_parameters[name];
-    if (!is_slot(name))
-      return json_data::dims_r(name);
-    std::vector<int> sizes = json_data::vals_i(key(name, "sizes"));
-    return {sizes.begin(), sizes.end()};
-  }
-};
-
-}  // namespace stan::json
 
 namespace stanserve {
 
@@ -63,9 +26,9 @@ struct arguments : std::map<std::string, std::string> {
   std::_Exit(dynamic_cast<const std::bad_alloc*>(&error) ? out_of_memory : code);
 }
 
-inline stan::json::flat_tuple_data read_values(const std::string& path) {
+inline stan::json::own_json_data read_values(const std::string& path) {
   std::ifstream file(path);
-  return stan::json::flat_tuple_data(file);
+  return stan::json::own_json_data(file);
 }
 
 inline model_base& load_model(stan::io::var_context& data, unsigned int seed) {

@@ -1,129 +1,117 @@
-// The sums behind likelihoods.hpp. They are compiled once, with the driver.
+// The linear predictor behind likelihoods.hpp. It is compiled once, with the driver.
 //
-// A few hundred rows at a time go from their predictors to their share of the gradient, so the design is read from
-// memory once, and exponentials and logarithms are taken in vector form.
+// A few rows at a time go from their predictors to their share of the gradient, so the design is read from memory once.
 #pragma once
+#include "family_sums.hpp"
 
 namespace stanserve::quick {
 namespace {
 
-using Eigen::VectorXd;
-constexpr Eigen::Index block_rows = 512;
-using block = Eigen::Array<double, Eigen::Dynamic, 1, 0, block_rows>;
-using whole_numbers = Eigen::Map<const Eigen::ArrayXi>;
+// The intercepts and the sparse design are taken a stretch of rows at a time.
+constexpr Eigen::Index stretch_rows = 16 * block_rows;
+constexpr int most_sets = 4;
 
-// Eigen has no vector form of log1p. The second term gives back the digits that 1 + x lost.
-block log_one_plus(const block& x) {
-  const block sum = 1 + x;
-  return sum.log() - ((sum - 1) - x) / sum;
+bool is_within(const int* values, Eigen::Index count, int least, int most) {
+  unsigned furthest = 0;
+  for (Eigen::Index i = 0; i < count; ++i)
+    furthest = std::max(furthest, unsigned(values[i]) - least);
+  return furthest <= unsigned(most) - least;
 }
 
-// Gives the slope in the log odds of `y` successes and `against` failures. Returns the odds or their inverse, if less.
-block logistic_slope(const block& y, const block& against, const block& odds, block& slope) {
-  const block small = (-odds.abs()).exp();
-  for (Eigen::Index i = 0; i < odds.size(); ++i) {
-    const double less = small[i], is_low = odds[i] < 0, is_high = 1 - is_low;  // A branch would be guessed wrong.
-    slope[i] = (y[i] * (is_low + is_high * less) - against[i] * (is_high + is_low * less)) / (1 + less);
-  }
-  return small;
-}
-
-class family_sums {
+// A stretch of the sparse design.
+class sparse_rows {
  public:
-  double total = 0, scale_slope = 0;
-  bool is_valid = true;
+  bool is_sound;
 
-  explicit family_sums(const regression& model) : model_(model), scale_(model.scale.size ? model.scale[0] : 1) {
-    is_valid = scale_ > 0 && std::isfinite(scale_);
+  sparse_rows(const regression& model, Eigen::Index first, Eigen::Index count)
+      : starts_(model.z_starts->data() + first), count_(count) {
+    if (!(is_sound = is_within(starts_, count + 1, 1, model.z.size + 1)))
+      return;
+    int narrowest = INT_MAX, widest = 0;
+    for (Eigen::Index i = 0; i < count; ++i) {
+      const int width = starts_[i + 1] - starts_[i];
+      narrowest = std::min(narrowest, width), widest = std::max(widest, width);
+    }
+    common_width_ = narrowest == widest ? widest : 0;
+    values_ = model.z.numbers + starts_[0] - 1, columns_ = model.z_columns->data() + starts_[0] - 1;
+    is_sound = narrowest >= 0 && is_within(columns_, starts_[count] - starts_[0], 1, model.effects.size);
   }
 
-  // Adds some rows, and gives the slope of each one's log density.
-  void add(Eigen::Index first, const block& eta, block& slope) {
-    if (model_.kind == family::normal)
-      return add_normal(Eigen::ArrayXd::Map(model_.y.numbers + first, eta.size()), eta, slope);
-    const whole_numbers counts(model_.counts->data() + first, eta.size());
-    if (!(is_valid &= counts.minCoeff() >= 0))
-      return;
-    const block y = counts.cast<double>();
-    if (model_.kind == family::logit)
-      return add_binomial(first, y, eta, slope);
-    if (model_.kind == family::poisson) {
-      const block mean = eta.exp();
-      slope = y - mean, total += (y * eta - mean).sum();
-    } else {
-      add_negative_binomial(counts, y, eta, slope);
-    }
-    for (Eigen::Index i = 0; i < y.size() && !model_.drops_constants; ++i)
-      total -= counts[i] > 1 ? stan::math::lgamma(y[i] + 1) : 0;
+  void add_product(const double* effects, double* __restrict eta) const {
+    for_each_row([=, *this](Eigen::Index i, Eigen::Index first, auto width) {
+      double sum = eta[i];
+#pragma clang loop vectorize(disable)  // A row has only a few cells.
+      for (Eigen::Index cell = 0; cell < width; ++cell)
+        sum += values_[first + cell] * effects[columns_[first + cell] - Eigen::Index(1)];
+      eta[i] = sum;
+    });
+  }
+
+  // Rows take turns among some sets of sums, which are `spacing` apart. A group's rows then need not wait for each other.
+  void pass_back(const double* slopes, double* __restrict sums, Eigen::Index spacing) const {
+    for_each_row([=, *this](Eigen::Index i, Eigen::Index first, auto width) {
+      const double slope = slopes[i];
+      double* const own = sums + (i & (most_sets - 1)) * spacing;
+#pragma clang loop vectorize(disable)
+      for (Eigen::Index cell = 0; cell < width; ++cell)
+        own[columns_[first + cell] - Eigen::Index(1)] += values_[first + cell] * slope;
+    });
   }
 
  private:
-  const regression& model_;
-  const double scale_;
-  // For each small count that has been met: lgamma(count + shape) - lgamma(shape), and its slope in the shape.
-  std::vector<std::pair<double, double>> rising_{{0, 0}};
+  const int *starts_, *columns_;
+  const double* values_;
+  Eigen::Index count_;
+  int common_width_;
 
-  void add_normal(const block& y, const block& eta, block& slope) {
-    const block standard = (y - eta) * (1 / scale_);
-    const double squares = standard.square().sum();
-    slope = standard * (1 / scale_);
-    total -= squares / 2 + (model_.drops_constants ? 0 : y.size() * stan::math::HALF_LOG_TWO_PI);
-    total -= model_.drops_constants && !model_.scale.variables ? 0 : y.size() * std::log(scale_);
-    scale_slope += (squares - y.size()) / scale_;
-  }
-
-  void add_binomial(Eigen::Index first, const block& y, const block& eta, block& slope) {
-    block against = 1 - y;
-    if (model_.trials)
-      against = whole_numbers(model_.trials->data() + first, y.size()).cast<double>() - y;
-    if (!(is_valid &= against.minCoeff() >= 0))
-      return;
-    const block small = logistic_slope(y, against, eta, slope);
-    total += (y * eta.min(0.0) - against * eta.max(0.0)).sum();
-    // With one trial each, one logarithm serves all the rows. No product of a block's factors can overflow.
-    total -= model_.trials ? ((y + against) * log_one_plus(small)).sum() : std::log((1 + small).prod());
-    for (Eigen::Index i = 0; i < y.size() && model_.trials && !model_.drops_constants; ++i)
-      total += stan::math::binomial_coefficient_log(y[i] + against[i], y[i]);
-  }
-
-  // It is a binomial with `shape` failures, whose log odds are eta - log(shape).
-  void add_negative_binomial(const whole_numbers& counts, const block& y, const block& eta, block& slope) {
-    constexpr int most_remembered = 1024;
-    const block odds = eta - std::log(scale_);
-    const block rest = log_one_plus(logistic_slope(y, block::Constant(y.size(), scale_), odds, slope));
-    const double log_against = -(odds.max(0.0) + rest).sum();
-    total += (y * (odds.min(0.0) - rest)).sum() + scale_ * log_against;
-    scale_slope += log_against - slope.sum() / scale_;
-    for (int count : counts) {
-      while (count < most_remembered && int(rising_.size()) <= count) {
-        const double factor = scale_ + (rising_.size() - 1);
-        rising_.push_back({rising_.back().first + std::log(factor), rising_.back().second + 1 / factor});
-      }
-      if (count < most_remembered) {
-        total += rising_[count].first, scale_slope += rising_[count].second;
-      } else {
-        total -= stan::math::lbeta(scale_, count) - stan::math::lgamma(count);
-        scale_slope += stan::math::digamma(scale_ + count) - stan::math::digamma(scale_);
-      }
+  // Rows mostly have the same few cells, and then need no inner loop.
+  template <int width = 4, typename Action>
+  void for_each_row(Action action) const {
+    if constexpr (width == 0) {
+      for (Eigen::Index i = 0; i < count_; ++i)
+        action(i, starts_[i] - starts_[0], starts_[i + 1] - starts_[i]);
+    } else if (common_width_ != width) {
+      for_each_row<width - 1>(action);
+    } else {
+#pragma clang loop vectorize(disable)
+      for (Eigen::Index i = 0; i < count_; ++i)
+        action(i, i * width, std::integral_constant<int, width>());
     }
   }
 };
 
-bool has_sound_rows(const regression& model, Eigen::Index rows) {
-  if (model.trials && Eigen::Index(model.trials->size()) != rows)
-    return false;
-  if (!model.z_starts)
-    return true;
-  const whole_numbers starts(model.z_starts->data(), model.z_starts->size());
-  const whole_numbers columns(model.z_columns->data(), model.z_columns->size());
-  return starts.size() == rows + 1 && columns.size() == model.z.size && model.z.size > 0 && starts[0] == 1 &&
-         starts[rows] == model.z.size + 1 && (starts.tail(rows) - starts.head(rows)).minCoeff() >= 0 &&
-         columns.minCoeff() >= 1 && columns.maxCoeff() <= model.effects.size;
+bool has_sound_sparse_sizes(const regression& model, Eigen::Index rows) {
+  return Eigen::Index(model.z_starts->size()) == rows + 1 && Eigen::Index(model.z_columns->size()) == model.z.size &&
+         model.z.size > 0 && model.effects.size > 0 && model.z_starts->front() == 1 &&
+         model.z_starts->back() == model.z.size + 1;
 }
 
 Eigen::VectorXd values_of(const operand& given) {
   return Eigen::VectorXd::NullaryExpr(given.size, [&](Eigen::Index i) { return given[i]; });
 }
+
+// The dense design, with its coefficients and the gradient in them.
+struct dense_rows {
+  const double* x;
+  Eigen::Index rows;
+  Eigen::VectorXd coefficients;
+  double* of_coefficients;
+
+  // Adds a block to the sums. `values` has the rest of each row's predictor, and is given each row's slope.
+  template <typename Block>
+  void add(Eigen::Index first, Eigen::Index count, double* values, family_sums& sums) const {
+    Block eta = Block::Map(values, count), slope = eta;
+    for (Eigen::Index k = 0; k < coefficients.size(); ++k) {
+      eta += Block::Map(x + k * rows + first, count) * coefficients[k];
+      prefetch(x + k * rows + first + rows_ahead);
+    }
+    sums.is_valid &= std::isfinite(eta.sum());
+    sums.add(first, eta, slope);
+    for (Eigen::Index k = 0; k < coefficients.size(); ++k)
+      of_coefficients[k] += (Block::Map(x + k * rows + first, count) * slope).sum();
+    Block::Map(values, count) = slope;
+  }
+};
 
 // The result's place on the tape: the variables that it depends on, and its slope in each.
 class tape_entry {
@@ -156,53 +144,54 @@ class tape_entry {
 
 std::optional<var> log_likelihood(const regression& model) {
   const Eigen::Index rows = model.counts ? model.counts->size() : model.y.size;
-  family_sums sums(model);
-  if (rows == 0 || !sums.is_valid || !has_sound_rows(model, rows))
+  family_sums sums(model, rows);
+  if (rows == 0 || !sums.is_valid || (model.z_starts && !has_sound_sparse_sizes(model, rows)))
     return std::nullopt;
   tape_entry entry{&model.slopes, &model.intercepts, &model.effects, &model.scale};
-  double *of_slopes = entry.slopes_of(model.slopes), *of_intercepts = entry.slopes_of(model.intercepts);
-  double *of_effects = entry.slopes_of(model.effects), *of_scale = entry.slopes_of(model.scale);
-  const Eigen::VectorXd slopes = values_of(model.slopes), effects = values_of(model.effects);
-  const Eigen::Map<const Eigen::MatrixXd> x(model.x.numbers, rows, slopes.size());
-  const double* z = model.z.numbers;
-  const int* columns = model.z_starts ? model.z_columns->data() : nullptr;
+  const dense_rows x{model.x.numbers, rows, values_of(model.slopes), entry.slopes_of(model.slopes)};
+  double *of_intercepts = entry.slopes_of(model.intercepts), *of_effects = entry.slopes_of(model.effects);
+  double* of_scale = entry.slopes_of(model.scale);
+  const Eigen::VectorXd effects = values_of(model.effects);
   const bool is_shared = model.intercepts.size == 1;
+  Eigen::MatrixXd effect_sums = Eigen::MatrixXd::Zero(effects.size(), rows > 2 * most_sets * effects.size() ? most_sets : 1);
 
-  block eta, slope;
-  for (Eigen::Index first = 0; first < rows; first += block_rows) {
-    const Eigen::Index count = std::min(block_rows, rows - first);
-    const int* starts = columns ? model.z_starts->data() + first : nullptr;
-    if (is_shared || model.intercepts.variables)
-      eta = block::NullaryExpr(count, [&](Eigen::Index i) { return model.intercepts[is_shared ? 0 : first + i]; });
+  Eigen::Array<double, Eigen::Dynamic, 1, 0, stretch_rows> values;  // Each row's predictor, and then its slope.
+  for (Eigen::Index first = 0; first < rows; first += stretch_rows) {
+    const Eigen::Index count = std::min(stretch_rows, rows - first), whole = count - count % block_rows;
+    const auto z = model.z_starts ? std::optional(sparse_rows(model, first, count)) : std::nullopt;
+    if (z && !z->is_sound)
+      return std::nullopt;
+    if (is_shared)
+      values.setConstant(count, model.intercepts[0]);
+    else if (model.intercepts.variables)
+      values = values.NullaryExpr(count, [&](Eigen::Index i) { return model.intercepts.variables[first + i].val(); });
     else
-      eta = Eigen::ArrayXd::Map(model.intercepts.numbers + first, count);
-    eta.matrix().noalias() += x.middleRows(first, count) * slopes;
-    for (Eigen::Index i = 0; starts && i < count; ++i) {
-      double sum = 0;
-#pragma clang loop vectorize(disable) unroll(disable)  // A row has only a few cells.
-      for (int cell = starts[i] - 1; cell < starts[i + 1] - 1; ++cell)
-        sum += z[cell] * effects[columns[cell] - 1];
-      eta[i] += sum;
+      values = Eigen::ArrayXd::Map(model.intercepts.numbers + first, count);
+    if (z)
+      z->add_product(effects.data(), values.data());
+
+    for (Eigen::Index row = 0; row < whole; row += block_rows) {
+      if (!is_shared && model.intercepts.numbers)
+        prefetch(model.intercepts.numbers + first + row + stretch_rows);
+      x.add<block<block_rows>>(first + row, block_rows, &values[row], sums);
     }
-    slope.resize(count);
-    sums.add(first, eta, slope);
-    if (!sums.is_valid || !std::isfinite(sums.total + eta.sum()))
+    if (whole < count)
+      x.add<block<Eigen::Dynamic>>(first + whole, count - whole, &values[whole], sums);
+    if (!sums.is_valid)
       return std::nullopt;
 
-    if (of_slopes)
-      VectorXd::Map(of_slopes, slopes.size()).noalias() += x.middleRows(first, count).transpose() * slope.matrix();
     if (of_intercepts && is_shared)
-      *of_intercepts += slope.sum();
+      *of_intercepts += values.sum();
     else if (of_intercepts)
-      Eigen::ArrayXd::Map(of_intercepts + first, count) = slope;
-    for (Eigen::Index i = 0; starts && of_effects && i < count; ++i)
-#pragma clang loop vectorize(disable) unroll(disable)
-      for (int cell = starts[i] - 1; cell < starts[i + 1] - 1; ++cell)
-        of_effects[columns[cell] - 1] += z[cell] * slope[i];
+      Eigen::ArrayXd::Map(of_intercepts + first, count) = values;
+    if (z && of_effects)
+      z->pass_back(values.data(), effect_sums.data(), effect_sums.cols() > 1 ? effects.size() : 0);
   }
+  if (of_effects)
+    Eigen::VectorXd::Map(of_effects, effects.size()) = effect_sums.rowwise().sum();
   if (of_scale)
     *of_scale = sums.scale_slope;
-  return entry.result(sums.total);
+  return std::isfinite(sums.total()) ? std::optional(entry.result(sums.total())) : std::nullopt;
 }
 
 }  // namespace stanserve::quick

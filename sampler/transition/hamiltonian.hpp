@@ -36,12 +36,15 @@ struct hamiltonian {
     moving.energy = 0.5 * moving.momentum.squaredNorm() - from.log_density;
   }
 
-  void leapfrog(particle& moving, double time) const {
-    moving.momentum += 0.5 * time * moving.force;
-    shape.move(moving.position, moving.momentum, time);
+  void leapfrog(particle& moving, double time) const { leapfrog(moving, 0.5 * time, time); }
+
+  // The force acts for the time `kick` both before and after the particle moves for the time `drift`.
+  void leapfrog(particle& moving, double kick, double drift) const {
+    moving.momentum += kick * moving.force;
+    shape.move(moving.position, moving.momentum, drift);
     evaluate(moving);
     shape.whiten_gradient(moving.gradient, moving.force);
-    moving.momentum += 0.5 * time * moving.force;
+    moving.momentum += kick * moving.force;
     double energy = 0.5 * moving.momentum.squaredNorm() - moving.log_density;
     moving.energy = std::isfinite(energy) ? energy : INFINITY;
   }

@@ -17,6 +17,7 @@ struct transition {
   bool diverged = false;
   bool is_rough = false;  // Whether the integrator could barely follow the density, as before a divergence.
   bool is_irreversible = false;  // Whether the trajectory ended at a step that could not be retraced.
+  bool is_swing = false, is_wild = false;  // See swing.hpp.
 };
 
 class nuts {

@@ -4,7 +4,7 @@
 #pragma once
 #include "layer/search.hpp"
 #include "step_size.hpp"
-#include "transition/nuts.hpp"
+#include "swings.hpp"
 #include "window.hpp"
 
 namespace stanserve {
@@ -17,6 +17,7 @@ class warmup {
 
   const metric& shape() const { return shape_; }
   double step_size() const { return tuner_.step_size; }
+  const swing_tuner& swings() const { return swings_; }
   const window_report* last_window() const { return report_.draws > 0 ? &report_ : nullptr; }
   int depth(int64_t iteration) const {
     return std::min<double>(settings_.max_treedepth, 2 + extra_depth(size_) + double(iteration) / per_depth);
@@ -34,7 +35,10 @@ class warmup {
 
   // If it is given the density, it may change its variables, and then moves the draw to the new ones.
   void learn(int64_t iteration, const transition& done, point& draw, transformed* density) {
-    tuner_.learn(done.acceptance);
+    if (done.is_swing)
+      swings_.learn(done, tuner_.step_size);
+    else
+      tuner_.learn(done.acceptance);
     credit_ += done.steps * (gradient_operations + operations_a_parameter * size_);
     const auto& refits = settings_.refits;
     if (!refits.empty() && iteration < refits.back())
@@ -53,6 +57,8 @@ class warmup {
     shape_.fields(state);
     tuner_.fields(state);
     window_.fields(state);
+    if (settings_.may_swing)
+      swings_.fields(state);
   }
 
  private:
@@ -60,7 +66,8 @@ class warmup {
   static constexpr int per_depth = 25;
   static constexpr double gradient_operations = 6e4, operations_a_parameter = 150;  // About those of a small model.
   static constexpr double stale_share = 0.3;    // Of warmup so far: the draws that were made with the worst metrics.
-  static constexpr double least_speedup = 1.2;  // A smaller promise may be noise.
+  // A smaller stretch changes no trajectory's length, and a smaller promise may be noise. A swing feels far less.
+  static constexpr worth for_nuts{0.15, 1.2}, for_swings{0.03, 1};
   // Fewer draws than these cannot be split to find and test directions; are not thinned to fit the credit; and say
   // nothing of how well a chain mixes.
   static constexpr int fewest_to_split = 8, fewest_to_thin = 20, fewest_for_ess = 30;
@@ -73,6 +80,7 @@ class warmup {
   const Eigen::Index size_;
   metric shape_{VectorXd::Ones(size_)};
   step_size_tuner tuner_{settings_.step_size, settings_.adapt_delta};
+  swing_tuner swings_;
   window window_{size_};
   window_report report_{};
   double credit_ = 0;  // The operations that may be spent on finding directions: as many as on gradients.
@@ -96,25 +104,24 @@ class warmup {
 
   // Under `auto`, directions come from as many of the latest draws as there is credit for, and must promise a gain.
   metric with_directions(const draws& recent, const metric& diagonal) {
+    const worth needed = settings_.may_swing ? for_swings : for_nuts;
     Eigen::Index count = recent.count();
     if (size_ < 2 || count < fewest_to_split)
       return diagonal;
     if (settings_.metric == "low_rank")
-      return fit_low_rank(recent, diagonal, 1);
+      return fit_low_rank(recent, diagonal, {needed.least_stretch, 1});
     while (count >= fewest_to_thin && low_rank_cost(size_, count) > credit_)
       count = count * 4 / 5;
     if (low_rank_cost(size_, count) > credit_)
       return diagonal;
     credit_ -= low_rank_cost(size_, count);
-    return fit_low_rank(recent.last(count), diagonal, least_speedup);
+    return fit_low_rank(recent.last(count), diagonal, needed);
   }
 
   // Learns the hierarchy afresh, and moves the window and the draw to its variables. `later` is whitened and centred.
   void change_variables(transformed& density, const draws& later, point& draw) {
-    const VectorXd norms = later.positions.rowwise().norm().cwiseProduct(later.gradients.rowwise().norm());
-    const VectorXd correlations = later.positions.cwiseProduct(later.gradients).rowwise().sum().cwiseQuotient(norms);
     const std::vector<variable> variables = largest_first(settings_.variables);
-    const std::vector<int> scales = possible_scales(variables, correlations, density.change);
+    const std::vector<int> scales = possible_scales(variables, later.correlations(), density.change);
     if (scales.empty())
       return;
     history seen{MatrixXd(window_.count(), size_), MatrixXd(window_.count(), size_)};
@@ -157,6 +164,8 @@ class warmup {
     if (!std::isfinite(std::log(gain * stiffening)))
       gain = unknown_gain, stiffening = 1;
     tuner_.follow(stiffening, gain);
+    if (settings_.may_swing)
+      swings_.follow(recent.whitened(fitted), after, tuner_.step_size);
     shape_ = std::move(fitted);
     report_ = window_.report();
     // New variables take the chain where it has not been, so a short window cannot show that they have settled.

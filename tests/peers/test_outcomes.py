@@ -93,3 +93,23 @@ def test_smooths_agree_with_mgcv(api, tmp_path):
     rows = pd.DataFrame(api.summary(api.run(method="generate", fit=job["id"], variables=["y_mean"]))["variables"])
     assert np.quantile(np.abs(rows["mean"] - theirs["fit"]) / theirs["se.fit"], 0.95) < 0.4
     assert np.median(rows.sd / theirs["se.fit"]) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("family", ["gamma", "weibull", "lognormal", "cumulative"])
+def test_a_density_that_is_written_as_a_glm_is_the_sum_of_log_lik(api, family):
+    """Stan's side is rearranged for speed, and log_lik is SciPy's. One row lies very far out."""
+    rng = np.random.default_rng(1)
+    x, is_ordered = rng.normal(size=80), family == "cumulative"
+    y = np.digitize(x + rng.logistic(size=80), [-1, 0, 1]) if is_ordered else np.exp(x) * rng.gamma(3, 1, 80)
+    x[y.argmin()] = -500 if is_ordered else -6
+    own = {"cumulative": "threshold", "lognormal": "sigma"}.get(family, "shape")
+    priors = {"x": "normal(0, 3)", "Intercept": "normal(0, 3)"} | ({} if is_ordered else {own: "lognormal(0, 1)"})
+    request = {"formula": "y ~ x", "family": family, "table": {"x": x.tolist(), "y": y.tolist()}, "priors": priors}
+    job = api.run(**request, variables=["b", "log_lik", own], options={"iter_sampling": 50, "effort": 1})
+    draws = {name: np.concatenate(chains) for name, chains in api.draws(job).items()}
+    total = draws["log_lik"].sum(axis=1) - np.square(draws["b"]).sum(axis=1) / 18
+    if is_ordered:  # Each with the Jacobian of its bounds.
+        total += np.log(np.diff(draws[own])).sum(axis=1) - np.square(draws[own]).sum(axis=1) / 18
+    else:
+        total -= np.log(draws[own][:, 0]) ** 2 / 2
+    assert np.ptp(np.concatenate(api.stats(job)["lp__"]) - total) < 1e-6

@@ -26,7 +26,7 @@ model {
     target += log_sum_exp(normal_lpdf(z | 0, 0.01), normal_lpdf(z | -2.4, 0.01) - 300);
   }
   if (kind == 6) { // A wall.
-    if (z[1] > 1.5) reject("too far");
+    if (z[1] > (setting > 0 ? setting : 1.5)) reject("too far");
     z ~ std_normal();
   }
 }

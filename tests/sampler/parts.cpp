@@ -65,6 +65,43 @@ TEST(leapfrog_retraces_its_steps) {
   CHECK((moving.momentum - start.momentum).norm() < 1e-10);
 }
 
+TEST(a_swing_follows_a_standard_normal_exactly_wherever_it_is_centred) {
+  analytic density(200, [](const VectorXd& x, VectorXd& gradient) {
+    gradient = 7 - x.array();
+    return -gradient.squaredNorm() / 2;
+  });
+  metric shape(VectorXd::Ones(200));
+  hamiltonian system{density, shape};
+  generator random(1);
+  swing moves(system, random);
+  point at = evaluated(density, VectorXd::Zero(200));
+  for (int steps : {1, 2, 5, 1, 1})
+    CHECK(near(moves.step(at, steps).acceptance, 1, 1e-9));
+  CHECK(near(at.position.mean(), 7, 0.3));
+}
+
+// The logarithm of a gamma(4) is skewed, and its metric is wrong on purpose.
+TEST(swings_have_the_moments_of_a_density_that_does_not_suit_them) {
+  analytic density(1, [](const VectorXd& x, VectorXd& gradient) {
+    gradient[0] = 4 - std::exp(x[0]);
+    return 4 * x[0] - std::exp(x[0]);
+  });
+  metric shape(values({0.75}));
+  hamiltonian system{density, shape};
+  generator random(1);
+  swing moves(system, random);
+  for (int steps : {1, 2}) {
+    constexpr int count = 100'000;
+    point at = evaluated(density, values({1}));
+    double sum = 0, squares = 0, accepted = 0;
+    for (int i = 0; i < count; ++i) {
+      accepted += moves.step(at, steps).acceptance;
+      sum += std::exp(at.position[0]), squares += std::pow(std::exp(at.position[0]) - 4, 2);
+    }
+    CHECK(near(sum / count, 4, 0.04) && near(squares / count, 4, 0.15) && accepted < 0.95 * count);
+  }
+}
+
 // The longer step is unstable unless it is divided.
 TEST(nuts_has_the_moments_of_a_normal) {
   const VectorXd sds = values({0.5, 1, 3});
@@ -107,10 +144,10 @@ TEST(two_draws_give_the_scales_of_a_normal) {
 
 TEST(a_direction_is_stretched_only_where_there_is_one) {
   const metric unit(VectorXd::Ones(20));
-  metric fitted = fit_low_rank(scattered(stretched_normal(20, 30), 100, 30), unit, 1.2);
+  metric fitted = fit_low_rank(scattered(stretched_normal(20, 30), 100, 30), unit, {0.15, 1.2});
   CHECK(fitted.rank() == 1 && near(fitted.stretches[0], 30, 0.1));
   CHECK(near(std::abs(fitted.directions.sum()), std::sqrt(20), 1e-3));
-  CHECK(fit_low_rank(scattered(stretched_normal(20, 1), 100), unit, 1.2).rank() == 0);
+  CHECK(fit_low_rank(scattered(stretched_normal(20, 1), 100), unit, {0.15, 1.2}).rank() == 0);
 }
 
 TEST(the_step_size_settles_at_the_wanted_acceptance) {

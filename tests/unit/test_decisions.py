@@ -31,6 +31,17 @@ def changes(history, symptoms=SLOW, left_out=ALL_LEFT_OUT, **options):
     return remedy and remedy.changes
 
 
+def test_swings_get_one_longer_run_and_are_then_given_up_with_a_fresh_budget():
+    swung, free = replace(SLOW, has_swings=True), [*ALL_LEFT_OUT, "swings"]
+    assert "thin" in changes([failed("low_ess")], swung, free)
+    longer = [failed("low_ess"), failed("low_ess", changes={"thin": 2})]
+    assert changes(longer, swung, free) == changes([failed("wild_swings")], swung, free) == {"swings": False}
+    assert changes([failed("divergences", divergences=3)], swung, free) == {"swings": False, "adapt_delta": 0.95}
+    assert "swings" not in changes([failed("divergences", divergences=3)], swung)
+    history = [*longer, failed("low_ess", changes={"swings": False}, gradients=9000)]
+    assert tries.remaining_gradients(SampleOptions(), history) == 5 * 9000
+
+
 @pytest.mark.parametrize("length", warmup.LENGTHS)
 def test_a_warmup_that_settles_follows_the_schedule_of_one_that_is_given(length):
     assert warmup.refits(length) == tuple(each for each in warmup.refits(None) if each <= warmup.last_refit(length))

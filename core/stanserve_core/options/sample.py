@@ -18,7 +18,9 @@ from stanserve_modelling.programs.models import Model
 STANS_WARMUP = 1000
 _WINDOWS = {"adapt_init_phase": 75, "adapt_metric_window": 25, "adapt_step_size": 50}
 _HAMILTONIAN = ("adapt_delta", "max_treedepth", "metric", "inv_metric", "step_size", "num_steps", *_WINDOWS)
-_CHANGED_BY_TRIES = ("adapt_delta", "max_treedepth", "metric", "iter_warmup", "iter_sampling", "thin")
+_OF_NUTS = ("algorithm", "adapt_delta", "max_treedepth")
+_CHANGED_BY_TRIES = (*_OF_NUTS, "metric", "iter_warmup", "iter_sampling", "thin")
+_EFFORT_FOR_SWINGS = 2  # If they turn out not to suit, there must be another try.
 _PARALLEL = re.compile(r"\b(reduce_sum|reduce_sum_static|map_rect)\s*\(")
 
 
@@ -58,6 +60,11 @@ class SampleOptions(Options):
         None, description="One, or one for each chain; 1 by default. Adaptation only starts from it."
     )
     num_steps: PositiveCount | None = Field(None, description="For `hmc`: leapfrog steps an iteration.")
+    swings: bool | None = Field(
+        None,
+        description="Whether a nearly normal posterior gets a quicker transition in place of NUTS. By default "
+        "it does if the data is large, and `algorithm`, `adapt_delta` and `max_treedepth` are left out.",
+    )
     effort: Annotated[float, Field(ge=1, le=1000)] = Field(
         6, description="The most gradients to spend, as a multiple of the first try's. 1 means one try."
     )
@@ -84,7 +91,13 @@ class SampleOptions(Options):
         return self._resolved(context)
 
     def left_out(self) -> list[str]:
-        return [name for name in _CHANGED_BY_TRIES if name not in self.model_fields_set]
+        names = [name for name in _CHANGED_BY_TRIES if name not in self.model_fields_set]
+        is_open = self.swings is None and self.has_own_warmup and self.effort >= _EFFORT_FOR_SWINGS
+        return names + ["swings"] * (is_open and self.model_fields_set.isdisjoint(_OF_NUTS))
+
+    @property
+    def has_own_warmup(self) -> bool:
+        return self.metric in metrics.OWN_METRICS and bool(self.adapt_engaged)
 
     @property
     def windows(self) -> list[int]:
@@ -143,6 +156,8 @@ class SampleOptions(Options):
         changes |= self._fixed(model) if is_fixed else self._hamiltonian()
         resolved = self.model_copy(update=changes)
         resolved.model_fields_set.intersection_update(self.model_fields_set)  # What is filled in is still left out.
+        if not resolved.has_own_warmup:
+            self._require_left_out(["swings"], 'only the warmup of metric "auto" or "low_rank" can tune them')
         return resolved
 
     def _require_left_out(self, names: Iterable[str], reason: str) -> None:

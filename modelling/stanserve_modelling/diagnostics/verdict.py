@@ -18,6 +18,8 @@ from stanserve_modelling.outputs.layout import Floats
 MAX_R_HAT = 1.01
 MIN_ESS_PER_CHAIN = 100
 MIN_EBFMI = 0.3
+# A swing that goes astray is rejected. A place that so few of them head for holds too little to move a summary.
+_MOST_WILD_SHARE = 0.001
 # Chains that disagree this much, though each mixes well alone, are in separate modes.
 _MODES_R_HAT, _MODES_OWN_ESS = 1.1, 50
 
@@ -45,6 +47,8 @@ class ChainReport:
     rough: int = 0  # Transitions in which the integrator could barely follow the density.
     irreversible_steps: int = 0
     treedepth_hits: int = 0
+    swings: int = 0
+    wild_swings: int = 0  # Those that changed the energy far more than they should.
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Symptoms:
     treedepth_share: float = 0
     is_stuck: bool = False
     has_separate_modes: bool = False
+    has_swings: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,7 @@ def assess(
     failures = [
         *filter(None, [switched]),
         *_divergence_failures(transitions, earlier, found.unreached, run, region),
+        *_swing_failures(transitions),
         *_energy_failures(found),
         *_mixing_failures(draws, columns, needed_ess(draws.layout.chains, run.target_ess), modes),
         *earlier.failures(found.unreached),
@@ -111,6 +117,7 @@ def assess(
         treedepth_share=(found.max_treedepth_hits or 0) / transitions.count,
         is_stuck=any(failure.code == "stuck" for failure in failures),
         has_separate_modes=modes is not None or switched is not None,
+        has_swings=bool(found.swings),
     )
     return Verdict(found, failures, remarks, symptoms, region)
 
@@ -135,6 +142,7 @@ def _measure(draws: Draws, columns: Columns, transitions: Transitions, run: Run)
         found.max_treedepth_hits = sum(report.treedepth_hits for report in reports)
     if run.counts_irreversible_steps:
         found.irreversible_steps = sum(report.irreversible_steps for report in reports)
+    found.swings = sum(report.swings for report in reports) or None
     return found
 
 
@@ -165,6 +173,16 @@ def _divergence_failures(
     rejection = transitions.last_rejection and f"The model also rejected proposals: {transitions.last_rejection}"
     sentences = [f"{found}, so the draws may be biased.", region and region.describe(run.hierarchy), remedy, rejection]
     yield Notice(code="divergences", message=" ".join(each for each in sentences if each))
+
+
+def _swing_failures(transitions: Transitions) -> Iterator[Notice]:
+    swings, wild = (sum(getattr(report, name) for report in transitions.reports) for name in ("swings", "wild_swings"))
+    if wild > _MOST_WILD_SHARE * swings:
+        yield Notice(
+            code="wild_swings",
+            message=f"{wild} of {swings} swings went far astray, so the posterior is not nearly normal, and the draws "
+            "may miss a part of it. Set swings to false.",
+        )
 
 
 def _energy_failures(found: Diagnostics) -> Iterator[Notice]:

@@ -83,6 +83,10 @@ def check_parameters(model: Model, sent: Mapping[str, Any], field: str) -> dict[
     return values
 
 
-def to_json(data: Data) -> bytes:
-    pieces = [piece for name, value in data.items() for piece in (b",", b'"%s":' % name.encode(), value)]
+def to_json(data: Data, apart: Collection[str] = ()) -> bytes:
+    """The values of the inputs that are `apart` get lines of their own."""
+    pieces = []
+    for name, value in data.items():
+        around = b"\n" * (name in apart)
+        pieces += [b",", b'"%s":' % name.encode(), around, value, around]
     return b"".join([b"{", *pieces[1:], b"}"])  # A large value is copied only once.

@@ -42,7 +42,7 @@ _LINKING = (
     *("-fuse-ld=lld", "-no-pie", "-s", "-Wl,--gc-sections,--threads=1"),
     # Loading the C++ library at run time would take a third of a small chain's time.
     *("-static-libstdc++", "-static-libgcc", "-pthread"),
-    "-Wl,--wrap=malloc,--wrap=free,--wrap=realloc,--wrap=log,--wrap=exp",
+    "-Wl,--wrap=malloc,--wrap=free,--wrap=realloc,--wrap=log,--wrap=log1p,--wrap=exp",
     "-Wl,--allow-multiple-definition",  # A program's functions are in each unit, and not all are templates.
 )
 _HEADER_FOLDERS = """src stan/src stan/lib/rapidjson_* lib/CLI11-* stan/lib/stan_math stan/lib/stan_math/lib/eigen_*

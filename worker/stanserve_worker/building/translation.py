@@ -27,15 +27,24 @@ _PRINT = re.compile(r"^(\s*)stan::math::stan_print\(\s*pstream__,", re.M)
 # Methods that are not worth the time that optimising for speed takes.
 _COLD = re.compile(r"^  (?=(?:unconstrain_array_impl|transform_inits_impl|get_dims|\w+_param_names)\()", re.M)
 _LOCATION = re.compile(r"""^(\s*\{?)" \(in '([^']*)', line (\d+), column .*"(,|\};)$""", re.M)
-# The calls that go to sampler/model/likelihoods.hpp, and `offsets + csr_matrix_times_vector(...)` as their intercept.
+# The calls that go to sampler/model/likelihoods.hpp, with `a + x * b` as their predictor, or
+# `offsets + csr_matrix_times_vector(...)` as their intercept.
 _LIKELIHOOD = re.compile(
-    r"stan::math::(?=(?:(?:normal_id|neg_binomial_2_log)_glm|(?:bernoulli_logit|binomial_logit|poisson_log)(?:_glm)?)"
+    r"stan::math::(?=(?:normal_id_glm|(?:bernoulli_logit|binomial_logit|poisson_log|neg_binomial_2_log)(?:_glm)?)"
     r"_lp[dm]f<)"
+)
+_PRODUCT = r"stan::math::multiply\(\s*\w+,\s*\w+\)"
+_DENSE_PREDICTOR = re.compile(
+    r"(?:::stanserve::quick::binomial_logit_lpmf<\s*\w+>\(\s*\w+,|"
+    r"(?:stan::math::normal_lpdf|::stanserve::quick::(?!binomial|\w+_glm_)\w+)<\s*\w+>\()\s*\w+,\s*"
+    rf"(?:{_PRODUCT}|stan::math::add\(\s*(?:\w+,\s*{_PRODUCT}|{_PRODUCT},\s*\w+)\))"
 )
 _SPARSE_INTERCEPT = re.compile(
     r"(::quick::(?:binomial_logit_glm_lpmf<\s*\w+>\(\s*\w+,|(?!binomial)\w+_glm_lp[dm]f<\s*\w+>\()\s*\w+,\s*\w+,\s*)"
     r"stan::math::(add\(\s*\w+,\s*)stan::math::(?=csr_matrix_times_vector\()"
 )
+# Functions that every model calls, and that are in the driver, so that no build has to compile them.
+_COMPILED_ONCE = re.compile(r"stan::(?:lang::(?=rethrow_located\()|services::util::(?=create_rng\())")
 _BASE_CLASS = re.compile(r"^using stan::model::model_base_crtp;", re.M)
 _PROFILES = re.compile(r"^(?=stan::math::profile_map profiles__;)", re.M)
 
@@ -52,7 +61,7 @@ def translate(
     cpp = _CPP_STRING.sub(lambda text: text[0].replace(_DISGUISE, ""), done.output)
     # A program may have no print, or no statement that can fail. `header_source` checks that these two still match.
     cpp = _PRINT.sub(r"\1::stanserve::print(pstream__,", cpp)
-    cpp = _with_quick_likelihoods(cpp)
+    cpp = _with_own_functions(cpp)
     cpp = _LOCATION.sub(lambda found: _location(model, found), cpp)
     definition, entry = _rebased(_rewritten(_COLD, "  __attribute__((minsize)) ", cpp))
     ends = {unit: " ".join(parts).format("program___namespace::program__") for unit, parts in _DEFINITIONS.items()}
@@ -67,16 +76,22 @@ def header_source(programs: Mapping[str, str]) -> str:
     source = '#include "model/prelude.hpp"\n'
     for name, cpp in programs.items():
         uses = " ".join(f"inline {part}" for parts in _DEFINITIONS.values() for part in parts)
-        source += f"{_rebased(_with_quick_likelihoods(cpp))[0]}\n"
+        source += f"{_rebased(_with_own_functions(cpp))[0]}\n"
         source += f"namespace stanserve::{name} {{ {uses.format(f'{name}_namespace::{name}')} }}\n"
     return source
 
 
-def _with_quick_likelihoods(cpp: str) -> str:
+def _with_own_functions(cpp: str) -> str:
     quick = "::stanserve::quick::"
+
+    def routed(code: str) -> str:
+        code = _SPARSE_INTERCEPT.sub(rf"\1{quick}\2{quick}", _LIKELIHOOD.sub(quick, code))
+        code = _DENSE_PREDICTOR.sub(lambda call: call[0].replace("stan::math::", quick), code)
+        return _COMPILED_ONCE.sub("::stanserve::", code)
+
     # A program may print these very words, so its strings are left alone.
     pieces = re.split(f"({_CPP_STRING.pattern})", cpp)
-    pieces[::2] = (_SPARSE_INTERCEPT.sub(rf"\1{quick}\2{quick}", _LIKELIHOOD.sub(quick, code)) for code in pieces[::2])
+    pieces[::2] = map(routed, pieces[::2])
     return "".join(pieces)
 
 

@@ -41,6 +41,8 @@ class Advanced(_Report):
     divergences: _Count
     rough: _Count  # Transitions in which the integrator could barely follow the density.
     irreversible_steps: _Count = 0  # A stored report may lack it.
+    swings: _Count = 0
+    wild_swings: _Count = 0
     treedepth_hits: _Count
     failed_draws: _Count
     ebfmi: float

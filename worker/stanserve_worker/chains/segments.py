@@ -17,6 +17,7 @@ class SamplerSettings:
     refits: Sequence[int]  # For our own metrics: the iterations after which the metric is fitted again.
     windows: Sequence[int]  # For Stan's: the lengths of its first phase, its first metric window and its last phase.
     may_lengthen_step: bool  # Whether a wide model may take a longer step than `adapt_delta` gives.
+    may_swing: bool  # Whether swings may take the place of most NUTS transitions, if warmup shows that they suit.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Lays tuples out as the generated code reads them (see flat_tuple_data in sampler/model/program.hpp).
+"""Lays tuples out as the generated code reads them (see own_json_data in sampler/model/data.hpp).
 
 Given Stan's own JSON, CmdStan 2.39 transposes a two-dimensional array of tuples, mixes up the parts of
 complex values in any array of tuples, and refuses an array of one tuple.
@@ -13,6 +13,8 @@ from stanserve_common.models import Type
 from stanserve_modelling.programs.data import Data, read, to_json
 from stanserve_modelling.programs.models import Model
 
+_LONG_BYTES = 1000
+
 
 def data_file(model: Model, data: Data, variables: list[str] | None) -> bytes:
     """Return the JSON that the executable reads: the data, and the switches for the outputs on demand."""
@@ -22,7 +24,9 @@ def data_file(model: Model, data: Data, variables: list[str] | None) -> bytes:
     added = {
         name: orjson.dumps(value) for name, value in (for_cmdstan(tuples, declared) | model.switches(variables)).items()
     }
-    return to_json({name: value for name, value in data.items() if name not in tuples} | added)
+    # sampler/model/data.hpp reads an array that has a line of its own, much sooner than Stan does.
+    long = {name for name, value in data.items() if len(value) > _LONG_BYTES and declared[name].type in ("int", "real")}
+    return to_json({name: value for name, value in data.items() if name not in tuples} | added, apart=long)
 
 
 def for_cmdstan(values: Mapping[str, Any], declared: Mapping[str, Type]) -> dict[str, Any]:

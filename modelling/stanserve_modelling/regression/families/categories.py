@@ -47,7 +47,15 @@ CUMULATIVE = Family(
     (LOGIT, PROBIT, CLOGLOG),
     (),
     Density(
-        (Term("log({at_most} - {less})", linked="ordered_logistic_lupmf({y} | {eta}, threshold)", is_elementwise=True),)
+        (
+            Term(
+                "log({at_most} - {less})", linked="ordered_logistic_lupmf({y} | {eta}, threshold)", is_elementwise=True
+            ),
+        ),
+        # The difference of two logistic chances is a product: of being below one, above the other, and a constant.
+        glm="bernoulli_logit_glm_lupmf({noughts} | {X}, {rest} - {upper_cut}[{y}], {b})\n"
+        "              + bernoulli_logit_glm_lupmf({ones} | {X}, {rest} - {lower_cut}[{y}], {b})\n"
+        "              + sum(log1m_exp({lower_cut} - {upper_cut})[{y}])",
     ),
     Categories(_ordered_log_chances),
     _halved,

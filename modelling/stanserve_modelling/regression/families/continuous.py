@@ -26,6 +26,15 @@ from stanserve_modelling.regression.rough.working import KnownErrors, Normal, St
 _OF_POSITIVE_MEANS = (LOG, IDENTITY, INVERSE, SOFTPLUS)
 # Truncation narrows an outcome and flattens its slopes. This allows for a bound beyond the mean.
 _TRUNCATED_WIDENING = 2.0
+# Each of these densities has a term u - exp(u) for every row, as a Poisson count of 1 has, for which Stan has a GLM.
+_GAMMA_GLM = (
+    "{shape} * poisson_log_glm_lupmf({ones} | {X}, {log_y} - ({rest}), -{b})\n"
+    "              + N * (lmultiply({shape}, {shape}) - lgamma({shape}))"
+)
+_WEIBULL_GLM = (
+    "poisson_log_glm_lupmf({ones} | {X}, {shape} * ({log_y} - ({rest}) + lgamma(1 + inv({shape}))), -{shape} * {b})\n"
+    "              + N * log({shape})"
+)
 
 
 def on_link_scale(outcome: Outcome, link: Link, values: Floats | None = None) -> StandIn:
@@ -134,7 +143,12 @@ LOGNORMAL = Family(
     POSITIVE,
     (IDENTITY,),
     (SIGMA,),
-    continuous("lognormal", "{mu}, {sigma}", above="normal_lcdf(-log({at}) | -{mu}, {sigma})"),
+    continuous(
+        "lognormal",
+        "{mu}, {sigma}",
+        glm="normal_id_glm_lupdf({log_y} | {X}, {rest}, {b}, {sigma})",
+        above="normal_lcdf(-log({at}) | -{mu}, {sigma})",
+    ),
     Named(
         "lognorm",
         lambda p: (p.sigma, 0, LOG.inverse(p.mu)),
@@ -154,7 +168,7 @@ GAMMA = Family(
             "shape", lambda rough: (1 + _relative_noise(rough) / 2) / _relative_noise(rough) ** 2, shape_prior, power=-2
         ),
     ),
-    continuous("gamma", "{shape}, {shape} ./ {mu}"),
+    replace(continuous("gamma", "{shape}, {shape} ./ {mu}"), glm=_GAMMA_GLM, glm_takes_vectors=False),
     Named(
         "gamma",
         lambda p: (p.shape, 0, p.mu / p.shape),
@@ -168,7 +182,9 @@ WEIBULL = Family(
     POSITIVE,
     _OF_POSITIVE_MEANS,
     (Parameter("shape", lambda rough: 1.28 / _relative_noise(rough) / rough.widening, shape_prior, power=-1),),
-    continuous("weibull", "{shape}, {mu} ./ tgamma(1 + inv({shape}))"),
+    replace(
+        continuous("weibull", "{shape}, {mu} ./ tgamma(1 + inv({shape}))"), glm=_WEIBULL_GLM, glm_takes_vectors=False
+    ),
     Named(
         "weibull_min",
         lambda p: (p.shape, 0, _weibull_scale(p)),

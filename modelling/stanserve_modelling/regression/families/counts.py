@@ -63,8 +63,8 @@ BINOMIAL = Family(
         "binomial",
         "{trials}, {mu}",
         linked="binomial_logit_lupmf({y} | {trials}, {eta})",
-        glm="sum({trials}) == N ? bernoulli_logit_glm_lupmf({y} | {X}, {rest}, {b})\n"
-        "                     : binomial_logit_glm_lupmf({y} | {trials}, {X}, {rest}, {b})",
+        glm="{is_binary} ? bernoulli_logit_glm_lupmf({y} | {X}, {rest}, {b})\n"
+        "                    : binomial_logit_glm_lupmf({y} | {trials}, {X}, {rest}, {b})",
     ),
     Named(
         "binom",

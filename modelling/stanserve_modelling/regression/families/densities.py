@@ -23,12 +23,14 @@ class Term:
 class Density:
     terms: tuple[Term, ...]
     # All the terms under the default link, from the design {X}, the coefficients {b} and the {rest} of the predictor.
+    # It may use {log_y}, the arrays {ones} and {noughts}, and {is_binary} for whether every row has one trial.
     glm: str | None = None
     # For one row: the log chances that the outcome is at most {at}, and that it is above.
     below: str | None = None
     above: str | None = None
     log_zero: str | None = None  # For a count: the elementwise log chance of 0.
     is_above_vectorised: bool = False  # Whether `above` gives the sum for many rows too.
+    glm_takes_vectors: bool = True  # Whether `glm` allows the other parameters to differ by row.
 
 
 def continuous(name: str, arguments: str, *, glm: str | None = None, above: str | None = None) -> Density:

@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from stanserve_modelling.regression.families.densities import Term
 from stanserve_modelling.regression.shape import Shape
 
+_CONSTANTS = {
+    "log_y": "vector[N] log_y = log(y)",
+    "ones": "array[N] int ones = ones_int_array(N)",
+    "noughts": "array[N] int noughts = zeros_int_array(N)",
+    "is_binary": "int is_binary = sum(trials) == N",
+}
+
 
 @dataclass(frozen=True)
 class Likelihood:
@@ -14,9 +21,15 @@ class Likelihood:
     @property
     def glm(self) -> str | None:
         """The whole likelihood in one call, where the shape allows that."""
-        shape = self.shape
-        is_possible = shape.is_plain and not (shape.family.domain.categories and shape.parts[0].has_groups)
-        return shape.family.density.glm if is_possible else None
+        shape, density = self.shape, self.shape.family.density
+        is_unordered = shape.family.domain.categories == "unordered"
+        is_possible = shape.is_plain and not (is_unordered and shape.parts[0].has_groups)
+        return density.glm if is_possible and (density.glm_takes_vectors or len(shape.parts) == 1) else None
+
+    @property
+    def constants(self) -> list[str]:
+        """Declare what the likelihood needs that follows from the data alone."""
+        return [declaration for name, declaration in _CONSTANTS.items() if self.uses(name)]
 
     @property
     def row_sets(self) -> list[str]:
@@ -76,6 +89,7 @@ class Likelihood:
     def _names(self, index: str) -> dict[str, str]:
         shape = self.shape
         names = {name: name + index for name in ("y", "trials", "is_zero", "eta", *(part.name for part in shape.parts))}
+        names |= {name: name for name in (*_CONSTANTS, "lower_cut", "upper_cut")}
         names |= {each.name: f"{each.name}[1]" for each in shape.constants}
         names |= {"sigma": f"spread{index}"} if self.has_spread else {}
         ends = {"at_most": "upper_cut", "less": "lower_cut"}

@@ -1,6 +1,7 @@
 """Turns a job's options into what the driver is told about each chain."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 from cmdstanpy import write_stan_json
@@ -14,10 +15,13 @@ from stanserve_worker.chains.tuples import for_cmdstan
 from stanserve_worker.methods.sample import warmup
 
 _RADIUS = 2.0
+_LARGE_DATA_BYTES = 2**16
 
 
-def has_own_warmup(options: SampleOptions) -> bool:
-    return options.metric in metrics.OWN_METRICS and bool(options.adapt_engaged)
+def with_swings_decided(options: SampleOptions, left_out: Collection[str], data_bytes: int) -> SampleOptions:
+    """Offer swings where a gradient is likely to be dear. Elsewhere NUTS takes milliseconds, and looks harder."""
+    is_offered = "swings" in left_out and data_bytes >= _LARGE_DATA_BYTES
+    return options.model_copy(update={"swings": True}) if is_offered else options
 
 
 def chain_settings(
@@ -33,9 +37,10 @@ def chain_settings(
         integration_time=integration_time(step_size, options.num_steps or 0),
         max_treedepth=options.max_treedepth or 0,
         warmup=iter_warmup,
-        refits=warmup.refits(iter_warmup) if has_own_warmup(options) else (),
+        refits=warmup.refits(iter_warmup) if options.has_own_warmup else (),
         windows=options.windows,
         may_lengthen_step=may_lengthen_step,
+        may_swing=bool(options.swings),
     )
     return ChainSettings(seed, chain.stream, options.thin, options.save_warmup, sampler)
 
@@ -62,7 +67,7 @@ def chain_start(options: SampleOptions, model: Model, chain: Chain, folder: Path
     inits = options.inits[index] if isinstance(options.inits, list) else options.inits
     if not isinstance(inits, dict):
         # Independent starts would all fall on one side of a symmetric posterior once in eight times, and hide a mode.
-        is_mirrored = has_own_warmup(options) and inits > 0 and chain.number % 2 == 0 and not chain.restarts
+        is_mirrored = options.has_own_warmup and inits > 0 and chain.number % 2 == 0 and not chain.restarts
         return Start(inits, None, chain.stream - 1 if is_mirrored else None, **metric)
     name = f"inits-{chain.number}.json"
     write_stan_json(str(folder / name), for_cmdstan(inits, model.signature.parameters))

@@ -3,6 +3,7 @@
 import functools
 import shutil
 from collections.abc import Iterator
+from typing import Any
 
 from stanserve_common.jobs import ChainProgress, Progress
 from stanserve_common.problems import StanserveError
@@ -20,7 +21,7 @@ from stanserve_worker.methods.sample import beginning, plan, tries, warmup
 from stanserve_worker.methods.sample.state import Remedy
 from stanserve_worker.processes.scheduler import NO_LIMIT, Goal, Scheduler
 from stanserve_worker.processes.search import Search, Searched
-from stanserve_worker.workspace import Workspace
+from stanserve_worker.workspace import DATA_FILE, Workspace
 
 
 class OutOfEffort(Exception):
@@ -35,7 +36,8 @@ class Sampling:
         self.folder = workspace.folder / "chains"
         self.folder.mkdir()
         self.state = beginning.first_state(options, workspace, self.folder)
-        self._requested = options
+        data_bytes = (workspace.folder / DATA_FILE).stat().st_size
+        self._requested = plan.with_swings_decided(options, workspace.task.left_out, data_bytes)
         self._logs = [ChainLog(number + 1, workspace.resources.settings.max_log) for number in range(options.chains)]
         for log, text in zip(self._logs, self.state.logs, strict=False):
             log.feed(text.encode())
@@ -51,7 +53,12 @@ class Sampling:
     def options(self) -> SampleOptions:
         """The options of the current try."""
         changes = self.state.current.changes
-        return self._requested.model_copy(update=changes) if changes else self._requested
+        return self._changed(changes) if changes else self._requested
+
+    def _changed(self, changes: dict[str, Any]) -> SampleOptions:
+        """A try that needs smaller steps, or Stan's warmup, is not of a posterior that is nearly normal."""
+        is_hard = "metric" in changes or ("adapt_delta" in changes and "swings" in self.workspace.task.left_out)
+        return self._requested.model_copy(update=changes | ({"swings": None} if is_hard else {}))
 
     @functools.cached_property
     def reader(self) -> Reader:
@@ -60,7 +67,7 @@ class Sampling:
     def warm_up(self) -> None:
         """Take the chains through the checks of our own warmup, until its length is known."""
         current = self.state.current
-        checks = warmup.checks(self.options.iter_warmup) if plan.has_own_warmup(self.options) else []
+        checks = warmup.checks(self.options.iter_warmup) if self.options.has_own_warmup else []
         for iteration, length in checks[current.checks_passed :]:
             self._advance(iteration)
             while self._restart_stranded():
@@ -88,14 +95,16 @@ class Sampling:
 
     def try_again(self, history: list[Try], remedy: Remedy, verdict: Verdict, visits: Visits) -> None:
         """Make the current try the previous one, and set up the next."""
-        ended, options = self.state.current, self.options.model_copy(update=remedy.changes)
+        ended, starts_over = self.state.current, tries.starts_over(remedy.changes)
+        changes = remedy.changes if starts_over else ended.changes | remedy.changes
+        options = self._changed(changes)
         following = beginning.new_try(options)
         if "thin" in remedy.changes and options.metric in OWN_METRICS:
             following.chains = [self._thinned(chain, options.thin // self.options.thin) for chain in ended.chains]
             following.warmup, following.checks_passed = ended.warmup, ended.checks_passed
             following.other_gradients = -sum(chain.gradients for chain in ended.chains)
-        following.number, following.remedy, following.changes = ended.number + 1, remedy, ended.changes | remedy.changes
-        following.budget = tries.remaining_gradients(options, history)
+        following.number, following.remedy, following.changes = ended.number + 1, remedy, changes
+        following.budget = None if starts_over else tries.remaining_gradients(options, history)
         following.follows_divergences = ended.follows_divergences or bool(verdict.diagnostics.divergences)
         following.divergent_region, following.older_regions = verdict.divergent_region, ended.divergent_regions
         for chain in self.state.previous.chains if self.state.previous else ():

@@ -18,7 +18,13 @@ _DEEPEST = 14
 
 
 def remaining_gradients(options: SampleOptions, history: Sequence[Try]) -> int:
-    return int(options.effort * history[0].gradients) - sum(each.gradients for each in history)
+    first = max((place for place, each in enumerate(history) if starts_over(each.changes)), default=0)
+    return int(options.effort * history[first].gradients) - sum(each.gradients for each in history[first:])
+
+
+def starts_over(changes: Collection[str]) -> bool:
+    """Say whether a try gives up swings. It then keeps no earlier change, and effort is counted from it."""
+    return "swings" in changes
 
 
 def may_lengthen(options: SampleOptions, left_out: Collection[str]) -> bool:
@@ -36,6 +42,22 @@ def next_remedy(
         return None
     # How many times over the chains could be run again as they were.
     affordable = remaining_gradients(options, history) / max(1, symptoms.gradients)
+    if symptoms.has_swings and "swings" in left_out:
+        is_only_short = {*history[-1].warnings} <= {"high_r_hat", "low_ess"} and len(history) == 1
+        longer = _longer_run(options, left_out, history, symptoms, affordable) if is_only_short else None
+        return longer or _without_swings(options, history)
+    return _usual_remedy(options, left_out, history, symptoms, affordable)
+
+
+def _without_swings(options: SampleOptions, history: Sequence[Try]) -> Remedy:
+    smaller = _smaller_steps(options, history) if "divergences" in history[-1].warnings else None
+    reason = smaller.reason if smaller else "NUTS alone, since swings did not suit the posterior."
+    return Remedy(changes={"swings": False} | (smaller.changes if smaller else {}), reason=reason)
+
+
+def _usual_remedy(
+    options: SampleOptions, left_out: Collection[str], history: Sequence[Try], symptoms: Symptoms, affordable: float
+) -> Remedy | None:
     if "divergences" in history[-1].warnings:
         # No other remedy can pass a fit that diverges.
         return _smaller_steps(options, history) if "adapt_delta" in left_out and affordable > 1.3 else None
