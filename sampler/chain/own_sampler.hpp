@@ -25,8 +25,9 @@ class own_sampler final : public sampler {
     bool is_warmup = settings_.is_warmup(iteration), adapts = is_warmup && settings_.adapts && size_ > 0;
     int depth = adapts ? warmup_.depth(iteration) : settings_.max_treedepth;
     const swing_tuner& swings = warmup_.swings();
-    transition done = swings.is_due(iteration, is_warmup) ? swing_.step(current_, swings.steps)
-                                                          : nuts_.step(current_, warmup_.step_size(), depth, !is_warmup);
+    transition done = swings.is_due(iteration, is_warmup)
+                          ? swing_.step(current_, swings.steps)
+                          : nuts_.step(current_, warmup_.step_size(), depth, !is_warmup);
     done.step_size = warmup_.step_size();
     if (adapts)
       warmup_.learn(iteration, done, current_, learns_hierarchy_ ? &density_ : nullptr);

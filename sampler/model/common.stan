@@ -44,6 +44,8 @@ model {
   y ~ normal(linear[whole], y);
   whole ~ bernoulli_logit(fitted);
   whole ~ poisson_log(fitted);
+  y ~ normal(a + x * v, s);
+  whole ~ bernoulli_logit(a + x * v);
   y ~ multi_normal_cholesky(linear, cholesky_decompose(product));
   y ~ multi_normal(linear, product);
   for (i in 1 : n) target += log_sum_exp(steps) + normal_lpdf(y[i] | v[i] + m[i, i] * loose[i], s);

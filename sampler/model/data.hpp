@@ -6,7 +6,7 @@
 namespace stan::json {
 
 // Stan's reader takes ten times as long over a number as this does, which for a large table is longer than sampling.
-// So a long array is given a line of its own (stanserve_worker.chains.data_file), and is read here if it is plain.
+// So a long array is given a line of its own (stanserve_worker.chains.tuples), and is read here if it is plain.
 class long_arrays {
  protected:
   struct array {
@@ -31,14 +31,14 @@ class long_arrays {
     }
   };
   std::map<std::string, array> arrays_;
-  std::stringstream rest_;  // The JSON, with those arrays left empty.
 
-  explicit long_arrays(std::istream& file) {
+  // Writes the JSON to `rest`, with those arrays left empty.
+  long_arrays(std::istream& file, std::ostream& rest) {
     for (std::string line, name; std::getline(file, line); name = name_at_end(line)) {
       array found;
       const char *next = line.data(), *end = next + line.size();
       const bool is_plain = !name.empty() && read_list(next, end, 0, found) && next == end;
-      rest_ << (is_plain ? std::string_view("[]") : line) << '\n';
+      rest << (is_plain ? std::string_view("[]") : line) << '\n';
       if (is_plain)
         arrays_[name] = std::move(found);
     }
@@ -95,7 +95,8 @@ class own_json_data : long_arrays, public json_data {
   bool is_long(text name) const { return arrays_.count(name); }
 
  public:
-  explicit own_json_data(std::istream& file) : long_arrays(file), json_data(rest_) { rest_.str(""); }
+  explicit own_json_data(std::istream& file, std::stringstream&& rest = std::stringstream())
+      : long_arrays(file, rest), json_data(rest) {}
 
   bool contains_i(text name) const override {
     return is_long(name) ? arrays_.at(name).is_whole : json_data::contains_i(key(name));

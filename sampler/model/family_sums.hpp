@@ -46,7 +46,8 @@ class family_sums {
   double scale_slope = 0;
   bool is_valid;
 
-  family_sums(const regression& model, Eigen::Index rows) : model_(model), scale_(model.scale.size ? model.scale[0] : 1) {
+  family_sums(const regression& model, Eigen::Index rows)
+      : model_(model), scale_(model.scale.size ? model.scale[0] : 1) {
     is_valid = scale_ > 0 && std::isfinite(scale_) && (!model.trials || Eigen::Index(model.trials->size()) == rows);
     if (model.kind == family::normal) {
       total_ -= model.drops_constants ? 0 : rows * stan::math::HALF_LOG_TWO_PI;

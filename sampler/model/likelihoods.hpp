@@ -33,7 +33,7 @@ struct regression {
 
 std::optional<var> log_likelihood(const regression&);
 
-// Where a likelihood's argument is written as `a + x * b` or `offsets + csr_matrix_times_vector(...)`, it becomes these.
+// A likelihood's argument becomes these if it is written as `a + x * b` or `offsets + csr_matrix_times_vector(...)`.
 // They only note their operands, so no row needs a variable of its own. `for_stan` works them out after all.
 template <typename X, typename Slopes>
 struct dense_product {

@@ -47,7 +47,7 @@ class sparse_rows {
     });
   }
 
-  // Rows take turns among some sets of sums, which are `spacing` apart. A group's rows then need not wait for each other.
+  // Rows take turns among sets of sums that are `spacing` apart, so that a group's rows need not wait for each other.
   void pass_back(const double* slopes, double* __restrict sums, Eigen::Index spacing) const {
     for_each_row([=, *this](Eigen::Index i, Eigen::Index first, auto width) {
       const double slope = slopes[i];
@@ -153,7 +153,8 @@ std::optional<var> log_likelihood(const regression& model) {
   double* of_scale = entry.slopes_of(model.scale);
   const Eigen::VectorXd effects = values_of(model.effects);
   const bool is_shared = model.intercepts.size == 1;
-  Eigen::MatrixXd effect_sums = Eigen::MatrixXd::Zero(effects.size(), rows > 2 * most_sets * effects.size() ? most_sets : 1);
+  const int sets = rows > 2 * most_sets * effects.size() ? most_sets : 1;
+  Eigen::MatrixXd effect_sums = Eigen::MatrixXd::Zero(effects.size(), sets);
 
   Eigen::Array<double, Eigen::Dynamic, 1, 0, stretch_rows> values;  // Each row's predictor, and then its slope.
   for (Eigen::Index first = 0; first < rows; first += stretch_rows) {
@@ -185,7 +186,7 @@ std::optional<var> log_likelihood(const regression& model) {
     else if (of_intercepts)
       Eigen::ArrayXd::Map(of_intercepts + first, count) = values;
     if (z && of_effects)
-      z->pass_back(values.data(), effect_sums.data(), effect_sums.cols() > 1 ? effects.size() : 0);
+      z->pass_back(values.data(), effect_sums.data(), sets > 1 ? effects.size() : 0);
   }
   if (of_effects)
     Eigen::VectorXd::Map(of_effects, effects.size()) = effect_sums.rowwise().sum();

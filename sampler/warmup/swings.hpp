@@ -40,14 +40,14 @@ class swing_tuner {
  private:
   static constexpr int period_in_warmup = 3, period = 17;  // A prime, so that thinning keeps some of each kind.
   static constexpr int fewest_draws = 12, fewest_to_judge_each = 30;
-  // Between a coordinate and its gradient. With less, it has a long tail or a wide direction that swings would not cross.
+  // Between a coordinate and its gradient. With less, it has a long tail or a direction too wide for a swing.
   static constexpr double least_correlation = 0.5;
   static constexpr double rejections_for_an_error = 0.4;  // The rate, for each unit of a small normal error's sd.
   static constexpr double first_weight = 4;               // As how many swings the draws' misfit counts.
   static constexpr double most_rejections = 0.2;          // That still leaves most draws effective.
-  static constexpr double most_of_nuts = 0.7;             // Of its steps. A smaller gain is not worth giving up its checks.
+  static constexpr double most_of_nuts = 0.7;             // Of its steps. A smaller gain is not worth its checks.
   static constexpr int most_steps = 16;
-  double roughness_ = 0, weight_ = 0;  // The rate of rejections over the `error_factor`, and how many swings it rests on.
+  double roughness_ = 0, weight_ = 0;  // The rate of rejections over the `error_factor`, and its count of swings.
 
   void choose(double nuts_step_size) {
     const double most = most_of_nuts * M_PI / nuts_step_size;

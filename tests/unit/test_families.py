@@ -264,3 +264,19 @@ def test_default_priors_follow_the_units(family):
 def test_what_means_nothing_is_refused_with_its_cause(formula, family, more, said):
     with pytest.raises(StanserveError, match=said):
         priors_of(formula, family, **more)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "more", "expected"),
+    [
+        ("k ~ x", "poisson", {}, True),
+        ("k ~ x", "poisson", {"b": "cauchy(0, 1)"}, False),
+        ("k ~ x", "poisson", {"link": "sqrt"}, False),
+        ("k ~ x + (1 | g)", "poisson", {"sd": "normal(0, 1)"}, False),
+        ("k ~ x", "negbinomial", {}, False),
+        ("k ~ x", "zero_inflated_poisson", {}, False),
+    ],
+)
+def test_only_a_concave_log_density_is_taken_to_have_one_mode(formula, family, more, expected):
+    table = {"k": [0, 3, 1, 4, 2, 7], "x": [1, 2, 3, 4, 5, 6], "g": list("aabbcc")}
+    assert fit_of(formula, family, table=table, **more)[2].has_one_mode is expected

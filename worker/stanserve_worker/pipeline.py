@@ -74,6 +74,7 @@ def run_job(resources: WorkerResources, claim: Claim) -> Outcome:
             watch,
             claim.publisher,
             checkpoints,
+            given.has_one_mode,
         )
         result = _assessed(workspace, run_method(workspace), given)
         outcome = _publish(workspace, result, given)

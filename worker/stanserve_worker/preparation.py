@@ -14,6 +14,7 @@ from stanserve_core.jobs.records import Record
 from stanserve_core.locks import Lock
 from stanserve_core.sources import source_of
 from stanserve_core.sources.base import Computer, Preparation
+from stanserve_modelling.diagnostics.missed_modes import ONE_MODE
 from stanserve_modelling.diagnostics.stated_priors import StatedPriors
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data
@@ -42,6 +43,7 @@ class Prepared:
     computer: Computer | None
     priors: dict[str, str]
     warnings: list[Notice]
+    has_one_mode: bool
 
 
 def prepare(
@@ -77,7 +79,9 @@ def prepare(
     if stated.priors and task.extends and kept is not None and not stated.outputs(task.model).issubset(kept):
         task.extends.results = None  # The fit lacks draws that the priors are judged by, so they are made again.
     digest = _digest(task, data) if job.fit and is_replayed else b""
-    return Prepared(Naming.of(data), stated, digest, source.computer(job, data), added.priors, added.warnings)
+    return Prepared(
+        Naming.of(data), stated, digest, source.computer(job, data), added.priors, added.warnings, ONE_MODE in data
+    )
 
 
 def _digest(task: inputs.Task, data: Data) -> bytes:

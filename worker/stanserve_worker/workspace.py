@@ -47,6 +47,7 @@ class Workspace:
     watch: Watch
     publisher: Publisher
     checkpoints: CheckpointStore
+    has_one_mode: bool  # Whether its source can tell that the posterior has no other.
     _disk_guard: DiskGuard = field(default_factory=DiskGuard, init=False)
 
     @property

@@ -15,6 +15,8 @@ from stanserve_modelling.outputs.layout import Floats, Variable
 
 # The message names the column that is furthest from the draws, and up to two that are at least half as far.
 _MOST_NAMED, _NEARLY = 3, 0.5
+# The line of a job's input that says that there can be no other. No Stan variable can have this name.
+ONE_MODE = ".one_mode"
 INCOMPLETE = "search_incomplete"
 
 

@@ -13,6 +13,7 @@ from stanserve_common.formulas import terms
 from stanserve_common.formulas.columns import Columns
 from stanserve_common.problems import StanserveError, clip, invalid_data, invalid_request
 from stanserve_common.tables.cells import take
+from stanserve_modelling.diagnostics.missed_modes import ONE_MODE
 from stanserve_modelling.diagnostics.prior_only import PRIOR_ONLY
 from stanserve_modelling.outputs.naming import Naming
 from stanserve_modelling.programs.data import Completed, Data
@@ -75,6 +76,7 @@ def prepare_fit(stored: Stored, coded: Coded, priors: Priors, given: Columns | N
             rows = rows_data(coded, np.arange(len(coded.frame)), priors.fits[0].fewer)
         data = _encoded(coded, priors.stan_data() | rows) | stored.line(given) | _naming(coded, priors.slots).line()
     data |= {} if stored.regression.prior_only else priors.stated().line()
+    data |= {ONE_MODE: b"true"} if priors.has_one_mode else {}
     return Completed(data, priors.texts(), list(coded.variables.notices.values()))
 
 

@@ -77,6 +77,7 @@ BINOMIAL = Family(
     of_chances,
     additions=("trials", "weights", "cens", "trunc"),
     is_reducible=True,
+    is_log_concave=True,
     is_precompiled=True,
 )
 BERNOULLI = replace(BINOMIAL, name="bernoulli", suits="yes or no", domain=BINARY, additions=("weights",))
@@ -121,6 +122,7 @@ POISSON = Family(
     ),
     lambda outcome, link: of_rates(Poisson(), outcome, link),
     is_reducible=True,
+    is_log_concave=True,
     is_precompiled=True,
 )
 NEGBINOMIAL = Family(

@@ -131,6 +131,7 @@ class Family:
     is_reducible: bool = False
     # For a family with an error of sd sigma that is added to the linear predictor: the scale on which it is.
     error_scale: Link | None = None
+    is_log_concave: bool = False  # In the linear predictor, under its default link.
     is_precompiled: bool = False
 
     @property

@@ -122,6 +122,13 @@ class Priors:
         if self.slots.thresholds:
             self._guesses["gap_guess"][:, 1] = 1
 
+    @property
+    def has_one_mode(self) -> bool:
+        """Whether the log posterior is concave, so that there is no other mode to search for."""
+        shape = self._coded.shape
+        is_concave = (slot.output == "b" and prior.kind == "normal" for slot, prior in self.by_slot.items())
+        return shape.family.is_log_concave and shape.is_plain and all(is_concave)
+
     def texts(self) -> dict[str, str]:
         outputs = [
             "threshold",

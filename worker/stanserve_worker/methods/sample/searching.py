@@ -20,7 +20,8 @@ _PEAK_FILE = "peak.draws"
 
 def searched(verdict: Verdict, sampling: Sampling, draws: Draws) -> Verdict:
     """Return a verdict that has passed so far, with what the search adds to it."""
-    if not (size := sum(variable.degrees_of_freedom for variable in draws.layout.variables)):
+    size = sum(variable.degrees_of_freedom for variable in draws.layout.variables)
+    if not size or sampling.workspace.has_one_mode:
         return verdict
     workspace, chains = sampling.workspace, sampling.state.current.chains
     spent = verdict.symptoms.gradients
