@@ -26,8 +26,16 @@ HARD = {
     "Neal's funnel": (target(3, np.eye(4), 3), stats.norm.cdf),
     "Cauchy": (target(2, np.eye(1), 1), stats.cauchy.cdf),
     "Student's t, 2 degrees": (target(2, np.eye(3), 2), stats.t(2).cdf),
+    "Student's t, 5 degrees": (target(2, np.eye(3), 5), stats.t(5).cdf),
+    "drifting funnel": (target(7, np.eye(4), 1), stats.norm.cdf),
     "two modes": (target(4, [[0.05]], 1), lambda x: stats.norm.cdf(x, [[-1], [1]], 0.05).mean(axis=0)),
 }
+
+
+def with_large_data(request):
+    """Return the same posterior with so much data that the service offers it swings."""
+    padded = request["program"].replace("real setting;", "real setting;\n  vector[20000] unused;")
+    return request | {"program": padded, "data": request["data"] | {"unused": [0.5] * 20000}}
 
 
 def hierarchical(rng):
@@ -191,13 +199,11 @@ def check_sampler(api, fits, seeds):
         counts = fits, found.swung, found.converged, found.tried_again
         cells = simulate.__name__, options or "default", *counts, f"{found.least_p:.2f}"
         print("|", " | ".join(map(str, cells)), "|", flush=True)
-    heading = f"| of {seeds} seeds | pass | falsely | with swings | falsely | Stan's defaults | falsely |"
+    heading = f"| of {seeds} seeds | pass | falsely | with large data | falsely | Stan's defaults | falsely |"
     print(f"\n{heading}\n" + "|---" * 7 + "|")
     for name, (request, exact_cdf) in HARD.items():
-        ours, swinging, stans = (
-            false_passes(api, request, exact_cdf, seeds, each)
-            for each in ({}, SWINGS, {"metric": "diag_e", "effort": 1})
-        )
+        sides = (request, {}), (with_large_data(request), {}), (request, {"metric": "diag_e", "effort": 1})
+        ours, swinging, stans = (false_passes(api, asked, exact_cdf, seeds, options) for asked, options in sides)
         is_well &= max(ours[1], swinging[1]) <= stans[1]
         print("|", " | ".join(map(str, (name, *ours, *swinging, *stans))), "|", flush=True)
     return is_well

@@ -169,7 +169,7 @@ def test_a_chain_goes_on_from_a_frozen_checkpoint_as_it_did_then(executable, tmp
     """If a change is meant to fail this, raise SAMPLER_VERSION. Another processor may round differently."""
     (tmp_path / "data.json").write_text(json.dumps(frozen["data"]))
     (tmp_path / "state").write_bytes(base64.b64decode(frozen["checkpoint"]))
-    frozen["segment"]["chain"]["sampler"].setdefault("may_lengthen_step", True)
+    frozen["segment"]["chain"]["sampler"] |= {"may_lengthen_step": True, "may_swing": False}
     status, event = drive(executable[1], tmp_path, [frozen["segment"]])
     assert status == 0
     assert np.fromfile(tmp_path / "draws")[1:].tolist() == pytest.approx(frozen["draws"], rel=1e-6)

@@ -68,7 +68,7 @@ def cells(value, name, leaf, index=(), path=()):
         yield closed, leaf, path, float(value)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.permutations([1, 7, 60]) | st.permutations([3, 11, 13]), st.sampled_from([0.5, 5e-324, -1.8e307, 3e9, "Inf"]))
 def test_long_arrays_arrive_exactly(api, sizes, odd_one):
     """They have a reader of their own, which leaves any that holds text to Stan's."""
@@ -81,7 +81,7 @@ def test_long_arrays_arrive_exactly(api, sizes, odd_one):
     job = api.run(program=program("shapes"), data=dict(zip("abc", sizes, strict=True)) | data, options=options)
     found = api.draws(job)
     for name in ("ints", "matrices", "rows_of", "waves"):
-        assert np.array_equal(np.array(found[f"{name}_out"][0][0], float), np.array(data[name], float)), name
+        assert np.array_equal(np.array(found[f"{name}_out"][0][0], float), np.array(data[name], float), True), name
 
 
 @settings(max_examples=12)

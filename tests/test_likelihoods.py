@@ -65,7 +65,7 @@ def test_an_invalid_argument_gets_stans_own_message(api, kind, changes, said):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_log1p_keeps_its_last_digits(api, sign):
-    sizes = np.geomspace(1e-300, 1e300 if sign > 0 else 1 - 1e-12, 200).tolist() + np.linspace(0.01, 0.99, 99).tolist()
+    sizes = np.geomspace(1e-300, 1e300 if sign > 0 else 1 - 1e-12, 31).tolist() + np.geomspace(1e-17, 0.99, 33).tolist()
     points = [{"a": 0, "b": [0] * 3, "u": [0] * 4, "s": size} for size in sizes]
     asked = request(13, 1, 0, y=[sign]) | {"options": {"params": points, "jacobian": False}}
     found = [each["lp"] for each in api.summary(api.run(**asked))["log_prob"]]

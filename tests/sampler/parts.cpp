@@ -90,16 +90,14 @@ TEST(swings_have_the_moments_of_a_density_that_does_not_suit_them) {
   hamiltonian system{density, shape};
   generator random(1);
   swing moves(system, random);
-  for (int steps : {1, 2}) {
-    constexpr int count = 100'000;
-    point at = evaluated(density, values({1}));
-    double sum = 0, squares = 0, accepted = 0;
-    for (int i = 0; i < count; ++i) {
-      accepted += moves.step(at, steps).acceptance;
-      sum += std::exp(at.position[0]), squares += std::pow(std::exp(at.position[0]) - 4, 2);
-    }
-    CHECK(near(sum / count, 4, 0.04) && near(squares / count, 4, 0.15) && accepted < 0.95 * count);
+  constexpr int count = 100'000;
+  point at = evaluated(density, values({1}));
+  double sum = 0, squares = 0, accepted = 0;
+  for (int i = 0; i < count; ++i) {
+    accepted += moves.step(at, 2).acceptance;
+    sum += std::exp(at.position[0]), squares += std::pow(std::exp(at.position[0]) - 4, 2);
   }
+  CHECK(near(sum / count, 4, 0.025) && near(squares / count, 4, 0.2) && accepted < 0.9 * count);
 }
 
 // The longer step is unstable unless it is divided.

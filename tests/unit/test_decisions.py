@@ -35,7 +35,7 @@ def test_swings_get_one_longer_run_and_are_then_given_up_with_a_fresh_budget():
     swung, free = replace(SLOW, has_swings=True), [*ALL_LEFT_OUT, "swings"]
     assert "thin" in changes([failed("low_ess")], swung, free)
     longer = [failed("low_ess"), failed("low_ess", changes={"thin": 2})]
-    assert changes(longer, swung, free) == changes([failed("wild_swings")], swung, free) == {"swings": False}
+    assert changes(longer, swung, free) == changes([failed("swings_unsuited")], swung, free) == {"swings": False}
     assert changes([failed("divergences", divergences=3)], swung, free) == {"swings": False, "adapt_delta": 0.95}
     assert "swings" not in changes([failed("divergences", divergences=3)], swung)
     history = [*longer, failed("low_ess", changes={"swings": False}, gradients=9000)]

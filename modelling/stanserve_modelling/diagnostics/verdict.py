@@ -97,7 +97,7 @@ def assess(
     failures = [
         *filter(None, [switched]),
         *_divergence_failures(transitions, earlier, found.unreached, run, region),
-        *_swing_failures(transitions),
+        *_swing_failures(transitions, columns),
         *_energy_failures(found),
         *_mixing_failures(draws, columns, needed_ess(draws.layout.chains, run.target_ess), modes),
         *earlier.failures(found.unreached),
@@ -175,13 +175,20 @@ def _divergence_failures(
     yield Notice(code="divergences", message=" ".join(each for each in sentences if each))
 
 
-def _swing_failures(transitions: Transitions) -> Iterator[Notice]:
-    swings, wild = (sum(getattr(report, name) for report in transitions.reports) for name in ("swings", "wild_swings"))
-    if wild > _MOST_WILD_SHARE * swings:
+def _swing_failures(transitions: Transitions, columns: Columns) -> Iterator[Notice]:
+    """A swing's length is fixed, so it goes far into a heavy tail more seldom than NUTS does."""
+    swings = sum(report.swings for report in transitions.reports)
+    wild = sum(report.wild_swings for report in transitions.reports)
+    shapes = columns.statistics["pareto_k"]
+    heavy = [
+        each.name for each, span in columns.spans() if each.role == "parameter" and np.isfinite(shapes[span]).any()
+    ]
+    if wild > _MOST_WILD_SHARE * swings or (swings and heavy):
+        found = f"{listed(heavy)} has a heavy tail" if heavy else f"{wild} of {swings} swings went far astray"
         yield Notice(
-            code="wild_swings",
-            message=f"{wild} of {swings} swings went far astray, so the posterior is not nearly normal, and the draws "
-            "may miss a part of it. Set swings to false.",
+            code="swings_unsuited",
+            message=f"{found}, so the posterior is not nearly normal, and swings may miss a part of it. Set swings "
+            "to false.",
         )
 
 
