@@ -125,7 +125,7 @@ def test_every_warning_is_a_doubt_unless_it_only_informs(client, code, kind):
     job = client.sample(**COIN, seed=1).job.model_copy(update={"warnings": [Notice(code=code, message="")]})
     with pytest.warns(StanWarning) as caught:
         Fit(client.transport, client.run, job).wait()
-    assert [warning.category for warning in caught] == [kind]
+    assert [warning.category for warning in caught] == [kind] and caught[0].filename == __file__
 
 
 DAYS = pd.to_timedelta([1, 2], "D").as_unit("ns")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from stanserve import datasets, suspension, waiting
 from stanserve.batch_rows import beside
 from stanserve.cmdstanpy_results import Names
-from stanserve.errors import ConvergenceWarning, StanWarning, invalid_request
+from stanserve.errors import ConvergenceWarning, StanWarning, invalid_request, warn
 from stanserve.fit import Fit, Groups, format_of
 from stanserve.predicting import without_outputs
 from stanserve.requests import Reading, Request
@@ -100,11 +99,11 @@ class Batch:
         if self.record.fit and self.record.by:
             _warn_of(table["error"].dropna(), "parts have no result")
         elif missing := self.record.total - self.record.counts["succeeded"]:
-            warnings.warn(f"{missing} items failed or were canceled, and have no rows.", StanWarning, stacklevel=2)
+            warn(f"{missing} items failed or were canceled, and have no rows.")
         if doubtful := table["item"][table["converged"].eq(False)].nunique():
-            warnings.warn(f"{doubtful} items did not converge.", ConvergenceWarning, stacklevel=2)
+            warn(f"{doubtful} items did not converge.", ConvergenceWarning)
         for message in self._notes_on_priors():
-            warnings.warn(message, StanWarning, stacklevel=2)
+            warn(message)
         return table
 
     def submit(
@@ -162,7 +161,7 @@ class Batch:
         _warn_of(table["error"].dropna(), "rows have no prediction")
         for notice in self.record.warnings:
             if notice.code in ("fit_not_converged", "prior_only"):
-                warnings.warn(notice.message, StanWarning if notice.code == "prior_only" else ConvergenceWarning, 2)
+                warn(notice.message, StanWarning if notice.code == "prior_only" else ConvergenceWarning)
         return table
 
     def effects(
@@ -206,4 +205,4 @@ class Batch:
 
 def _warn_of(errors: "pd.Series[str]", what: str) -> None:
     if len(errors):
-        warnings.warn(f"{len(errors):,} {what}: see `error`. The first: {errors.iloc[0]}", StanWarning, stacklevel=3)
+        warn(f"{len(errors):,} {what}: see `error`. The first: {errors.iloc[0]}")

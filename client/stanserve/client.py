@@ -1,7 +1,6 @@
 """The Python client."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +9,7 @@ from urllib.parse import quote
 
 from stanserve import datasets, suspension
 from stanserve.batch import Batch
-from stanserve.errors import StanWarning
+from stanserve.errors import warn
 from stanserve.fit import Fit
 from stanserve.formula_tables import whole_table
 from stanserve.programs import ModelSource, model_fields
@@ -77,7 +76,7 @@ class Client:
         request = Request(self.transport, formula, Reading(decimal=decimal, encoding=encoding), fields)
         found = datasets.post(self.transport, "/v1/tables", request.preview(data))
         for note in found["notes"]:
-            warnings.warn(note, StanWarning, stacklevel=2)
+            warn(note)
         return dict(found["priors"])
 
     def sample(self, model: ModelSource, data: DataSource = None, **arguments: Any) -> Fit:
@@ -167,7 +166,7 @@ class Client:
         with file:
             dataset = datasets.send(self.transport, file, show_progress, label=label, **query)
         for note in dataset.notes:
-            warnings.warn(note, StanWarning, stacklevel=2)
+            warn(note)
         return dataset
 
     def dataset(self, id: str) -> Dataset:

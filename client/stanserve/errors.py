@@ -1,6 +1,11 @@
 """The service's problems as exceptions, and its warnings as Python's."""
 
+import itertools
+import sys
+import traceback
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 
@@ -56,6 +61,13 @@ class StanWarning(UserWarning):
 
 class ConvergenceWarning(StanWarning):
     """The results should not be trusted as they are."""
+
+
+def warn(message: str, kind: type[StanWarning] = StanWarning) -> None:
+    """Warn at the line that called this package, however deep within it the warning arises."""
+    folders = (Path(frame.f_code.co_filename).parent for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = sum(1 for _ in itertools.takewhile(Path(__file__).parent.__eq__, folders))
+    warnings.warn(message, kind, stacklevel=own + 1)
 
 
 _KINDS: dict[str, type[Error]] = {

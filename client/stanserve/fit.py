@@ -3,14 +3,22 @@
 import functools
 import os
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from stanserve import predicting, suspension, waiting
 from stanserve.cmdstanpy_results import CmdstanpyResults, Names
-from stanserve.errors import ConvergenceWarning, Error, JobCanceled, JobFailed, StanWarning, error_for, invalid_request
+from stanserve.errors import (
+    ConvergenceWarning,
+    Error,
+    JobCanceled,
+    JobFailed,
+    StanWarning,
+    error_for,
+    invalid_request,
+    warn,
+)
 from stanserve.formula_tables import TableReader
 from stanserve.programs import ModelSource
 from stanserve.reporting import Report, Reporting
@@ -37,7 +45,7 @@ _INFORMATIVE = frozenset(
 
 def _warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        warnings.warn(notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning, stacklevel=4)
+        warn(notice.message, StanWarning if notice.code in _INFORMATIVE else ConvergenceWarning)
 
 
 def format_of(path: Path, formats: dict[str, str]) -> str:

@@ -1,24 +1,13 @@
 // The no-U-turn sampler, with Stan's multinomial choice of the draw and Stan's tests for a turn.
 //
 // It works in whitened coordinates, starts from the gradient that it already has, and allocates nothing within a
-// trajectory. After warmup, a step that changes the energy too much is taken again in halves or quarters, after the
-// idea of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu). That costs nothing where the posterior is smooth.
+// trajectory. After warmup, its steps are divided where the posterior is narrow.
 #pragma once
 #include <boost/random/uniform_01.hpp>
 
-#include "hamiltonian.hpp"
+#include "divided.hpp"
 
 namespace stanserve {
-
-// What one iteration did.
-struct transition {
-  double log_density = 0, acceptance = 0, step_size = 0, energy = 0;
-  int depth = 0, steps = 0;
-  bool diverged = false;
-  bool is_rough = false;  // Whether the integrator could barely follow the density, as before a divergence.
-  bool is_irreversible = false;  // Whether the trajectory ended at a step that could not be retraced.
-  bool is_swing = false, is_wild = false;  // See swing.hpp.
-};
 
 class nuts {
  public:
@@ -63,10 +52,7 @@ class nuts {
   }
 
  private:
-  // Changes of energy: the most for a step that is not divided further, and the least that make a divergence, within
-  // one step that cannot be divided further or over the whole trajectory.
-  static constexpr double tolerance = 2, divergent_step_error = 10, divergent_error = 1000;
-  static constexpr int most_parts = 4;
+  static constexpr double divergent_error = 1000;  // The change of energy over a whole trajectory.
   // Within the posterior, a trajectory hardly ever climbs by this much more than half the number of parameters.
   static constexpr double rare_climb = 10;
   static constexpr double largest_log_weight = 600;  // Short of overflow. Only a chain far from the posterior nears it.
@@ -78,7 +64,8 @@ class nuts {
 
   const hamiltonian& system_;
   generator& random_;
-  particle ends_[2], origin_, returning_;
+  divided_steps divided_{4};
+  particle ends_[2];
   span whole_, added_;
   std::vector<span> halves_;
   point highest_;    // Set only if it is far above the start.
@@ -90,45 +77,13 @@ class nuts {
 
   double uniform() { return boost::random::uniform_01<double>()(random_); }
 
-  void leapfrog(particle& moving, double time) {
-    system_.leapfrog(moving, time);
-    ++done_.steps;
-  }
-
-  // Moves in so many equal parts, and returns whether the energy was kept well enough.
-  bool move_in_parts(particle& moving, double time, int parts) {
-    double before = moving.energy;
-    for (int part = 0; part < parts && moving.energy < INFINITY; ++part)
-      leapfrog(moving, time / parts);
-    return std::abs(moving.energy - before) <= tolerance;
-  }
-
-  // Takes one step, in the fewest parts that keep the energy. Returns false if it diverges, or if the way back would
-  // take fewer parts: a trajectory that cannot be retraced would bias the draws.
+  // Returns false if the trajectory must end.
   bool move(particle& moving, double time) {
-    if (!is_exact_) {
-      leapfrog(moving, time);
-      return true;
-    }
-    origin_ = moving;
-    int parts = 1;
-    for (; !move_in_parts(moving, time, parts); parts *= 2) {
-      if (parts == most_parts) {
-        done_.is_rough = true;
-        done_.diverged = std::abs(moving.energy - origin_.energy) > divergent_step_error;
-        if (done_.diverged)
-          return false;
-        break;
-      }
-      moving = origin_;
-    }
-    for (int fewer = 1; fewer < parts; fewer *= 2) {
-      returning_ = moving;
-      if (move_in_parts(returning_, -time, fewer)) {
-        done_.is_irreversible = true;
-        return false;
-      }
-    }
+    auto leapfrog = [&](particle& own, double part) { system_.leapfrog(own, part); };
+    if (is_exact_)
+      return divided_.move(moving, time, done_, leapfrog);
+    leapfrog(moving, time);
+    ++done_.steps;
     return true;
   }
 

@@ -6,7 +6,9 @@
 // or a few can do where NUTS takes 3 to 30. Like any leapfrog steps they can be retraced and keep volume, so the draws
 // are exact for every density.
 #pragma once
-#include "nuts.hpp"
+#include <boost/random/uniform_01.hpp>
+
+#include "divided.hpp"
 
 namespace stanserve {
 
@@ -20,13 +22,16 @@ class swing {
   // Replaces the current point with the next draw.
   transition step(point& current, int steps) {
     system_.launch(moving_, current, random_);
-    const double before = moving_.energy, each = angle / steps;
+    const double before = moving_.energy;
+    auto leapfrog = [&](particle& own, double part) { system_.leapfrog(own, std::tan(part / 2), std::sin(part)); };
+    transition trip;
+    bool has_arrived = true;
+    for (int count = 0; count < steps && has_arrived; ++count)
+      has_arrived = divided_.move(moving_, angle / steps, trip, leapfrog);
+    // Its steps are far longer than NUTS's, so their trouble says that swings do not suit, and no more.
     transition done;
-    for (; done.steps < steps && moving_.energy < INFINITY; ++done.steps)
-      system_.leapfrog(moving_, std::tan(each / 2), std::sin(each));
-    const double error = moving_.energy - before;
-    done.is_swing = true, done.is_wild = !(std::abs(error) < wild_error);
-    done.acceptance = std::exp(std::min(-error, 0.0));
+    done.steps = trip.steps, done.is_swing = true, done.is_wild = trip.is_rough;
+    done.acceptance = has_arrived ? std::exp(std::min(before - moving_.energy, 0.0)) : 0;
     const bool is_accepted = boost::random::uniform_01<double>()(random_) < done.acceptance;
     if (is_accepted)
       std::swap<point>(current, moving_);
@@ -37,9 +42,9 @@ class swing {
  private:
   // A little over a quarter. Draws then fall on alternate sides, and their squares are still all but independent.
   static constexpr double angle = 1.8;
-  static constexpr double wild_error = 10;  // Where swings suit, the energy changes by about 0.5 at most.
   const hamiltonian& system_;
   generator& random_;
+  divided_steps divided_{8};
   particle moving_;
 };
 

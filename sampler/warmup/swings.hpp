@@ -26,7 +26,8 @@ class swing_tuner {
   }
 
   void learn(const transition& done, double nuts_step_size) {
-    const double seen = done.is_wild ? INFINITY : (1 - done.acceptance) / swing::error_factor(steps);
+    const double loss = std::max(1 - done.acceptance, 1 - double(steps) / done.steps);  // A divided step is one too.
+    const double seen = done.is_wild ? INFINITY : loss / swing::error_factor(steps);
     roughness_ += (seen - roughness_) / ++weight_;
     choose(nuts_step_size);
   }

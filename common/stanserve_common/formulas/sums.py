@@ -135,7 +135,7 @@ def _expand(node: Node) -> list[_Product]:
         return _power(node)
     if node.kind in ("|", "||"):
         raise invalid_formula(
-            f"a term with a bar stands in brackets of its own, as in y ~ x + (1 | group): {clip(str(node))}."
+            f"a term with a bar has only one, and brackets of its own, as in y ~ x + (1 | group): {clip(str(node))}."
         )
     if is_logical(node):
         raise invalid_formula(f"a comparison goes inside I(), as in I(x > 2): {clip(str(node))}.")

@@ -117,6 +117,7 @@ class _Parser:
             raise invalid_formula("it lacks a closing bracket." if kinds == (")",) else "it ends too soon.")
         advice = " A column's name with spaces goes between `backticks`." if token.kind == "name" else ""
         advice += " To compare, write ==." * (token.kind == "=")
+        advice += " Name a function without its package." * (token.kind == ":")
         raise invalid_formula(f"{clip(token.text)!r} at character {token.place + 1} is out of place.{advice}")
 
     def _is_next(self, *kinds: str) -> bool:
@@ -171,7 +172,8 @@ class _Parser:
         while self._is_next("," if arguments else "("):
             self._waiting.pop()
             if self._is_next(")"):
-                raise invalid_formula(f"{clip(name)}() has nothing in its brackets.")
+                fault = "is not supported. It needs a Stan program" if name == "mi" else "has nothing in its brackets"
+                raise invalid_formula(f"{clip(name)}() {fault}.")
             arguments.append(self._argument())
         return _node("call", name, *arguments)
 

@@ -48,7 +48,7 @@ class ChainReport:
     irreversible_steps: int = 0
     treedepth_hits: int = 0
     swings: int = 0
-    wild_swings: int = 0  # Those that changed the energy far more than they should.
+    wild_swings: int = 0  # Those that could not keep the energy, even in divided steps.
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,8 @@ def _divergence_failures(
         remedy = f"Raise adapt_delta to {0.95 if run.adapt_delta < 0.9 else 0.99}, or reparameterise."
     else:
         remedy = "" if region else "Reparameterise, or tighten the priors."
+    if run.algorithm == "nuts" and run.adapt_delta and not run.counts_irreversible_steps:
+        remedy = f"Leave out metric, since the default sampler often copes. {remedy}".strip()
     rejection = transitions.last_rejection and f"The model also rejected proposals: {transitions.last_rejection}"
     sentences = [f"{found}, so the draws may be biased.", region and region.describe(run.hierarchy), remedy, rejection]
     yield Notice(code="divergences", message=" ".join(each for each in sentences if each))

@@ -165,7 +165,7 @@ def _survival(axes: Axes, sample: Replicated) -> float:
     """The replicates are not censored, and the observed curve estimates what it would be without censoring."""
     assert sample.censored is not None
     ends = np.append(sample.y, sample.censored[np.isfinite(sample.censored)])
-    start, end = ends.min() - 0.03 * np.ptp(ends), ends.max()
+    start, end = max(ends.min() - 0.03 * np.ptp(ends), 0 if ends.min() > 0 else -np.inf), ends.max()
     grid = np.linspace(start, end, 300)
     for values in _some(sample):
         shares = patterns.average(values[:, None] > grid, sample.weights)
