@@ -28,6 +28,7 @@ KINDS = ("chain", "consumer", "pool", "api", "redis", "serve", "everything")
 class Report:
     kills: Counter = field(default_factory=Counter)
     attempts: Counter = field(default_factory=Counter)
+    retried: int = 0  # Jobs that three kills in a row hit all the same, and that were then retried.
     faults: list = field(default_factory=list)
 
 
@@ -64,7 +65,8 @@ def fingerprint(api, job):
 
 def kill(service, kind, rng):
     """Whether there was such a process to kill."""
-    # A third loss without progress fails a job by design, which has a test of its own.
+    # A third loss without progress fails a job by design, which has a test of its own. A job may still start
+    # between this look and the kill.
     running = patiently(lambda: service.api.get("/v1/jobs?status=running")).json()["jobs"]
     with service.ledger() as redis:
         if any(redis.hget(f"stanserve:job:{job['id']}", "lost") == b"2" for job in running):
@@ -107,6 +109,8 @@ def run(folder, jobs, kills, seed):
         for job, wanted in zip(submitted, expected, strict=True):
             job = api.wait(job)
             report.attempts[job["attempt"]] += 1
+            if job["error"] and job["error"]["code"] == "worker_lost" and job["attempt"] >= 3:
+                job, report.retried = api.wait(api.post(f"/v1/jobs/{job['id']}/retry").json()), report.retried + 1
             if job["status"] != "succeeded":
                 report.faults.append(f"{job['id']} {job['status']}: {job['error']}")
             elif fingerprint(api, job) != wanted:
@@ -157,6 +161,7 @@ if __name__ == "__main__":
         cases_hold = stress_cases.all_hold(stress_cases.OF_FAULTS, Path(scratch))
         result = run(Path(scratch), **vars(arguments))
         print(f"kills: {dict(result.kills)}\njobs by attempt: {dict(result.attempts)}")
+        print(f"retried after worker_lost: {result.retried}")
         print(f"faults: {result.faults or 'none'}", flush=True)
         print(f"seconds of a long job's work lost, by what was killed: {work_lost(Path(scratch), arguments.seed)}")
     sys.exit(bool(result.faults) or not cases_hold)
