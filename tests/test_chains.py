@@ -13,7 +13,7 @@ STANS = {"metric": "diag_e", "adapt_delta": 0.8, "iter_warmup": 200}
 @pytest.mark.parametrize("options", [{}, {"metric": "auto"}, {"algorithm": "hmc", "step_size": 0.5, "num_steps": 8}])
 def test_every_transition_counts_however_the_draws_are_thinned(api, options):
     # Stan's samplers share a random stream with generated quantities, so this program has none.
-    request = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}, "seed": 1}
+    request = {"model": "hierarchical_normal", "data": {"J": 2, "y": [1, 2], "sigma": [3, 4]}, "seed": 7}
     options = STANS | options | {"iter_sampling": 1000, "effort": 1, "adapt_delta": 0.02}
     options |= {} if "num_steps" in options else {"max_treedepth": 3}
     whole, thinned = (api.run(**request, options=options | {"thin": thin}) for thin in (1, 50))

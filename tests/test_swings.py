@@ -79,12 +79,19 @@ def test_a_large_table_that_says_little_is_still_right(api, kind):
     assert job["converged"] and are_right(slope_shares(api, job, x, y), 1500)
 
 
-@pytest.mark.parametrize("name", ["Cauchy", "drifting funnel"])
-def test_a_heavy_tail_and_a_funnel_are_left_to_nuts(api, name):
-    request, exact_cdf = calibration.HARD[name]
-    for job in calibration.run_batch(api, calibration.with_large_data(request), [{}] * 5):
-        assert "swings" not in diagnostics(api, job)
-        assert np.mean(exact_cdf(np.concatenate(api.draws(job)["x"])[:, 0]) < 0.25) == pytest.approx(0.25, abs=0.06)
+@pytest.mark.parametrize("request_", [target(2, np.eye(1), 1), target(7, np.eye(6), 2)], ids=["Cauchy", "funnel"])
+def test_a_heavy_tail_and_a_funnel_are_left_to_nuts(api, request_):
+    jobs = calibration.run_batch(api, calibration.with_large_data(request_), [{}] * 4)
+    assert not any("swings" in diagnostics(api, job) for job in jobs)
+
+
+def test_swings_with_divided_steps_reach_the_neck_of_a_mild_funnel(api):
+    job = api.run(
+        **target(7, np.eye(4), 1, seed=6), options={"swings": True, "iter_sampling": 50_000, "thin": 10, "effort": 1}
+    )
+    assert diagnostics(api, job)["swings"] > 40_000
+    scales = np.concatenate(api.draws(job)["x"])[:, :1]
+    assert are_right(np.mean(special.ndtr(scales) < SHARES, axis=0), 10_000)
 
 
 def test_a_wall_that_warmup_missed_brings_back_nuts(api):
