@@ -31,7 +31,7 @@ class GenerateOptions(Options):
         lt=1,
         exclude_if=lambda level: level is None,
         description="For a formula: add `predictions` to the summary, with central intervals of this probability. "
-        "With empty `variables` it has only those, and takes a third of the time.",
+        "With empty `variables` it has only those, and is sooner.",
     )
 
     def resolve(self, context: Context) -> Self:

@@ -35,7 +35,7 @@ def result(sampling: Sampling, judgement: Judgement) -> Result:
 
 def _options_used(sampling: Sampling) -> dict[str, Any]:
     current = sampling.state.current
-    used = current.changes | {"iter_warmup": current.warmup} | ({"swings": True} if sampling.options.swings else {})
+    used = current.changes | {"iter_warmup": current.warmup, "swings": sampling.options.swings}
     return used | ({"iter_sampling": current.length} if "iter_sampling" in sampling.workspace.task.left_out else {})
 
 
