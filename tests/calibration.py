@@ -204,7 +204,7 @@ def check_sampler(api, fits, seeds):
     for name, (request, exact_cdf) in HARD.items():
         sides = (request, {}), (with_large_data(request), {}), (request, {"metric": "diag_e", "effort": 1})
         ours, swinging, stans = (false_passes(api, asked, exact_cdf, seeds, options) for asked, options in sides)
-        is_well &= max(ours[1], swinging[1]) <= stans[1]
+        is_well &= max(ours[1], swinging[1]) <= stans[1] + seeds // 100  # By chance, NUTS may pass a Cauchy too soon.
         print("|", " | ".join(map(str, (name, *ours, *swinging, *stans))), "|", flush=True)
     return is_well
 

@@ -81,7 +81,7 @@ def test_a_large_table_that_says_little_is_still_right(api, kind):
 
 @pytest.mark.parametrize("request_", [target(2, np.eye(1), 1), target(7, np.eye(6), 2)], ids=["Cauchy", "funnel"])
 def test_a_heavy_tail_and_a_funnel_are_left_to_nuts(api, request_):
-    jobs = calibration.run_batch(api, calibration.with_large_data(request_), [{}] * 4)
+    jobs = calibration.run_batch(api, calibration.with_large_data(request_), [{}] * 6)
     assert not any("swings" in diagnostics(api, job) for job in jobs)
 
 

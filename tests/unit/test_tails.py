@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
+from scipy import stats
 
 from stanserve_modelling.diagnostics import statistics, tails
 
@@ -48,3 +49,11 @@ def test_a_cauchy_whose_far_tails_were_not_reached_is_marked():
 )
 def test_ordinary_outputs_are_not(make):
     assert share_marked(make(np.random.default_rng(1))) == 0
+
+
+@pytest.mark.parametrize(
+    ("law", "expected"), [(stats.norm, False), (stats.t(5), False), (stats.lognorm(2), False), (stats.cauchy, True)]
+)
+def test_long_tails_show_in_the_quantiles_alone(law, expected):
+    described = {f"q{share:g}": law.ppf([share / 100]) for share in (2.5, 25, 50, 75, 97.5)}
+    assert tails.are_long(described | {"pareto_k": np.array([np.nan])}).tolist() == [expected]

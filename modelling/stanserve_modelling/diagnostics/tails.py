@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stanserve_common.problems import Notice, listed
 from stanserve_modelling.outputs.layout import Floats
@@ -23,6 +24,8 @@ _FEWEST_DRAWS = 400
 _OUTLYING = 7
 # A heavy tail goes on: its furthest draw is well beyond the last hundredth. A small, distant cluster's is not.
 _LAST_SHARE, _REACH = 0.01, 2
+# How many times as far from the median as a quartile both 2.5% tails are: 2.9 for a normal, and 12.7 for a Cauchy.
+_LONG = 5
 # The weak prior of the published estimate: worth so many draws, and centred here.
 _PRIOR_DRAWS, _PRIOR_K = 10, 0.5
 
@@ -39,6 +42,14 @@ def heavy(draws: Floats, described: dict[str, Floats]) -> Floats:
             sides = [side for side in (ordered, -ordered[::-1]) if side[-1] > _REACH * side[-int(_LAST_SHARE * size)]]
             found[column] = _too_high(sides, described["ess_tail"][column])
     return found
+
+
+def are_long(described: dict[str, Floats]) -> NDArray[np.bool_]:
+    """Say which columns have heavy tails, even if the chains have not been far into them."""
+    median = described["q50"]
+    is_low = median - described["q2.5"] > _LONG * (median - described["q25"])
+    is_high = described["q97.5"] - median > _LONG * (described["q75"] - median)
+    return np.asarray(np.isfinite(described["pareto_k"]) | (is_low & is_high))
 
 
 def _too_high(sides: Sequence[Floats], ess: float) -> float:

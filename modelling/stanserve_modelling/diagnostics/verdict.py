@@ -181,10 +181,8 @@ def _swing_failures(transitions: Transitions, columns: Columns) -> Iterator[Noti
     """A swing's length is fixed, so it goes far into a heavy tail more seldom than NUTS does."""
     swings = sum(report.swings for report in transitions.reports)
     wild = sum(report.wild_swings for report in transitions.reports)
-    shapes = columns.statistics["pareto_k"]
-    heavy = [
-        each.name for each, span in columns.spans() if each.role == "parameter" and np.isfinite(shapes[span]).any()
-    ]
+    is_heavy = tails.are_long(columns.statistics)
+    heavy = [each.name for each, span in columns.spans() if each.role == "parameter" and is_heavy[span].any()]
     if wild > _MOST_WILD_SHARE * swings or (swings and heavy):
         found = f"{listed(heavy)} has a heavy tail" if heavy else f"{wild} of {swings} swings went far astray"
         yield Notice(
