@@ -9,7 +9,8 @@ import scipy
 
 from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.variables import Integers
-from stanserve_modelling.regression.rough.pilot import Pilot, by_level, from_levels
+from stanserve_modelling.regression.rough.groups import by_level, from_levels
+from stanserve_modelling.regression.rough.pilot import Pilot
 
 
 @dataclass(frozen=True)

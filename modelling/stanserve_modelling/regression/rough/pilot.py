@@ -14,8 +14,6 @@ from stanserve_modelling.outputs.layout import Floats
 from stanserve_modelling.regression.coding.design import Design
 from stanserve_modelling.regression.coding.variables import Integers
 from stanserve_modelling.regression.rough.groups import OnGroups
-from stanserve_modelling.regression.rough.groups import by_level as by_level
-from stanserve_modelling.regression.rough.groups import from_levels as from_levels
 from stanserve_modelling.regression.rough.rows import Rows
 from stanserve_modelling.regression.rough.working import Working
 from stanserve_modelling.spreads import root_of, stretches
