@@ -97,7 +97,7 @@ def assess(
     failures = [
         *filter(None, [switched]),
         *_divergence_failures(transitions, earlier, found.unreached, run, region),
-        *_swing_failures(transitions, columns),
+        *_swing_failures(found.swings, transitions, columns),
         *_energy_failures(found),
         *_mixing_failures(draws, columns, needed_ess(draws.layout.chains, run.target_ess), modes),
         *earlier.failures(found.unreached),
@@ -177,13 +177,14 @@ def _divergence_failures(
     yield Notice(code="divergences", message=" ".join(each for each in sentences if each))
 
 
-def _swing_failures(transitions: Transitions, columns: Columns) -> Iterator[Notice]:
+def _swing_failures(swings: int | None, transitions: Transitions, columns: Columns) -> Iterator[Notice]:
     """A swing's length is fixed, so it goes far into a heavy tail more seldom than NUTS does."""
-    swings = sum(report.swings for report in transitions.reports)
+    if not swings:
+        return
     wild = sum(report.wild_swings for report in transitions.reports)
     is_heavy = tails.are_long(columns.statistics)
     heavy = [each.name for each, span in columns.spans() if each.role == "parameter" and is_heavy[span].any()]
-    if wild > _MOST_WILD_SHARE * swings or (swings and heavy):
+    if wild > _MOST_WILD_SHARE * swings or heavy:
         found = f"{listed(heavy)} has a heavy tail" if heavy else f"{wild} of {swings} swings went far astray"
         yield Notice(
             code="swings_unsuited",
